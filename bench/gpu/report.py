@@ -121,11 +121,11 @@ def _engines(run: Run) -> Iterator[str]:
 
 def _kinds(run: Run) -> Iterator[str]:
     rows = [
-        [record["name"], _shape(record), record["trees"], duration(record["seconds"])]
-        for record in _latest(run.find("kind"), "name")
+        [one["name"], _shape(one), one["trees"], duration(one["fit"]), duration(one["predict"])]
+        for one in _latest(run.find("kind"), "name")
     ]
     if rows:
-        yield markdown(["Kind of fit", "Data", "Trees", "Fit"], rows)
+        yield markdown(["Kind", "Data", "Trees", "Fit", "Predict"], rows)
 
 
 def _shape(record: Record) -> str:
