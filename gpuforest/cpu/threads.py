@@ -1,9 +1,12 @@
-"""Run tasks on threads, so that Ctrl-C still answers."""
+"""Run tasks on threads, so that Ctrl-C still answers and a forked child still works."""
 
+import os
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import TypeVar
+from contextlib import contextmanager, suppress
+from queue import SimpleQueue
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -11,14 +14,36 @@ R = TypeVar("R")
 # Tasks submitted ahead, per thread. It bounds the results that wait for an earlier one.
 _AHEAD = 3
 
+# One thread each, kept between calls: starting one can take longer than a small prediction.
+_idle: list[ThreadPoolExecutor] = []
+
 
 def map_in_threads(work: Callable[[T], R], items: Iterable[T], n_threads: int) -> list[R]:
-    """Return results in item order. Ctrl-C waits only for the items already running."""
+    """Return results in item order. Ctrl-C waits only for the items already running.
+
+    The calling thread is one of the threads.
+    """
     items = list(items)
-    if n_threads == 1 or len(items) <= 1:
+    n_threads = min(n_threads, len(items))
+    if n_threads <= 1:
         return [work(item) for item in items]
-    results: list[R] = []
-    stream_from_threads(work, items, n_threads, results.append)
+    results: list[Any] = [None] * len(items)
+    ends = [-1] * n_threads
+    places = deque([*range(len(items)), *ends])
+
+    def stop() -> None:
+        places.extendleft(ends)
+
+    def serve() -> None:
+        try:
+            for place in iter(places.popleft, -1):
+                results[place] = work(items[place])
+        except BaseException:
+            stop()
+            raise
+
+    with _running(serve, n_threads - 1, stop):
+        serve()
     return results
 
 
@@ -33,21 +58,73 @@ def stream_from_threads(
 
     After an error or Ctrl-C, `abandon` is called to cut the running items short.
     """
-    # One pool per call: a pool inherited through fork has no workers and hangs.
-    pool = ThreadPoolExecutor(n_threads)
+    n_threads = min(n_threads, len(items))
+    tasks: SimpleQueue[tuple[T, Future[R]] | None] = SimpleQueue()
     pending: deque[Future[R]] = deque()
-    try:
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) >= _AHEAD * n_threads:
+
+    def serve() -> None:
+        for item, future in iter(tasks.get, None):
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(work(item))
+                except BaseException as error:
+                    future.set_exception(error)
+            del item, future  # or the result would outlive `take`
+
+    def stop() -> None:
+        for _ in range(n_threads):
+            tasks.put(None)
+
+    with _running(serve, n_threads, stop):
+        try:
+            for item in items:
+                pending.append(Future())
+                tasks.put((item, pending[-1]))
+                if len(pending) >= _AHEAD * n_threads:
+                    take(_wait_for(pending.popleft()))
+            stop()
+            while pending:
                 take(_wait_for(pending.popleft()))
-        while pending:
-            take(_wait_for(pending.popleft()))
-    except BaseException:
-        abandon()
-        raise
+        except BaseException:
+            for future in pending:
+                future.cancel()
+            abandon()
+            raise
+
+
+@contextmanager
+def _running(serve: Callable[[], None], n_threads: int, stop: Callable[[], None]) -> Iterator[None]:
+    """Run `serve` on so many other threads. At the end, call `stop` and wait for them all."""
+    threads, futures = [_borrow() for _ in range(n_threads)], []
+    try:
+        for thread in threads:
+            futures.append(thread.submit(serve))
+        yield
     finally:
-        pool.shutdown(cancel_futures=True)
+        stop()
+        for future in futures:
+            future.exception()
+        _idle.extend(threads)
+    for future in futures:
+        future.result()
+
+
+def _borrow() -> ThreadPoolExecutor:
+    try:
+        return _idle.pop()
+    except IndexError:
+        return ThreadPoolExecutor(1, "gpuforest")
+
+
+def _dismiss_idle() -> None:
+    """Python warns of a fork while other threads live, and the child would not have them."""
+    with suppress(IndexError):
+        while True:
+            _idle.pop().shutdown()
+
+
+if hasattr(os, "register_at_fork"):  # Windows has no fork
+    os.register_at_fork(before=_dismiss_idle, after_in_child=_idle.clear)
 
 
 def _wait_for(future: Future[R]) -> R:
@@ -58,7 +135,8 @@ def _wait_for(future: Future[R]) -> R:
 
 
 def spans(n: int, size: int) -> list[slice]:
-    """Cut 0..n into consecutive slices of `size`; the last may be shorter."""
+    """Cut 0..n into slices of `size`, or of 1 if that is less. The last may be shorter."""
+    size = max(size, 1)
     return [slice(start, min(start + size, n)) for start in range(0, n, size)]
 
 
