@@ -39,17 +39,23 @@ INLINE void add_to(u64* cell, u64 amount) {
     if (high) atomicAdd((u32*)cell + 1, high);
 }
 
+constexpr i32 SWEEP_OUTPUTS = MANY_OUTPUTS ? 4 : 1;
+
 // What one row adds to a histogram.
 struct Load {
     Sum weight;
-    u32 target;  // a channel, or a whole target; with several outputs, the row to look them up in
+    u64 targets;  // 16 bits for each output of the sweep: a channel, or a whole target
 
     INLINE Load from_lane(i32 lane) const {
-        if (WIDE || MANY_OUTPUTS)
-            return {__shfl_sync(ALL_LANES, weight, lane), __shfl_sync(ALL_LANES, target, lane)};
-        u32 both = __shfl_sync(ALL_LANES, u32(weight) << 16 | target, lane);
+        if (MANY_OUTPUTS)
+            return {__shfl_sync(ALL_LANES, weight, lane), __shfl_sync(ALL_LANES, targets, lane)};
+        if (WIDE)
+            return {__shfl_sync(ALL_LANES, weight, lane),
+                    __shfl_sync(ALL_LANES, u32(targets), lane)};
+        u32 both = __shfl_sync(ALL_LANES, u32(weight) << 16 | u32(targets), lane);
         return {both >> 16, both & 0xFFFF};
     }
+    INLINE u32 target(i32 k) const { return u16(targets >> 16 * k); }
 };
 
 // Call act(plane, slot) for this lane's share of its draw's cells.
@@ -69,29 +75,33 @@ INLINE void fill_histogram(const Job& job, const Node& node, Span span, const Te
     for_own_cells(team, used_slots, histogram.n_planes(),
                   [&](i32 plane, i32 slot) { histogram.at(plane, slot) = 0; });
     team.sync();
-    auto whole = [&](const Entry& entry, i32 output) {
-        return REGRESSION ? whole_target(job, scales, entry, output)
-                          : histogram.channel(label_of(job, entry, output));
-    };
-    sweep(
-        job, node, span, team, best_source(job, node, window.column, team.draws, tile, team.draw),
-        window.n_slots > 0,
-        [&](const Entry& entry) {
-            return Load{whole_weight(job, node, scales, entry),
-                        MANY_OUTPUTS ? entry.row : whole(entry, 0)};
-        },
-        [&](u32, u32 code, Load load, bool is_own) {
+    Source source = best_source(job, node, window.column, team.draws, tile, team.draw);
+    for (i32 first = 0; first < n_outputs(job); first += SWEEP_OUTPUTS) {
+        i32 n_swept = min(n_outputs(job) - first, SWEEP_OUTPUTS);
+        auto prepare = [&](const Entry& entry) {
+            Load load = {whole_weight(job, node, scales, entry), 0};
+            for (i32 k = 0; k < n_swept; ++k) {
+                u64 target = REGRESSION ? whole_target(job, scales, entry, first + k)
+                                        : histogram.channel(label_of(job, entry, first + k));
+                load.targets |= target << 16 * k;
+            }
+            return load;
+        };
+        auto add = [&](u32, u32 code, Load load, bool is_own) {
             if (!is_own) load.weight = 0;
             i32 slot = slot_of(window, code);
-            if (COUNT_ROWS) add_to(&histogram.at(ROWS_PLANE, slot), is_own);
-            if (REGRESSION) add_to(&histogram.at(WEIGHT_PLANE, slot), load.weight);
-            for (i32 output = 0; output < n_outputs(job); ++output) {
-                u32 target = MANY_OUTPUTS ? whole(Entry{load.target}, output) : load.target;
-                if (REGRESSION)
-                    add_to(&histogram.at(FIRST_CHANNEL + output, slot), load.weight * target);
-                else add_to(&histogram.at(FIRST_CHANNEL + target, slot), load.weight);
+            if (COUNT_ROWS && first == 0) add_to(&histogram.at(ROWS_PLANE, slot), is_own);
+            if (REGRESSION && first == 0) add_to(&histogram.at(WEIGHT_PLANE, slot), load.weight);
+#pragma unroll
+            for (i32 k = 0; k < SWEEP_OUTPUTS; ++k) {
+                if (k >= n_swept) break;
+                i32 channel = REGRESSION ? first + k : load.target(k);
+                add_to(&histogram.at(FIRST_CHANNEL + channel, slot),
+                       REGRESSION ? load.weight * load.target(k) : load.weight);
             }
-        });
+        };
+        sweep(job, node, span, team, source, window.n_slots > 0, prepare, add);
+    }
     team.sync();
 }
 

@@ -7,6 +7,9 @@ constexpr bool REGRESSION = CRITERION >= VARIANCE;
 using Code = CODE;
 using Sum = SUM;  // u32 where the host has shown that no histogram cell can overflow, else u64
 constexpr bool WIDE = sizeof(Sum) == 8;
+constexpr bool BY_CLASS = !REGRESSION && !FIXED_CHANNELS;  // the channels are not known in advance
+constexpr bool LONE_SEARCH = CATEGORIES || MONOTONIC;  // a warp may have to search one column alone
+constexpr i32 NO_COLUMN = -1;
 
 // One distinct row of one tree. Its count and target travel with it, so they are read coalesced.
 struct __align__(8) ShortEntry {
@@ -117,11 +120,15 @@ INLINE bool is_categorical(const Job& job, i32 column) {
     return CATEGORIES && job.n_levels[column];
 }
 
-// The column of draw `draw` in the round that began at `first_draw`, or -1 past the round's end.
+INLINE u64 chance_of(const Node& node, i32 column) {
+    return derive(node.key, NODE_CHANCES + column);
+}
+
+// The column of draw `draw` in the round that began at `first_draw`, or none past the round's end.
 INLINE i32 drawn_column(const Job& job, const Node& node, i32 first_draw, i32 draw) {
-    if (continues_run(node)) return draw == 0 ? node.run_column : -1;
+    if (continues_run(node)) return draw == 0 ? node.run_column : NO_COLUMN;
     i32 column = first_draw + draw;
-    if (draw >= job.max_features || column >= job.tree_features) return -1;
+    if (draw >= job.max_features || column >= job.tree_features) return NO_COLUMN;
     if (job.max_features < job.tree_features) column = permute(node.key, column, job.tree_features);
     if (job.tree_features == job.n_columns) return column;
     u64 key = derive(derive(job.seed, job.first_tree + node.tree), TREE_COLUMNS);

@@ -1,66 +1,98 @@
 // Categorical columns: grouping a node's levels, sorting the groups, and writing the level set.
-// A level's slot is its code. Three spare planes follow the histogram's own.
+// A level's slot is its code. Two spare planes and two spare cells follow the histogram's own.
 
-constexpr i32 NO_POOL = -1;
+constexpr u32 TOP_KEY = (1 << 24) - 1;
+
+// A level with fewer rows joins the pool.
+INLINE i32 rare_rows(const Job& job, i32 column) {
+    return !MULTIWAY && job.n_levels[column] > FEW_LEVELS ? RARE_ROWS : 0;
+}
+
+// The output, and the class there, by whose mean the node sorts its groups.
+INLINE i32 pivot_output(const Job& job, const Node& node) {
+    return __umulhi(derive(node.key, NODE_PIVOT) >> 32, n_outputs(job));
+}
+
+INLINE u32 pivot_label(const Job& job, const Node& node, const Scales& scales) {
+    return job.labels[(i64)u32(scales.survey[PIVOT]) * n_outputs(job) + pivot_output(job, node)];
+}
+
+INLINE u32 mean_key(f64 sum, f64 weight) {
+    return u32(sum / weight * (REGRESSION ? 1024 : TOP_KEY));
+}
+
+INLINE u32 random_key(const Node& node, i32 column, u32 slot) {
+    return scramble(chance_of(node, column), slot) >> 8;
+}
+
+// The last group that a random cut sends left.
+INLINE i32 random_step(const Node& node, i32 column, i32 n_groups) {
+    return __umulhi(chance_of(node, column) >> 32, n_groups - 1);
+}
 
 template <class Cell>
 struct Groups {
     Histogram<Cell> histogram;
     i32 spare;
 
-    INLINE Cell& key(i32 group) const {
-        return histogram.at(spare, group);
-    }  // sort key * 256 + slot
+    // The sort key * 256 + the slot.
+    INLINE Cell& key(i32 group) const { return histogram.at(spare, group); }
     INLINE Cell& slot(i32 rank) const { return histogram.at(spare + 1, rank); }
-    INLINE Cell& count() const { return histogram.at(spare + 2, 0); }
-    INLINE Cell& pool() const { return histogram.at(spare + 2, 1); }
+    INLINE u32& count() const { return (u32&)histogram.at(spare + 2, 0); }
+    INLINE u32& pool() const { return (u32&)histogram.at(spare + 2, 1); }  // its slot, or NO_U32
     INLINE Side side(const Job& job, i32 slot) const {
         return side_of(job, histogram.n_channels(),
                        [&](i32 plane) { return histogram.at(plane, slot); });
     }
 };
 
-// Add the rare levels to the first of them, and list the groups' slots as their keys.
-template <class Cell>
-INLINE void form_groups(const Job& job, const Window& window, const Groups<Cell>& groups) {
+// Add the rare levels to the first of them, and list the groups' slots as their keys, in any order.
+template <class Team, class Cell>
+INLINE void form_groups(const Job& job, const Team& team, const Window& window,
+                        const Groups<Cell>& groups) {
     const Histogram<Cell>& histogram = groups.histogram;
-    Cell rare_rows = !MULTIWAY && job.n_levels[window.column] > FEW_LEVELS ? RARE_ROWS : 0;
-    i32 count = 0, pool = NO_POOL;
-    for (i32 slot = 0; slot < window.n_slots; ++slot) {
+    u32 n_slots = window.categorical ? window.n_slots : 0;
+    Cell rare = n_slots ? rare_rows(job, window.column) : 0;
+    if (n_slots && team.rank() == 0) groups.count() = 0, groups.pool() = NO_U32;
+    team.sync();
+    for (u32 slot = team.rank(); rare && slot < n_slots; slot += team.peers()) {
         Cell rows = histogram.at(ROWS_PLANE, slot);
-        if (rows == 0) continue;
-        if (rows < rare_rows && pool != NO_POOL) {
-            for (i32 plane = 0; plane < histogram.n_planes(); ++plane)
-                histogram.at(plane, pool) += histogram.at(plane, slot);
-            continue;
-        }
-        if (rows < rare_rows) pool = slot;
-        groups.key(count++) = slot;
+        if (rows == 0 || rows >= rare) continue;
+        atomicMin(&groups.pool(), slot);
+        break;
     }
-    groups.count() = count;
-    groups.pool() = pool;
+    team.sync();
+    for (u32 slot = team.rank(); slot < n_slots; slot += team.peers()) {
+        u32 pool = groups.pool();
+        Cell rows = slot == pool ? rare : histogram.at(ROWS_PLANE, slot);
+        if (rows == 0) continue;
+        if (rows >= rare) groups.key(atomicAdd(&groups.count(), 1u)) = slot;
+        else
+            for (i32 plane = 0; plane < histogram.n_planes(); ++plane)
+                add_to(&histogram.at(plane, pool), histogram.at(plane, slot));
+    }
+    team.sync();
 }
 
 template <class Cell>
 INLINE u32 group_key(const Job& job, const Node& node, const Scales& scales, i32 column,
                      const Groups<Cell>& groups, i32 slot) {
-    constexpr u32 TOP_KEY = (1 << 24) - 1;
     if (MULTIWAY) return min(u32(groups.histogram.at(ROWS_PLANE, slot)), TOP_KEY);
-    if (RANDOM_CUTS) return scramble(derive(node.key, NODE_CHANCES + column), slot) >> 8;
-    u32 channel = __umulhi(derive(node.key, NODE_PIVOT) >> 32, n_outputs(job));
-    if (!REGRESSION)
-        channel = groups.histogram.channel(
-            job.labels[(i64)u32(scales.survey[PIVOT]) * n_outputs(job) + channel]);
-    f64 mean = groups.histogram.at(FIRST_CHANNEL + channel, slot) / groups.side(job, slot).weight;
-    return u32(mean * (REGRESSION ? 1024 : TOP_KEY));
+    if (RANDOM_CUTS) return random_key(node, column, slot);
+    u32 channel = REGRESSION ? pivot_output(job, node)
+                             : groups.histogram.channel(pivot_label(job, node, scales));
+    return mean_key(groups.histogram.at(FIRST_CHANNEL + channel, slot),
+                    groups.side(job, slot).weight);
 }
 
-// The merit of giving each group a branch of its own. Read before the cells become running sums.
+// The merit of giving each level a branch of its own. Read before the cells become running sums.
 template <class Cell>
-INLINE u64 multiway_merit(const Job& job, f64 least_weight, const Groups<Cell>& groups) {
+INLINE u64 multiway_merit(const Job& job, f64 least_weight, const Window& window,
+                          const Groups<Cell>& groups) {
     f64 score = 0;
-    for (i32 group = 0; group < i32(groups.count()); ++group) {
-        Side side = groups.side(job, groups.key(group) & 255);
+    for (i32 slot = 0; slot < window.n_slots; ++slot) {
+        if (groups.histogram.at(ROWS_PLANE, slot) == 0) continue;
+        Side side = groups.side(job, slot);
         if (!may_be_leaf(job, side, least_weight)) return NOT_ALLOWED;
         score += score_side(job, side);
     }
@@ -72,9 +104,8 @@ INLINE u64 multiway_merit(const Job& job, f64 least_weight, const Groups<Cell>& 
 template <class Team, class Cell>
 INLINE i32 sort_groups(const Job& job, const Node& node, const Team& team, const Scales& scales,
                        const Window& window, const Groups<Cell>& groups) {
-    if (window.categorical && team.rank() == 0) form_groups(job, window, groups);
-    team.sync();
-    i32 count = window.categorical ? i32(groups.count()) : 0;
+    form_groups(job, team, window, groups);
+    i32 count = window.categorical ? groups.count() : 0;
     for (i32 group = team.rank(); group < count; group += team.peers())
         groups.key(group) |= group_key(job, node, scales, window.column, groups, groups.key(group))
                              << 8;
@@ -94,12 +125,12 @@ INLINE void write_level_set(const Window& window, const Groups<Cell>& groups, i3
         level_set[slot >> 5] = (level_set[slot >> 5] & ~(1u << (slot & 31))) | u32(left)
                                                                                    << (slot & 31);
     };
-    i32 count = groups.count(), pool = i32(groups.pool());
+    i32 count = groups.count();
     bool absent_left = left_is_larger;
     if (!MULTIWAY && last_left == count - 2 && groups.slot(count - 1) == 0) absent_left = true;
     if (last_left == 0 && groups.slot(0) == 0) absent_left = false;
     for (i32 rank = 0; rank < count; ++rank)
-        if (i32(groups.slot(rank)) == pool) absent_left = rank <= last_left;
+        if (groups.slot(rank) == groups.pool()) absent_left = rank <= last_left;
     for (i32 word = 0; word < SET_WORDS; ++word) level_set[word] = absent_left ? ~0u : 0u;
     for (i32 rank = 0; rank < count; ++rank) put(groups.slot(rank), rank <= last_left);
     if (!window.has_missing) put(0, left_is_larger);

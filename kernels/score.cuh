@@ -1,11 +1,11 @@
 // Scoring one cut, and choosing among cuts. Every formula is written as docs/algorithm.md gives it.
 
 struct Side {
-    f64 weight;
-    f64 terms;
-    f64 last_sum;  // of the last channel: the only output, or the second of two classes
-    i32 rows;      // if COUNT_ROWS
-    bool has_zero;
+    f64 weight = 0;
+    f64 terms = -0.0;  // adding to which compiles to nothing
+    f64 last_sum = 0;  // of the last channel: the only output, or the second of two classes
+    i32 rows = 0;      // if COUNT_ROWS
+    bool has_zero = false;
 };
 
 INLINE void add_channel(Side& side, f64 sum) {
@@ -19,8 +19,9 @@ INLINE void add_channel(Side& side, f64 sum) {
 // sum_of(plane) gives the side's total in that plane.
 template <class SumOf>
 INLINE Side side_of(const Job& job, i32 n_channels, SumOf sum_of) {
-    Side side = {REGRESSION ? f64(sum_of(WEIGHT_PLANE)) : 0.0, -0.0, 0.0,
-                 COUNT_ROWS ? i32(sum_of(ROWS_PLANE)) : 0, false};
+    Side side;
+    if (REGRESSION) side.weight = sum_of(WEIGHT_PLANE);
+    if (COUNT_ROWS) side.rows = sum_of(ROWS_PLANE);
     u64 weight = 0;
     for (i32 channel = 0; channel < n_channels; ++channel) {
         auto sum = sum_of(FIRST_CHANNEL + channel);

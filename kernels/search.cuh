@@ -33,7 +33,7 @@ INLINE void score_cuts(const Job& job, const Node& node, const Team& team, const
                        const Window& window, const Cuts<Cell>& cuts, Candidate& best) {
     i32 first = team.rank(), end = cuts.n_steps - 1;
     if (RANDOM_CUTS && cuts.categorical && end > 0) {
-        first = __umulhi(derive(node.key, NODE_CHANCES + window.column) >> 32, end);
+        first = random_step(node, window.column, cuts.n_steps);
         end = first + 1;
     }
     i32 sides_for_missing = MISSING && window.has_missing && !cuts.categorical ? 2 : 1;
@@ -81,7 +81,7 @@ INLINE void search_histogram(const Job& job, const Tier& tier, const Node& node,
         i32 n_groups = sort_groups(job, node, team, scales, window, cuts.groups);
         if (cuts.categorical) cuts.n_steps = n_groups;
         if (multiway && team.rank() == 0)
-            best.merit = multiway_merit(job, least_weight(job, node, scales), cuts.groups);
+            best.merit = multiway_merit(job, least_weight(job, node, scales), window, cuts.groups);
         team.sync();
     }
     run_sums(team, histogram, cuts.n_steps, [&](i32 step) { return cuts.slot_at(step); });

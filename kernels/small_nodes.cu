@@ -14,8 +14,14 @@ struct Subtrees {
     i32 tiny_rows;
 };
 
-// Number the classes that the node has, in order, so that absent ones cost nothing.
-INLINE i32 number_classes(const Job& job, const Node& node, u32* channel_of) {
+// The classes that a node has, numbered in order, so that absent ones cost nothing.
+struct Classes {
+    const u32* channel_of;
+    i32 count;
+};
+
+INLINE Classes number_classes(const Job& job, const Node& node, u64* slab) {
+    u32* channel_of = (u32*)(slab + survey_words(job));
     for (i32 label = lane_id(); label < job.n_channels; label += 32) channel_of[label] = 0;
     __syncwarp();
     for (i32 i = lane_id(); i < node.n_rows; i += 32)
@@ -29,28 +35,52 @@ INLINE i32 number_classes(const Job& job, const Node& node, u32* channel_of) {
         n_present += __popc(present);
     }
     __syncwarp();
-    return n_present;
+    return {channel_of, n_present};
+}
+
+INLINE void search_tile(const Job& job, const Tier& tier, const Node& node, const Team<false>& team,
+                        const Scales& scales, i32 tile, i32 column, Classes classes, u64* slab,
+                        Choice* choice) {
+    Span span = {0, node.n_rows};
+    Window window = window_of(job, node, team.seated(), column,
+                              find_range(job, node, span, team, tile, column));
+    if (!__any_sync(ALL_LANES, window.n_slots)) return;
+    Histogram<Sum> histogram = histogram_in((Sum*)(slab + tier.cells_at), job, tier, team.draw);
+    if (BY_CLASS) histogram.channels = classes.count, histogram.channel_of = classes.channel_of;
+    fill_histogram(job, node, span, team, tile, scales, window, histogram);
+    search_histogram(job, tier, node, team, tile, scales, window, histogram, choice);
+    __syncwarp();
+}
+
+// A column of many levels is searched alone, by the whole warp, so that tiles need few slots.
+INLINE bool is_crowded(const Job& job, const Tier& tier, i32 column) {
+    return CATEGORIES && column >= 0 && job.n_levels[column] >= tier.n_slots;
+}
+
+INLINE Tier lone_tier(Tier tier) {
+    tier.tile_draws = 1, tier.n_slots = tier.lone_slots;
+    return tier;
 }
 
 // One round of draws.
-INLINE void search_small(const Job& job, const Tier& tier, const Node& node,
-                         const Team<false>& team, const Scales& scales, i32 first_draw, u64* slab,
-                         Choice* choice) {
-    Histogram<Sum> histogram = histogram_in((Sum*)(slab + tier.cells_at), job, tier, team.draw);
-    if (!REGRESSION && !FIXED_CHANNELS) {
-        u32* channel_of = (u32*)(slab + survey_words(job));
-        histogram.channels = number_classes(job, node, channel_of);
-        histogram.channel_of = channel_of;
-    }
-    Span span = {0, node.n_rows};
-    for (i32 tile = 0; tile < tier.n_tiles; ++tile) {
+INLINE void search_round(const Job& job, const Tier& tier, const Node& node,
+                         const Team<false>& team, bool is_tiny, const Scales& scales,
+                         i32 first_draw, u64* slab, Choice* choice) {
+    i32 winner = is_tiny ? search_tiny(job, node, scales, first_draw, choice) : NO_COLUMN;
+    if (is_tiny && winner == NO_COLUMN) return;
+    Classes classes = BY_CLASS ? number_classes(job, node, slab) : Classes{};
+    for (i32 tile = 0; !is_tiny && tile < tier.n_tiles; ++tile) {
         i32 column = drawn_column(job, node, first_draw, tile * team.draws + team.draw);
-        Window window = window_of(job, node, team.seated(), column,
-                                  find_range(job, node, span, team, tile, column));
-        if (!__any_sync(ALL_LANES, window.n_slots)) continue;
-        fill_histogram(job, node, span, team, tile, scales, window, histogram);
-        search_histogram(job, tier, node, team, tile, scales, window, histogram, choice);
-        __syncwarp();
+        if (is_crowded(job, tier, column)) column = NO_COLUMN;
+        search_tile(job, tier, node, team, scales, tile, column, classes, slab, choice);
+    }
+    i32 n_draws = is_tiny ? 1 : tier.lone_slots > tier.n_slots ? job.max_features : 0;
+    for (i32 draw = 0; LONE_SEARCH && draw < n_draws; draw += 32) {
+        i32 column = is_tiny ? winner : drawn_column(job, node, first_draw, draw + lane_id());
+        u32 lanes = is_tiny ? 1 : __ballot_sync(ALL_LANES, is_crowded(job, tier, column));
+        for (; lanes; lanes &= lanes - 1)
+            search_tile(job, lone_tier(tier), node, Team<false>(1), scales, LONE_TILE,
+                        __shfl_sync(ALL_LANES, column, __ffs(lanes) - 1), classes, slab, choice);
     }
 }
 
@@ -65,9 +95,8 @@ INLINE bool choose_split(const Job& job, const Tier& tier, const Node& node,
     Scales scales = scales_of(job, node, slab);
     if (scales.pure) return false;
     for (i32 first_draw = 0;; first_draw += job.max_features) {
-        if (HAS_TINY_PATH && node.n_rows <= tiny_rows)
-            search_tiny(job, node, scales, first_draw, choice);
-        else search_small(job, tier, node, team, scales, first_draw, slab, choice);
+        bool is_tiny = !MULTIWAY && node.n_rows <= tiny_rows;
+        search_round(job, tier, node, team, is_tiny, scales, first_draw, slab, choice);
         __syncwarp();
         if (choice->candidate.merit != NO_CUT || !has_more_draws(job, first_draw))
             return will_split(*choice);

@@ -1,100 +1,210 @@
 // Searching a node of a few rows with no histogram. The warp splits into groups, one per draw,
 // with a lane per row. Each lane scores the cut just past its own row's bucket.
 
-constexpr bool HAS_TINY_PATH =
-    !(WIDE || MANY_OUTPUTS || MISSING || CATEGORIES || RANDOM_CUTS || MONOTONIC);
+// A lane's place. Seats past the node's rows repeat its last row.
+struct Seat {
+    i32 n_rows;
+    i32 group_bits;
+    i32 row;
 
-// A row as the lanes pass it around: bucket << 24 | count << 16 | target.
-INLINE u32 count_in(u32 packed) { return packed >> 16 & 0xFF; }
-
-struct TinyCut {
-    u32 packed;  // this lane's row
-    i32 first_lane;
-    u32 last_left;  // the highest packed row that goes left
+    INLINE explicit Seat(i32 node_rows)
+        : n_rows(node_rows),
+          group_bits(bit_length(node_rows - 1)),
+          row(lane_id() & ((1 << group_bits) - 1)) {}
+    template <class T>
+    INLINE T from_row(T own, i32 other) const {
+        return __shfl_sync(ALL_LANES, own, lane_id() - row + other);
+    }
+    // From a bit per lane to a bit per row.
+    INLINE u32 rows_of(u32 lanes) const {
+        return lanes >> (lane_id() - row) & ALL_LANES >> (32 - n_rows);
+    }
+    INLINE u32 rows_where(bool holds) const { return rows_of(__ballot_sync(ALL_LANES, holds)); }
+    INLINE u32 highest(u32 x) const {
+        for (i32 gap = 1; gap < 1 << group_bits; gap *= 2)
+            x = max(x, __shfl_xor_sync(ALL_LANES, x, gap));
+        return x;
+    }
 };
 
-// Regression, and two classes, for which the target is 0 or 1.
-INLINE void sum_two_planes(const Job& job, i32 n_rows, const TinyCut& cut, u32 total_weight,
-                           u32 total_sum, Side& left, Side& right) {
-    u32 rows = 0, weight = 0, sum = 0;
-    for (i32 i = 0; i < n_rows; ++i) {
-        u32 other = __shfl_sync(ALL_LANES, cut.packed, cut.first_lane + i);
-        if (other > cut.last_left) continue;
-        rows += 1;
-        weight += count_in(other);
-        sum += count_in(other) * (other & 0xFFFF);
-    }
-    auto side = [&](u32 rows, u32 weight, u32 sum) {
-        return side_of(job, FIXED_CHANNELS, [&](i32 plane) {
-            if (COUNT_ROWS && plane == ROWS_PLANE) return rows;
-            if (plane == FIRST_CHANNEL + FIXED_CHANNELS - 1) return sum;
-            return REGRESSION ? weight : weight - sum;
-        });
-    };
-    left = side(rows, weight, sum);
-    right = side(n_rows - rows, total_weight - weight, total_sum - sum);
+// The lane's row in one output, and the node's totals there.
+struct TinyRow {
+    Sum weight;
+    u32 target;
+    Sum total_weight;
+    Sum total_sum;
+};
+
+INLINE TinyRow tiny_row(const Job& job, const Node& node, const Scales& scales, const Entry& entry,
+                        i32 output) {
+    Sum weight = whole_weight(job, node, scales, entry),
+        once = lane_id() < node.n_rows ? weight : 0;
+    u32 target =
+        REGRESSION ? whole_target(job, scales, entry, output) : label_of(job, entry, output);
+    return {weight, target, BY_CLASS ? 0 : warp_sum(once), BY_CLASS ? 0 : warp_sum(once * target)};
 }
 
-// Many classes: visit the rows class by class, in the order that the scores add them.
-INLINE void sum_classes(i32 n_rows, const TinyCut& cut, Side& left, Side& right) {
-    left = right = {0.0, 0.0, 0.0, 0, false};
-    u32 label = lane_id() < n_rows ? cut.packed & 0xFFFF : NO_U32, left_weight = 0,
-        right_weight = 0;
+struct TinyCut {
+    u32 bucket;        // of the lane's row, and the last that goes left
+    u32 missing_rows;  // a bit for each that is in no bucket
+    bool missing_left;
+};
+
+struct Passed {
+    Sum weight;
+    u32 target;
+    bool left;
+};
+
+// Fetch another row of the group, in one shuffle unless its weight is wide.
+INLINE Passed pass_row(const Seat& seat, const TinyCut& cut, const TinyRow& own, i32 other) {
+    u32 packed =
+        seat.from_row(cut.bucket << 24 | (WIDE ? 0 : u32(own.weight)) << 16 | own.target, other);
+    bool left = packed <= (cut.bucket << 24 | 0xFFFFFF);
+    return {WIDE ? seat.from_row(own.weight, other) : packed >> 16 & 0xFF, packed & 0xFFFF,
+            MISSING && cut.missing_rows >> other & 1 ? cut.missing_left : left};
+}
+
+// Regression, and two classes, for which the target is 0 or 1.
+INLINE void add_targets(const Seat& seat, const TinyCut& cut, const TinyRow& own, Side& left,
+                        Side& right) {
+    Sum weight = 0, sum = 0;
+    i32 rows = 0;
+    for (i32 i = 0; i < seat.n_rows; ++i) {
+        Passed other = pass_row(seat, cut, own, i);
+        if (other.left) rows += 1, weight += other.weight, sum += other.weight * other.target;
+    }
+    auto add = [&](Side& side, i32 rows, Sum weight, Sum sum) {
+        side.rows = rows, side.weight = weight;
+        if (!REGRESSION) add_channel(side, weight - sum);
+        add_channel(side, sum);
+    };
+    add(left, rows, weight, sum);
+    add(right, seat.n_rows - rows, own.total_weight - weight, own.total_sum - sum);
+}
+
+// Visit the rows class by class, in the order that the scores add them.
+INLINE void add_classes(const Seat& seat, const TinyCut& cut, const TinyRow& own, Side& left,
+                        Side& right) {
+    u32 label = lane_id() < seat.n_rows ? own.target : NO_U32;
+    Sum left_weight = 0, right_weight = 0;
+    left.rows = 0;
     for (u32 next = warp_min(label); next != NO_U32; next = warp_min(label)) {
-        u32 left_sum = 0, right_sum = 0;
+        Sum left_sum = 0, right_sum = 0;
         for (u32 rows = __ballot_sync(ALL_LANES, label == next); rows; rows &= rows - 1) {
-            u32 other = __shfl_sync(ALL_LANES, cut.packed, cut.first_lane + __ffs(rows) - 1);
-            if (other <= cut.last_left) left_sum += count_in(other), ++left.rows;
-            else right_sum += count_in(other);
+            Passed other = pass_row(seat, cut, own, __ffs(rows) - 1);
+            if (other.left) left_sum += other.weight, ++left.rows;
+            else right_sum += other.weight;
         }
         if (label == next) label = NO_U32;
         add_channel(left, left_sum), left_weight += left_sum;
         add_channel(right, right_sum), right_weight += right_sum;
     }
     left.weight = left_weight, right.weight = right_weight;
-    right.rows = n_rows - left.rows;
+    right.rows = seat.n_rows - left.rows;
 }
 
-// One round of draws. Replaces *choice if it finds a cut.
-INLINE void search_tiny(const Job& job, const Node& node, const Scales& scales, i32 first_draw,
-                        Choice* choice) {
-    i32 group_bits = bit_length(node.n_rows - 1), group_lanes = 1 << group_bits;
-    i32 group = lane_id() >> group_bits, seat = lane_id() & (group_lanes - 1);
-    Entry entry =
-        entry_at(job, node.start + min(seat, node.n_rows - 1));  // spare lanes repeat a row
+// A numeric draw's window. That of a random cut takes one load, where window_of has to search.
+INLINE Window tiny_window(const Job& job, const Node& node, const Seat& seat, i32 column, u32 code,
+                          bool has_missing) {
+    u32 low = 0 - seat.highest(0 - code), high = seat.highest(code);
+    Window window = {0.0, column, 0, low, 0, has_missing, 0};
+    if (!RANDOM_CUTS) {
+        window.multiplier = bucket_multiplier(job, node, high - low + 1);
+        return window;
+    }
+    bool left = false;
+    if (code && !is_categorical(job, column)) {
+        const f64* values = job.values + job.value_start[column];
+        window.threshold =
+            random_threshold(chance_of(node, column), values[low - 1], values[high - 1]);
+        left = values[code - 1] <= window.threshold;
+    }
+    window.low = seat.highest(left ? code : 0);
+    return window;
+}
+
+// The lane's group of levels, as sort_groups would place it.
+struct Placing {
+    i32 rank;
+    i32 n_groups;
+};
+
+INLINE Placing place_level(const Job& job, const Node& node, const Scales& scales, const Seat& seat,
+                           const Entry& entry, i32 column, u32 code) {
+    u32 level = seat.rows_of(__match_any_sync(ALL_LANES, code));
+    bool rare = __popc(level) < rare_rows(job, column);
+    u32 pool = seat.rows_where(rare), lowest_rare = ~seat.highest(rare ? ~code : 0);
+    u32 members = rare ? pool : level, name = rare ? lowest_rare : code;
+    u32 key = random_key(node, column, name);
+    if (!RANDOM_CUTS) {
+        TinyRow own = tiny_row(job, node, scales, entry, pivot_output(job, node));
+        if (!REGRESSION) own.target = own.target == pivot_label(job, node, scales);
+        Sum weight = 0, sum = 0;
+        for (i32 i = 0; i < seat.n_rows; ++i) {
+            Passed other = pass_row(seat, {}, own, i);
+            if (members >> i & 1) weight += other.weight, sum += other.weight * other.target;
+        }
+        key = mean_key(sum, weight);
+    }
+    u32 order = key << 8 | name, leaders = seat.rows_where(seat.row == __ffs(members) - 1);
+    Placing placing = {0, __popc(leaders)};
+    for (i32 i = 0; i < seat.n_rows; ++i)
+        placing.rank += (seat.from_row(order, i) < order) & leaders >> i;
+    return placing;
+}
+
+// One round of draws. Replaces *choice if it finds a cut. But a level set or a monotonic bound
+// takes a histogram: if the winning column needs one, return it instead.
+INLINE i32 search_tiny(const Job& job, const Node& node, const Scales& scales, i32 first_draw,
+                       Choice* choice) {
+    Seat seat(node.n_rows);
+    Entry entry = entry_at(job, node.start + min(seat.row, node.n_rows - 1));
     const Code* codes = job.codes + (u64)entry.row * job.row_stride;
-    u32 target = REGRESSION ? whole_target(job, scales, entry, 0) : label_of(job, entry, 0);
-    u32 own_weight = lane_id() < node.n_rows ? entry.count : 0;
-    u32 total_weight = FIXED_CHANNELS ? warp_sum(own_weight) : 0,
-        total_sum = FIXED_CHANNELS ? warp_sum(own_weight * target) : 0;
+    TinyRow first_output = tiny_row(job, node, scales, entry, 0);
     f64 least = least_weight(job, node, scales);
 
     Candidate best = {NO_CUT, 0, 0};
     Window best_window = {};
-    i32 columns = -1;  // of 32 draws, a lane each
-    for (i32 draw = 0; draw < job.max_features; draw += 32 >> group_bits) {
+    i32 columns = NO_COLUMN;  // of 32 draws, a lane each
+    for (i32 draw = 0; draw < job.max_features; draw += 32 >> seat.group_bits) {
         if (draw % 32 == 0) columns = drawn_column(job, node, first_draw, draw + lane_id());
-        i32 column = __shfl_sync(ALL_LANES, columns, draw % 32 + group);
-        u32 code = column >= 0 ? codes[column] : 0, low = code, high = code;
-        for (i32 gap = 1; gap < group_lanes; gap *= 2) {
-            low = min(low, __shfl_xor_sync(ALL_LANES, low, gap));
-            high = max(high, __shfl_xor_sync(ALL_LANES, high, gap));
+        i32 column = __shfl_sync(ALL_LANES, columns, draw % 32 + (lane_id() >> seat.group_bits));
+        u32 code = column >= 0 ? codes[column] : 0;
+        bool categorical = column >= 0 && is_categorical(job, column);
+        bool missing = MISSING && code == 0 && !categorical, scores = !missing;
+        TinyCut cut = {0, MISSING ? seat.rows_where(missing && column >= 0) : 0, false};
+        Window window = tiny_window(job, node, seat, column, code, cut.missing_rows);
+        cut.bucket = bucket_of(window, code);
+        if (CATEGORIES && __any_sync(ALL_LANES, categorical)) {
+            Placing placing = place_level(job, node, scales, seat, entry, max(column, 0), code);
+            if (categorical) cut.bucket = placing.rank;
+            if (categorical && RANDOM_CUTS)
+                scores = placing.rank == random_step(node, column, placing.n_groups);
         }
-        Window window = {0.0, column, 0, low, bucket_multiplier(job, node, high - low + 1), 0, 0};
-        u32 bucket = bucket_of(window, code);
-        TinyCut cut = {bucket << 24 | u32(entry.count) << 16 | target, lane_id() - seat,
-                       bucket << 24 | 0xFFFFFF};
-        Side left, right;
-        if (FIXED_CHANNELS)
-            sum_two_planes(job, node.n_rows, cut, total_weight, total_sum, left, right);
-        else sum_classes(node.n_rows, cut, left, right);
-        Candidate own = {merit_of(job, node, scales, least, column, left, right),
-                         scramble(node.key, column), i32(2 * bucket)};
-        if (beats(own, best)) best = own, best_window = window;
+        i32 sides_for_missing = MISSING && __any_sync(ALL_LANES, cut.missing_rows) ? 2 : 1;
+#pragma unroll 1
+        for (i32 side = 0; side < sides_for_missing; ++side) {
+            cut.missing_left = side;
+            Side left, right;
+            for (i32 output = 0; output < n_outputs(job); ++output) {
+                TinyRow own = output ? tiny_row(job, node, scales, entry, output) : first_output;
+                if (BY_CLASS) add_classes(seat, cut, own, left, right);
+                else add_targets(seat, cut, own, left, right);
+            }
+            Candidate own = {merit_of(job, node, scales, least, column, left, right),
+                             scramble(node.key, column), i32(2 * cut.bucket + side)};
+            if (scores && beats(own, best)) best = own, best_window = window;
+        }
     }
-    if (best_lane(best) != lane_id()) return;
-    choice->candidate = best;
-    choice->window = best_window;
-    choice->decreases_enough = true;
-    choice->tile = choice->draw = 0;  // no tiny node is staged
+    i32 winner = best_lane(best), column = best_window.column;
+    bool again = best.merit > NOT_ALLOWED &&
+                 (is_categorical(job, column) || (MONOTONIC && job.monotonic[column]));
+    if (lane_id() == winner && !again) {
+        choice->candidate = best;
+        choice->window = best_window;
+        choice->decreases_enough = true;
+        choice->tile = choice->draw = 0;  // no tiny node is staged
+    }
+    return LONE_SEARCH ? __shfl_sync(ALL_LANES, again ? column : NO_COLUMN, winner) : NO_COLUMN;
 }

@@ -10,7 +10,8 @@ struct Tier {
     i32 tile_draws;
     i32 n_tiles;
     i32 n_slots;
-    i32 n_planes;  // without the planes in which levels are sorted
+    i32 lone_slots;  // for a column that is searched alone
+    i32 n_planes;    // without the planes in which levels are sorted
 };
 
 template <bool WHOLE_BLOCK>
@@ -54,7 +55,11 @@ struct Source {
     bool staged;
 };
 
-INLINE bool is_staged(const Job& job, const Node& node) { return node.n_rows > job.stage_rows; }
+constexpr i32 LONE_TILE = -1;
+
+INLINE bool is_staged(const Job& job, const Node& node, i32 tile) {
+    return node.n_rows > job.stage_rows && !(LONE_SEARCH && tile == LONE_TILE);
+}
 
 INLINE Code* staged_codes(const Job& job, const Node& node, i32 tile_draws, i32 tile, i32 draw) {
     return job.staged + ((i64)tile * job.n_entries + in_first_half(job, node.start)) * tile_draws +
@@ -67,7 +72,7 @@ INLINE Source table_source(const Job& job, i32 column) {
 
 INLINE Source best_source(const Job& job, const Node& node, i32 column, i32 tile_draws, i32 tile,
                           i32 draw) {
-    if (!is_staged(job, node)) return table_source(job, column);
+    if (!is_staged(job, node, tile)) return table_source(job, column);
     return {staged_codes(job, node, tile_draws, tile, draw), u32(tile_draws), true};
 }
 
@@ -131,7 +136,7 @@ template <class Team>
 INLINE Range find_range(const Job& job, const Node& node, Span span, const Team& team, i32 tile,
                         i32 column) {
     Range range = {0, 0, 0};
-    bool staged = is_staged(job, node);
+    bool staged = is_staged(job, node, tile);
     Code* stage = staged ? staged_codes(job, node, team.draws, tile, team.draw) : nullptr;
     sweep(
         job, node, span, team, table_source(job, column), staged,
@@ -185,8 +190,8 @@ INLINE u32 bucket_multiplier(const Job& job, const Node& node, u32 width) {
 
 INLINE void draw_random_cut(const Job& job, const Node& node, u32 high, Window& window) {
     const f64* values = job.values + job.value_start[window.column];
-    u64 chance = derive(node.key, NODE_CHANCES + window.column);
-    window.threshold = random_threshold(chance, values[window.low - 1], values[high - 1]);
+    window.threshold =
+        random_threshold(chance_of(node, window.column), values[window.low - 1], values[high - 1]);
     while (window.low < high) {
         u32 middle = high - (high - window.low) / 2;
         if (values[middle - 1] <= window.threshold) window.low = middle;

@@ -33,6 +33,7 @@ class Batch(NamedTuple):
             tile_draws=tier.tile_draws,
             n_tiles=tier.n_tiles,
             n_slots=tier.n_slots,
+            lone_slots=tier.lone_slots,
             n_planes=tier.n_planes,
         )
 

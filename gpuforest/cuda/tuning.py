@@ -10,6 +10,7 @@ class Tuning(NamedTuple):
     small_rows: int = 1024  # up to here one warp finishes a node's whole subtree; at most 16,384
     chunk_rows: int = 8192  # of a large node, per block; at most 16,384
     stage_rows: int = 64  # above this, a node that draws few columns gathers their codes only once
+    tile_levels: int = 32  # in small nodes, a column with more levels is searched alone
     warp_shared: int = 10 * 1024  # bytes of histogram that a warp aims at
     block_shared: int = 72 * 1024  # and a block
     spill_bytes: int = 2**30  # past this or the device's limit, a histogram goes to global memory

@@ -17,7 +17,6 @@ SOURCES = (
 )
 SUBTREE_WARPS = 4  # per block of grow_subtrees
 LIST_ROWS = 8  # per thread of list_rows
-SORTING_PLANES = 3  # see levels.cuh
 
 # The highest bootstrap count at which 32-bit cells are safe. In regression a cell adds at most
 # 16,384 rows x count x TOP_TARGET; in classification a count must fit the tiny path's byte.
@@ -43,8 +42,12 @@ class Problem(NamedTuple):
         return sum(self.targets.n_classes) or self.n_outputs
 
     @property
+    def most_levels(self) -> int:
+        return int(self.codes.n_levels.max())
+
+    @property
     def has_categories(self) -> bool:
-        return bool(self.codes.n_levels.any())
+        return self.most_levels > 0
 
     @property
     def counts_rows(self) -> bool:
@@ -57,7 +60,7 @@ class Problem(NamedTuple):
 
     def buckets(self, n_rows: int) -> int:
         auto = params.COARSE_BUCKETS if n_rows <= params.COARSE_ROWS else params.FINE_BUCKETS
-        return self.rule.max_candidates or auto
+        return 2 if self.rule.random_cuts else self.rule.max_candidates or auto
 
 
 class Tier(NamedTuple):
@@ -66,6 +69,7 @@ class Tier(NamedTuple):
     tile_draws: int
     n_tiles: int
     n_slots: int
+    lone_slots: int
     n_planes: int
     n_cells: int
     cells_at: int  # in 64-bit words
@@ -86,8 +90,10 @@ def choose_variant(problem: Problem, highest_count: int, real_weights: bool) -> 
     )
     cell_bytes = 8 if wide else 4
     header = 2 + 2 * problem.n_outputs + blocks_for(sum(problem.targets.n_classes), 2)
-    small = _tier(problem, tuning.small_rows, cell_bytes, header, tuning.warp_shared, SUBTREE_WARPS)
-    large = _tier(problem, params.MAX_ROWS, cell_bytes, 0, tuning.block_shared, 1)
+    buckets = max(problem.buckets(tuning.small_rows), min(problem.most_levels, tuning.tile_levels))
+    small = _tier(problem, buckets, cell_bytes, header, tuning.warp_shared, SUBTREE_WARPS)
+    buckets = max(problem.buckets(params.MAX_ROWS), problem.most_levels)
+    large = _tier(problem, buckets, cell_bytes, 0, tuning.block_shared, 1)
     few_channels = problem.n_outputs == 1 and problem.n_channels == (1 if regression else 2)
     switches = {
         "MANY_OUTPUTS": problem.n_outputs > 1,
@@ -121,19 +127,20 @@ def choose_variant(problem: Problem, highest_count: int, real_weights: bool) -> 
 
 
 def _tier(
-    problem: Problem, most_rows: int, cell_bytes: int, header: int, aim: int, teams: int
+    problem: Problem, buckets: int, cell_bytes: int, header: int, aim: int, teams: int
 ) -> Tier:
     """Lay out a team's slab: `header` words, then as many draws as about `aim` bytes hold."""
-    buckets = 2 if problem.rule.random_cuts else problem.buckets(most_rows)
-    n_slots = (max(buckets, int(np.max(problem.codes.n_levels))) + 1) | 1
+    n_slots, lone_slots = (buckets + 1) | 1, (max(buckets, problem.most_levels) + 1) | 1
     n_planes = problem.counts_rows + (not problem.targets.n_classes) + problem.n_channels
-    draw_cells = n_slots * (n_planes + SORTING_PLANES * problem.has_categories)
+    spare = 2 * problem.has_categories  # planes and cells: see levels.cuh
+    draw_cells, lone_cells = (n * (n_planes + spare) + spare for n in (n_slots, lone_slots))
     most = device_limits().block_shared // teams
     draws = _tile_draws(problem.rule.max_features, min(aim, most) // (draw_cells * cell_bytes))
-    words = header + blocks_for(draws * draw_cells * cell_bytes, 8)
+    n_cells = max(draws * draw_cells, lone_cells)
+    words = header + blocks_for(n_cells * cell_bytes, 8)
     spills = 8 * words > min(problem.tuning.spill_bytes, most)
     n_tiles = blocks_for(problem.rule.max_features, draws)
-    return Tier(draws, n_tiles, n_slots, n_planes, draws * draw_cells, header, words, spills)
+    return Tier(draws, n_tiles, n_slots, lone_slots, n_planes, n_cells, header, words, spills)
 
 
 def _tile_draws(max_features: int, most: int) -> int:
