@@ -1,10 +1,13 @@
 """The `gpuforest` command, and `python -m gpuforest`."""
 
+import gc
 import io
 import sys
 
 
 def main() -> None:
+    # Python's search for cycles walks every object of every library, again and again.
+    gc.set_threshold(100_000)
     try:
         from gpuforest.cli.commands import run
     except ModuleNotFoundError as error:
@@ -16,7 +19,9 @@ def main() -> None:
         )
     if isinstance(sys.stdout, io.TextIOWrapper):  # whose encoding may lack a table's letters
         sys.stdout.reconfigure(errors="backslashreplace")
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    gc.freeze()  # or it would do so several more times on the way out
+    sys.exit(status)
 
 
 if __name__ == "__main__":

@@ -1,15 +1,17 @@
 """What kind each column is, and its values as that kind. A doubtful cell stops the run."""
 
+import math
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from typing import Literal, NamedTuple, TypeAlias
 
+import numpy as np
 import polars as pl
 
 from gpuforest.cli import dates, labels, numbers
 from gpuforest.cli.messages import Mistake, counted, listed, note, quote
-from gpuforest.cli.table import Table
+from gpuforest.cli.table import Dialect, Table
 from gpuforest.inputs.values import NumberKind
 
 Kind: TypeAlias = NumberKind | Literal["category"]
@@ -65,19 +67,26 @@ class Columns:
         texts = [j for j, kind in kinds.items() if kind not in ("category", _stored_kind(table, j))]
         with ThreadPoolExecutor(pl.thread_pool_size()) as pool:  # Polars releases the GIL
             self._readings = dict(zip(texts, pool.map(self._read_every_way, texts), strict=True))
+        self._possible = {kind: self._fitting_all(kind) for kind in GRAMMARS}
+        self._values: dict[int, pl.Series] = {}
 
     @property
     def decimal_mark(self) -> str | None:
         """The mark that these columns use, if they or the user show it."""
-        possible = self._possible("number")
+        possible = self._possible["number"]
         return possible[0] if len(possible) == 1 else None
 
     def values(self, j: int) -> pl.Series:
         """Return a column that is not a category."""
+        if j not in self._values:
+            self._values[j] = self._finite_values(j)
+        return self._values[j]
+
+    def _finite_values(self, j: int) -> pl.Series:
         values = self._settle(j) if j in self._readings else self.table.columns[j]
         if values.dtype.is_numeric() and self.table.dialect.missing:  # such as a stored -999
             values = values.set(read_text(self.table, j).is_null(), None)
-        if values.dtype.is_float():
+        if values.dtype.is_float() and not math.isfinite(values.sum()):
             if (is_infinite := values.is_infinite()).any():
                 raise self.table.fault(j, _first(is_infinite), "is not finite. Mend or empty it.")
             return values.fill_nan(None)
@@ -91,14 +100,16 @@ class Columns:
     def _read_every_way(self, j: int) -> dict[str, pl.Series]:
         """Return the column under each convention that fits all of its cells."""
         kind, table = self.kinds[j], self.table
-        may_be_plain = table.separator and not (table.dialect.missing or table.dialect.decimal)
-        if kind == "number" and may_be_plain and (plain := numbers.read_plain(table.columns[j])):
-            return plain
+        conventions = self._conventions(kind)
+        if kind == "number" and not table.sheet_columns:
+            cells = read_text(table, j) if table.dialect.missing else _as_text(table, j)
+            plain = numbers.read_plain(cells, _blanks(table.dialect, MISSING_AMOUNTS))
+            if fitting := {c: plain[c] for c in conventions if c in plain}:
+                return fitting
         grammar, text = GRAMMARS[kind], read_text(self.table, j, MISSING_AMOUNTS)
         if kind == "number" and self.table.sheet_columns:
             text = _keep_stored_numbers(text, self.table.sheet_columns[j])
         screen, read = grammar.reader(text.drop_nulls().head(_SCREEN_ROWS)), grammar.reader(text)
-        conventions = self._conventions(kind)
         tried = {c: read(c) for c in conventions if not screen(c).has_nulls()}
         if fitting := {c: v for c, v in tried.items() if v.null_count() == text.null_count()}:
             return fitting
@@ -107,7 +118,7 @@ class Columns:
         complaint = f"is not a {grammar.noun}{' like the others' if nearest.count() else ''}."
         raise self.table.fault(j, row, f"{complaint} {self._advice}")
 
-    def _possible(self, kind: Kind) -> list[str]:
+    def _fitting_all(self, kind: Kind) -> list[str]:
         """Return the conventions that fit every column of a kind."""
         columns = [found for j, found in self._readings.items() if self.kinds[j] == kind]
         return [c for c in self._conventions(kind) if all(c in found for found in columns)]
@@ -115,16 +126,16 @@ class Columns:
     def _settle(self, j: int) -> pl.Series:
         kind, readings = self.kinds[j], self._readings[j]
         first, *others = readings.values()
-        if all(first.equals(other) for other in others):
+        if all(other is first or first.equals(other) for other in others):
             return first
-        first, *others = [readings[c] for c in self._possible(kind) or readings]
+        first, *others = [readings[c] for c in self._possible[kind] or readings]
         differs = next((d for other in others if (d := first != other).any()), None)
         if differs is None:
             return first
         row = _first(differs)
         # 1.234 is taken as it stands, except in the semicolon files of decimal-comma countries.
         has_point = kind == "number" and "." in self.table.columns[j][row]
-        if has_point and self.table.separator != ";" and self._possible(kind):
+        if has_point and self.table.separator != ";" and self._possible[kind]:
             return first
         meanings = dict.fromkeys(str(v[row]).removesuffix(" 00:00:00") for v in (first, *others))
         raise self.table.fault(j, row, f"may be {' or '.join(meanings)}. {GRAMMARS[kind].way_out}")
@@ -137,7 +148,7 @@ def infer_kind(table: Table, j: int) -> Kind | None:
         return None
     if kind := _stored_kind(table, j):
         return kind
-    if column.dtype == pl.String and _is_plainly_numeric(column):
+    if column.dtype == pl.String and numbers.is_mostly_plain(_sample(column)):
         return "number"
     text = read_text(table, j, MISSING_AMOUNTS).drop_nulls()
     if text.is_empty():
@@ -155,34 +166,45 @@ def infer_kind(table: Table, j: int) -> Kind | None:
 
 def read_text(table: Table, j: int, also_missing: tuple[str, ...] = ()) -> pl.Series:
     """Return a column as text with no outer spaces, and null for what is missing."""
-    markers = (*(table.dialect.missing or MISSING), *also_missing)
-    spellings = {s for m in markers for s in (m, m.lower(), m.upper(), m.title())}
-    text = _as_text(table, j).str.strip_chars()
-    is_missing = text.is_in(["", *spellings]).fill_null(False)
+    return _without_blanks(_as_text(table, j), _blanks(table.dialect, also_missing))
+
+
+@cache
+def _blanks(dialect: Dialect, also_missing: tuple[str, ...] = ()) -> frozenset[str]:
+    marks = ("", *(dialect.missing or MISSING), *also_missing)
+    return frozenset(s for m in marks for s in (m, m.lower(), m.upper(), m.title()))
+
+
+def _without_blanks(text: pl.Series, blanks: frozenset[str]) -> pl.Series:
+    text = text.str.strip_chars()
+    is_missing = text.is_in(blanks).fill_null(False)
     return text.set(is_missing, None) if is_missing.any() else text
 
 
 def learn_labels(table: Table, j: int, keep_case: bool) -> pl.Series:
     """Return a training column's labels, each in one spelling."""
-    text = read_text(table, j).str.normalize("NFC")
-    merged = labels.merge_spellings(text, keep_case)
-    if (is_changed := merged != text).any():
-        row = _first(is_changed)
+    distinct, places = labels.factorize(_as_text(table, j))
+    text = _without_blanks(distinct, _blanks(table.dialect)).str.normalize("NFC")
+    counts = np.bincount(places.drop_nulls().to_numpy())
+    merged = labels.merge_spellings(text, counts, keep_case)
+    if len(changed := (merged != text).arg_true()):
         note(
             f"Column {quote(table.names[j])} spells some labels in several ways, so "
-            f"{quote(text[row])} is read as {quote(merged[row])} "
-            f"({counted(int(is_changed.sum()), 'row')} in all)."
+            f"{quote(text[changed[0]])} is read as {quote(merged[changed[0]])} "
+            f"({counted(counts[changed].sum(), 'row')} in all)."
             + ("" if keep_case else " Pass --keep-case if letter case tells labels apart.")
         )
-    return merged
+    return merged.gather(places)
 
 
 def match_levels(table: Table, j: int, levels: Collection[str]) -> pl.Series:
     """Return a column in the model's spellings. What it never saw is missing, with a note."""
     if not levels:  # such as a unique ID, which the model ignores
         return pl.repeat(None, len(table.row_numbers), dtype=pl.String, eager=True)
-    matched = labels.match_spellings(_as_text(table, j), levels)
-    if len(unknown := read_text(table, j).filter(matched.is_null()).drop_nulls()):
+    text = _as_text(table, j)
+    matched = labels.match_spellings(text, levels)
+    unknown = _without_blanks(text.filter(matched.is_null()), _blanks(table.dialect)).drop_nulls()
+    if len(unknown):
         note(
             f"{table.path}, column {quote(table.names[j])}: {counted(len(unknown), 'row')} with "
             f"levels that were absent or rare when fitting, and so count as missing: "
@@ -199,11 +221,6 @@ def _keep_stored_numbers(text: pl.Series, cells: list[object]) -> pl.Series:
 
 def _sample(text: pl.Series) -> pl.Series:
     return text.gather_every(max(len(text) // _SAMPLE_ROWS, 1))
-
-
-def _is_plainly_numeric(text: pl.Series) -> bool:
-    sample = _sample(text)
-    return 2 * sample.cast(pl.Float64, strict=False).is_finite().sum() > len(sample)
 
 
 def _stored_kind(table: Table, j: int) -> Kind | None:

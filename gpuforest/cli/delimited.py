@@ -3,9 +3,12 @@
 import csv
 import io
 import re
+from codecs import BOM_UTF8
 from collections.abc import Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -13,55 +16,58 @@ import pyarrow as pa
 import pyarrow.csv
 
 from gpuforest.cli.messages import Mistake, counted
-from gpuforest.cli.table import HEAD_ROWS, Dialect, Header, Table, describe_absent, find_header
+from gpuforest.cli.table import HEAD_ROWS, Dialect, Header, Table, find_header
 
 SEPARATORS = "\t;|,"  # the first wins a tie, so that a lone column may hold decimal commas
 _BLOCK_BYTES = 2**24  # no row may be longer
-_HEAD_CHARACTERS = 2**22
+_HEAD_BYTES = 2**22
+_PIECE_CHARACTERS = 2**18
 
 
 def read_delimited(path: Path, wanted: Sequence[str], dialect: Dialect) -> Table:
-    text = _read_text(path, dialect.encoding)
-    has_bom = text.startswith("\ufeff")
-    text = text.removeprefix("\ufeff")
+    data = _read_as_utf8(path, dialect.encoding)
+    head = data[:_HEAD_BYTES].decode("utf-8-sig", "ignore")  # the cut may split a letter
     # The right separator is the one that sets the wanted names apart.
     headers = {
-        separator: find_header(_head(text, separator), wanted)
+        separator: find_header(_first_rows(head, separator), wanted)
         for separator in dialect.separator or SEPARATORS
     }
     separator = max(headers, key=lambda separator: headers[separator].rank)
     header = headers[separator]
-    if not header.cells or (wanted and not header.n_wanted):
-        raise Mistake(describe_absent(path, wanted, header.cells))
+    header.check(path, wanted)
     if len(header.cells) > 1 and all(cell.startswith(" ") for cell in header.cells[1:]):
         # Arrow sees a quote only right after the separator.
-        text = re.sub(f'{re.escape(separator)} +"(?!")', f'{separator}"', text)
-    columns, row_numbers = _parse(path, text, separator, header)
-    names = [column[0] for column in columns]
-    body = [column[1:] for column in columns]
+        data = re.sub(f'(?<={re.escape(separator)}) +"(?!")'.encode(), b'"', data)
+    cells, row_numbers = _parse(path, data, separator, header)
+    names, body, has_bom = list(cells.row(0)), cells[1:].get_columns(), data.startswith(BOM_UTF8)
     return Table(path, dialect, names, body, row_numbers[1:], separator, has_bom)
 
 
-def _read_text(path: Path, encoding: str) -> str:
+def _read_as_utf8(path: Path, encoding: str) -> bytes:
+    """Return the text and an extra empty line, which lands in the last cell if a quote is open."""
+    data = io.BytesIO()
     try:
-        return path.read_bytes().decode(encoding)
+        with path.open(encoding=encoding, newline="") as file:
+            data.writelines(map(str.encode, iter(partial(file.read, _PIECE_CHARACTERS), "")))
     except UnicodeError:
         raise Mistake(
             f"{path} is not {encoding} text. Name its encoding, such as --encoding cp1252 "
             "(Excel's CSV in western Europe and America) or --encoding utf-16."
         ) from None
+    data.write(b"\n\n")
+    return data.getvalue()
 
 
-def _head(text: str, separator: str) -> list[list[str]]:
-    csv.field_size_limit(_HEAD_CHARACTERS)
-    rows = csv.reader(io.StringIO(text[:_HEAD_CHARACTERS], newline=""), delimiter=separator)
+def _first_rows(text: str, separator: str) -> list[list[str]]:
+    csv.field_size_limit(_HEAD_BYTES)
+    rows = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
     return [[cell.replace('"', "") for cell in row] for row in islice(rows, HEAD_ROWS)]
 
 
 def _parse(
-    path: Path, text: str, separator: str, header: Header
-) -> tuple[list[pl.Series], pl.Series]:
-    """Return the columns from the header down, and the number of each of their rows."""
+    path: Path, data: bytes, separator: str, header: Header
+) -> tuple[pl.DataFrame, pl.Series]:
+    """Return the rows from the header down, and the number of each."""
     names = [str(j) for j in range(len(header.cells))]
     misfits: list[pyarrow.csv.InvalidRow] = []
 
@@ -71,8 +77,7 @@ def _parse(
 
     try:
         cells = pyarrow.csv.read_csv(
-            # The extra empty line lands in the last cell if a quote is left open.
-            pa.BufferReader((text + "\n\n").encode()),
+            pa.BufferReader(data),
             # With threads, Arrow does not number the rows.
             pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK_BYTES),
             pyarrow.csv.ParseOptions(
@@ -81,7 +86,9 @@ def _parse(
                 ignore_empty_lines=False,
                 invalid_row_handler=set_aside,
             ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()), check_utf8=False
+            ),
         )
     except pa.ArrowInvalid as error:
         raise _misfit(path, misfits[-1] if misfits else None, error) from None
@@ -90,7 +97,8 @@ def _parse(
     if cells[-1][-1].as_py():
         raise Mistake(f"{path}, row {numbers[-1]}: a quote is opened and never closed.")
     first = np.searchsorted(numbers, header.row + 1)
-    return pl.DataFrame(cells[first:]).rechunk().get_columns(), pl.Series(numbers[first:])
+    frame = pl.from_arrow(cells[first:], rechunk=False)  # joining the blocks would copy them all
+    return cast(pl.DataFrame, frame), pl.Series(numbers[first:])
 
 
 def _is_blank(line: str, separator: str) -> bool:
@@ -99,7 +107,10 @@ def _is_blank(line: str, separator: str) -> bool:
 
 def _misfit(path: Path, row: pyarrow.csv.InvalidRow | None, error: Exception) -> Mistake:
     if row is None or str(row.number) not in str(error):
-        return Mistake(f"{path} cannot be split into rows. Look for a quote that is never closed.")
+        return Mistake(
+            f"{path} cannot be split into rows. Look for a quote that is never closed, or a row "
+            f"of more than {_BLOCK_BYTES >> 20} MiB."
+        )
     return Mistake(
         f"{path}, row {row.number}: it has {counted(row.actual_columns, 'cell')}, and the header "
         f"has {row.expected_columns}. Mend or delete the row. A cell that holds the separator "

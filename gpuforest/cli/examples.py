@@ -9,7 +9,7 @@ import polars as pl
 
 from gpuforest.cli.columns import Columns, Kind, infer_kind, learn_labels, read_text
 from gpuforest.cli.features import choose_features, known_features, known_frame, training_frame
-from gpuforest.cli.labels import match_spellings
+from gpuforest.cli.labels import by_distinct, factorize, match_spellings
 from gpuforest.cli.messages import Mistake, counted, listed, note, quote
 from gpuforest.cli.table import Table
 from gpuforest.inputs import Schema
@@ -119,7 +119,7 @@ def _classes(table: Table, target: int, roles: Roles) -> pl.Series:
     if table.columns[target].dtype == pl.Boolean:
         return table.columns[target]
     if classes.str.contains(r"^-?(?:0|[1-9][0-9]{0,17})(?:[.,]0)?$").all():
-        return labels.str.replace("[.,]0", "").cast(pl.Int64)
+        return by_distinct(labels, lambda text: text.str.replace("[.,]0", "").cast(pl.Int64))
     return labels
 
 
@@ -134,13 +134,17 @@ def _with_target(columns: Columns, target: int, X: pl.DataFrame, y: pl.Series) -
             f"{table.path}: left out {counted(y.null_count(), 'row')} with a missing target, such "
             f"as row {table.row_numbers[row]} ({quote(table.columns[target][row] or '')})."
         )
-    return Examples(X.filter(y.is_not_null()), y.drop_nulls().to_numpy())
+        X, y = X.filter(y.is_not_null()), y.drop_nulls()
+    if y.dtype != pl.String:
+        return Examples(X, y.to_numpy())
+    distinct, places = factorize(y)  # so that the rows share one Python string for each class
+    return Examples(X, distinct.to_numpy()[places.to_numpy()])
 
 
 def _refuse_totals(columns: Columns) -> None:
     for j in (j for j, kind in columns.kinds.items() if kind == "number"):
-        values = np.nan_to_num(columns.values(j).cast(pl.Float64).to_numpy())
+        values = columns.values(j).cast(pl.Float64)
         above, last = values[:-1], values[-1]
-        is_amount = last and not (above < 0).any() and (above > 0).sum() >= _FEWEST_SUMMANDS
-        if is_amount and math.isclose(above.sum(), last, rel_tol=1e-6):
+        is_sum = last and math.isclose(above.sum(), last, rel_tol=1e-6)
+        if is_sum and not (above < 0).any() and (above > 0).sum() >= _FEWEST_SUMMANDS:
             raise columns.table.fault(j, -1, "is the sum of the rows above. Delete the totals row.")

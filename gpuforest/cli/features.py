@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
 from gpuforest.cli.columns import Columns, Kind, infer_kind, learn_labels, match_levels
@@ -52,7 +53,7 @@ def training_frame(columns: Columns, places: Sequence[int], keep_case: bool) -> 
 def _counts_rows(values: pl.Series) -> bool:
     if not values.dtype.is_numeric() or values[0] not in (0, 1):
         return False
-    return (values.diff() == 1).sum() == len(values) - 1
+    return np.array_equal(values.to_numpy(), np.arange(len(values)) + int(values[0]))
 
 
 def known_features(table: Table, schema: Schema) -> dict[int, Kind]:

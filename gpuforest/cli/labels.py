@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Collection
 
+import numpy as np
 import polars as pl
 
 
 def factorize(values: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """Return the distinct values, and each row's place among them."""
-    distinct = values.drop_nulls().unique()
-    return distinct, values.cast(pl.Enum(distinct)).to_physical()
+    """Return the distinct values in the order of their first rows, and each row's place there."""
+    coded = values.to_arrow().dictionary_encode()
+    return pl.Series(coded.dictionary), pl.Series(coded.indices)
 
 
 def by_distinct(values: pl.Series, read: Callable[[pl.Series], pl.Series]) -> pl.Series:
@@ -17,14 +18,13 @@ def by_distinct(values: pl.Series, read: Callable[[pl.Series], pl.Series]) -> pl
     return read(distinct).gather(places)
 
 
-def merge_spellings(text: pl.Series, keep_case: bool) -> pl.Series:
-    """Give each label its commonest spelling."""
-    counts = text.alias("label").drop_nulls().value_counts()
-    counts = counts.with_columns(key=_key(counts["label"], keep_case))
-    rivals = counts.filter(pl.col("key").is_duplicated())
-    rivals = rivals.sort("count", "label", descending=[True, False])
-    commonest = rivals.select(pl.col("label").first().over("key")).to_series()
-    return text.replace(rivals["label"], commonest) if len(rivals) else text
+def merge_spellings(labels: pl.Series, counts: np.ndarray, keep_case: bool) -> pl.Series:
+    """Return the commonest spelling of each label, given how many rows hold it."""
+    rows = pl.DataFrame({"label": labels, "key": _key(labels, keep_case), "count": counts})
+    rows = rows.with_columns(pl.col("count").sum().over("label"))
+    rivals = rows.filter(pl.col("key").is_duplicated()).drop_nulls()
+    commonest = rivals.sort("count", "label", descending=[True, False]).unique("key", keep="first")
+    return rows["key"].replace_strict(commonest["key"], commonest["label"], default=labels)
 
 
 def match_spellings(text: pl.Series, known: Collection[str]) -> pl.Series:

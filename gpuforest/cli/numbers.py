@@ -1,14 +1,21 @@
 """Numbers as people write them."""
 
+import re
+from collections.abc import Collection
 from decimal import Decimal
+from functools import partial
+from typing import Any
 
 import polars as pl
 
+from gpuforest.cli.labels import by_distinct
 from gpuforest.inputs.values import EXACT_FLOAT64
 
 DECIMAL_MARKS = (".", ",")
 _CURRENCY = r"\p{Sc}"
-_SURE_POINT = r"^-?0\.|\.(?:[0-9]{0,2}|[0-9]{4,})$"  # it cannot separate thousands
+# A mark that cannot separate thousands, as it lacks three digits after it or one to three before.
+_SURE_MARK = re.compile(r"(?:^-?0?|\d{4})([.,])\d|\d([.,])(?:\d{0,2}|\d{4,})(?:[eE]|$)")
+_GLANCE_ROWS = 100
 _TRUTH = {"true": "1", "false": "0"}
 
 
@@ -30,28 +37,37 @@ def looks_like_number(text: pl.Series) -> pl.Series:
     return text.str.contains(_AMOUNT) & ~text.str.contains(r"^\d+(?:st|nd|rd|th)$")
 
 
-def read_plain(text: pl.Series) -> dict[str, pl.Series]:
-    """Return a column of bare numbers and blanks under each mark that fits, or else nothing.
+def is_mostly_plain(text: pl.Series) -> bool:
+    """Say whether more than half of the cells are bare numbers."""
+    return 2 * read_bare(text, _shown_mark(text) or ".").is_finite().sum() > len(text)
+
+
+def read_plain(text: pl.Series, blanks: Collection[str]) -> dict[str, pl.Series]:
+    """Return a column of bare numbers and `blanks` under each mark that fits, or else nothing.
 
     This is the common case, and takes a fraction of the time of `read_numbers`.
     """
-    numbers = text.cast(pl.Float64, strict=False)
-    if numbers.null_count() != (text == "").sum() or (numbers.abs() >= EXACT_FLOAT64).any():
+    if not (mark := _shown_mark(text)):
+        marked = text.filter(text.str.contains("[.,]"))
+        if len(marked) and not (mark := _shown_mark(marked)):
+            return {}
+    numbers = read_bare(text, mark or ".").rechunk()
+    if numbers.null_count() > text.null_count():
+        others = text.filter(numbers.is_null()).unique().drop_nulls()
+        if not all(cell in blanks for cell in others):
+            return {}
+    if _may_be_rounded(numbers):
         return {}
-    if not text.str.contains(".", literal=True).any():
-        return dict.fromkeys(DECIMAL_MARKS, numbers)
-    return {".": numbers} if text.str.contains(_SURE_POINT).any() else {}
+    return dict.fromkeys([mark] if mark else DECIMAL_MARKS, numbers)
 
 
 def read_numbers(text: pl.Series, mark: str) -> pl.Series:
     """Return the numbers, and null for other text. Whole numbers past 2**53 stay exact."""
-    # Under a decimal comma, no cell with a point may take the quick way.
-    plain = text if mark == "." else text.str.replace_many([".", ","], ["_", "."])
-    numbers = plain.cast(pl.Float64, strict=False)
+    numbers = read_bare(text, mark)
     if numbers.null_count() > text.null_count():
         rest = (numbers.is_null() & text.is_not_null()).arg_true()
-        numbers.scatter(rest, _read_dressed(text.gather(rest), mark))
-    if (numbers.abs() >= EXACT_FLOAT64).any():
+        numbers.scatter(rest, by_distinct(text.gather(rest), partial(_read_dressed, mark=mark)))
+    if _may_be_rounded(numbers):
         whole = text.cast(pl.Int64, strict=False)
         if whole.null_count() == numbers.null_count():
             return whole
@@ -62,6 +78,24 @@ def spell_for_any_mark(number: float) -> str:
     """Return 1.234 as "1234e-3", which means the same under either decimal mark."""
     sign, digits, exponent = Decimal(repr(number)).as_tuple()
     return f"{'-' * sign}{''.join(map(str, digits))}e{exponent}"
+
+
+def _shown_mark(text: pl.Series) -> str | None:
+    """Return the decimal mark, if one of the first cells leaves no doubt of it."""
+    cells = filter(None, text.head(_GLANCE_ROWS).to_list())
+    return next((found[1] or found[2] for found in map(_SURE_MARK.search, cells) if found), None)
+
+
+def read_bare(text: pl.Series, mark: str) -> pl.Series:
+    """Read digits with a sign, the mark and an exponent, and give null for all else."""
+    if mark == ",":  # a point is spoilt first, as it is then no decimal mark
+        text = text.str.replace(".", "_", literal=True).str.replace(",", ".", literal=True)
+    return text.cast(pl.Float64, strict=False)
+
+
+def _may_be_rounded(numbers: pl.Series) -> bool:
+    ends: list[Any] = [numbers.min(), numbers.max()]
+    return any(abs(end or 0) >= EXACT_FLOAT64 for end in ends)
 
 
 def _read_dressed(text: pl.Series, mark: str) -> pl.Series:

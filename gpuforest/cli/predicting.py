@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from gpuforest.cli.columns import Columns
+from gpuforest.cli.columns import Columns, Kind
 from gpuforest.cli.features import known_features, known_frame
 from gpuforest.cli.messages import Mistake, counted, note, quote
 from gpuforest.cli.table import Table, name_key
@@ -15,7 +15,7 @@ class Predictions(NamedTuple):
     table: Table
     added: list[pl.Series]
     decimal_mark: str
-    categories: set[int]  # columns whose digits are labels
+    kinds: dict[int, Kind]  # of the columns that the model read
 
 
 def predict_table(forest: Any, table: Table, name: str, with_probabilities: bool) -> Predictions:
@@ -25,12 +25,7 @@ def predict_table(forest: Any, table: Table, name: str, with_probabilities: bool
     features = known_features(table, facts.schema)
     columns = Columns(table, features, "Mend or empty the cell.")
     X = known_frame(columns, list(features), facts.schema)
-    predicted = forest.predict(X).reshape(len(X), -1).T
-    suffixes = [f"_{k + 1}" for k in range(len(predicted))] if len(predicted) > 1 else [""]
-    added = [_series(name + end, values) for end, values in zip(suffixes, predicted, strict=True)]
-    if with_probabilities:
-        shares = zip(forest.classes_, forest.predict_proba(X).T, strict=True)
-        added += [pl.Series(f"{name}_{label}", values) for label, values in shares]
+    added = (_with_probabilities if with_probabilities else _predictions)(forest, X, name)
     taken = set(map(name_key, table.names))
     if clash := next((one.name for one in added if name_key(one.name) in taken), None):
         raise Mistake(
@@ -39,16 +34,31 @@ def predict_table(forest: Any, table: Table, name: str, with_probabilities: bool
     numbers = table.row_numbers
     if n_empty := numbers[-1] - numbers[0] + 1 - len(numbers):
         note(f"{table.path}: left out {counted(n_empty, 'empty row')} between the others.")
-    categories = {j for j, kind in features.items() if kind == "category"}
-    return Predictions(table, added, columns.decimal_mark or _likely_mark(table), categories)
+    return Predictions(table, added, columns.decimal_mark or _likely_mark(table), features)
+
+
+def _predictions(forest: Any, X: pl.DataFrame, name: str) -> list[pl.Series]:
+    outputs = forest.predict(X).reshape(len(X), -1).T
+    if len(outputs) == 1:
+        return [_series(name, outputs[0])]
+    return [_series(f"{name}_{k}", values) for k, values in enumerate(outputs, 1)]
+
+
+def _with_probabilities(forest: Any, X: pl.DataFrame, name: str) -> list[pl.Series]:
+    """One walk through the trees gives both, as `predict` is the first of the highest shares."""
+    shares = forest.predict_proba(X)
+    named = zip(forest.classes_, shares.T, strict=True)
+    return [
+        _series(name, forest.classes_).gather(shares.argmax(axis=1)),
+        *(pl.Series(f"{name}_{label}", values) for label, values in named),
+    ]
 
 
 def _likely_mark(table: Table) -> str:
     """Return the decimal mark of the other columns, or else the usual one for the separator."""
     heads = [column.head(1000) for column in table.columns if column.dtype == pl.String]
-    points, commas = (
-        sum(head.str.contains(rf"^-?\d+[{mark}]\d+$").sum() for head in heads) for mark in ".,"
-    )
+    cells = pl.concat([pl.Series(dtype=pl.String), *heads], rechunk=True)
+    points, commas = (cells.str.contains(rf"^-?\d+[{mark}]\d+$").sum() for mark in ".,")
     return "," if commas > points or (commas == points and table.separator == ";") else "."
 
 

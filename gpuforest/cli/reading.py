@@ -9,7 +9,7 @@ import polars as pl
 
 from gpuforest.cli.delimited import read_delimited
 from gpuforest.cli.messages import Mistake
-from gpuforest.cli.table import Dialect, Table
+from gpuforest.cli.table import Dialect, Table, as_frame
 from gpuforest.cli.workbooks import read_workbook
 
 PARQUET = (".parquet", ".pq")
@@ -42,24 +42,24 @@ def _read_parquet(path: Path, dialect: Dialect) -> Table:
 def _trim(table: Table) -> Table:
     """Drop the empty rows, and the empty columns that have no name."""
     columns = table.columns
-    kept = [j for j, name in enumerate(table.names) if name or _is_filled(columns[j]).any()]
+    kept = [j for j, name in enumerate(table.names) if name or _filled_rows([columns[j]]).any()]
     if not kept:
         raise Mistake(f"{table.path} is empty.")
-    rows = _is_filled(columns[kept[0]])
-    for j in kept[1:]:
-        if not rows.all():
-            rows |= _is_filled(columns[j])
-    sheet = table.sheet_columns
+    rows = _filled_rows([columns[kept[0]]])
+    if not rows.all():  # only the rows that start with an empty cell need a look at the others
+        doubtful = ~rows
+        rows.scatter(doubtful.arg_true(), _filled_rows([columns[j].filter(doubtful) for j in kept]))
+    sheet, flags = table.sheet_columns, rows.to_numpy()
     return replace(
         table,
         header=[table.header[j] for j in kept],
         columns=[columns[j].filter(rows) for j in kept],
         row_numbers=table.row_numbers.filter(rows),
-        sheet_columns=sheet and [list(compress(sheet[j], rows)) for j in kept],
+        sheet_columns=sheet and [list(compress(sheet[j], flags)) for j in kept],
     )
 
 
-def _is_filled(column: pl.Series) -> pl.Series:
-    if column.dtype == pl.String:
-        return (column.str.strip_chars() != "").fill_null(False)
-    return column.is_not_null()
+def _filled_rows(columns: list[pl.Series]) -> pl.Series:
+    has_text = (pl.selectors.string().str.strip_chars() != "").fill_null(False)
+    has_value = pl.exclude(pl.String).is_not_null()
+    return as_frame(columns).select(pl.any_horizontal(has_text, has_value)).to_series()

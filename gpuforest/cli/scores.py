@@ -1,5 +1,7 @@
 """Scores of predictions against the truth."""
 
+from collections import defaultdict
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -25,10 +27,10 @@ def score_amounts(true: np.ndarray, predicted: np.ndarray) -> Scores:
 
 def score_classes(true: np.ndarray, predicted: np.ndarray, classes: np.ndarray) -> Scores:
     """`true` may hold labels that are not among the classes."""
-    number = {label: i for i, label in enumerate(classes.tolist())}
-    actual, claimed = (
-        np.array([number.setdefault(label, len(number)) for label in labels.tolist()])
-        for labels in (true, predicted)
+    number: dict[object, int] = defaultdict(count().__next__)
+    _, actual, claimed = (
+        np.fromiter(map(number.__getitem__, labels.tolist()), np.intp)
+        for labels in (classes, true, predicted)
     )
     n_actual, n_claimed, n_right = (
         np.bincount(rows, minlength=len(number))
@@ -44,6 +46,6 @@ def score_classes(true: np.ndarray, predicted: np.ndarray, classes: np.ndarray) 
         counts = np.bincount(claimed[actual == k], minlength=len(number))[shown].tolist()
         counts += [n_actual[k] - sum(counts)] * len(others)
         shares = ["-" if np.isnan(x) else f"{x:.3f}" for x in (precision[k], recall[k])]
-        table.append([names[k], *(f"{count:,}" for count in counts), *shares])
+        table.append([names[k], *(f"{n:,}" for n in counts), *shares])
     measures = {"accuracy": n_right.sum() / len(true), "balanced accuracy": np.nanmean(recall)}
     return Scores(len(true), measures, table)

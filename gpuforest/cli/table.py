@@ -55,7 +55,7 @@ class Table:
     def find(self, names: Sequence[str]) -> list[int]:
         """Return the places of these columns. An exact name wins over other spellings."""
         if absent := [name for name in names if name_key(name) not in self._places]:
-            raise Mistake(describe_absent(self.path, absent, self.names))
+            raise Mistake(_describe_absent(self.path, absent, self.names))
         found = [self._find_one(name) for name in names]
         owners: dict[int, str] = {}
         for j, name in zip(found, names, strict=True):
@@ -81,6 +81,11 @@ class Table:
         )
 
 
+def as_frame(columns: Sequence[pl.Series]) -> pl.DataFrame:
+    """Name columns by their places. One Polars call on a frame is far quicker than one on each."""
+    return pl.DataFrame({str(j): column for j, column in enumerate(columns)})
+
+
 def tidy_name(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).split())
 
@@ -99,20 +104,26 @@ class Header(NamedTuple):
     def rank(self) -> tuple[int, int]:
         return self.n_wanted, _count_filled(self.cells)
 
+    def check(self, path: Path, wanted: Sequence[str]) -> None:
+        if not self.cells or (wanted and not self.n_wanted):
+            raise Mistake(_describe_absent(path, wanted, self.cells))
+
 
 def find_header(head: list[list[str]], wanted: Sequence[str]) -> Header:
     """Return the first row with the most wanted names. A title fills too few cells to beat it."""
     keys = set(map(name_key, wanted))
     width = max(map(_count_filled, head), default=0)
-    rows = [Header(len(keys & set(map(name_key, row))), i, row) for i, row in enumerate(head)]
-    return max(
-        rows,
-        key=lambda row: (row.n_wanted, 2 * _count_filled(row.cells) > width),
-        default=Header(0, 0, []),
-    )
+    best, best_score = Header(0, 0, []), (-1, False)
+    for i, cells in enumerate(head):
+        score = len(keys.intersection(map(name_key, cells))), 2 * _count_filled(cells) > width
+        if score > best_score:
+            best, best_score = Header(score[0], i, cells), score
+        if score == (len(keys), True):  # no later row can do better
+            break
+    return best
 
 
-def describe_absent(path: Path, absent: Sequence[str], names: Sequence[str]) -> str:
+def _describe_absent(path: Path, absent: Sequence[str], names: Sequence[str]) -> str:
     present = [name for name in map(tidy_name, names) if name]
     if not present:
         return f"{path} is empty."
@@ -122,4 +133,4 @@ def describe_absent(path: Path, absent: Sequence[str], names: Sequence[str]) -> 
 
 
 def _count_filled(cells: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in cells)
+    return sum(map(bool, map(str.strip, cells)))

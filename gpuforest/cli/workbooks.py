@@ -9,7 +9,7 @@ import polars as pl
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from gpuforest.cli.messages import Mistake, listed, quote
-from gpuforest.cli.table import HEAD_ROWS, Dialect, Header, Table, describe_absent, find_header
+from gpuforest.cli.table import HEAD_ROWS, Dialect, Header, Table, find_header
 from gpuforest.inputs.values import EXACT_FLOAT64
 
 _COLUMN_TYPES: list[tuple[set[type], Any]] = [
@@ -48,8 +48,7 @@ def _choose_sheet(
     sheets = (book.get_sheet_by_name(one, load_merged_cells=True) for one in names)
     found = [(sheet, _header(sheet, wanted)) for sheet in sheets]
     sheet, best = max(found, key=lambda pair: pair[1].rank)
-    if not best.cells or (wanted and not best.n_wanted):
-        raise Mistake(describe_absent(path, wanted, best.cells))
+    best.check(path, wanted)
     rivals = [one.name for one, head in found if head.cells and head.n_wanted == best.n_wanted]
     if len(rivals) > 1:
         raise Mistake(

@@ -10,9 +10,11 @@ import polars as pl
 
 from gpuforest.cli.columns import read_text
 from gpuforest.cli.messages import Mistake, counted, note, quote
+from gpuforest.cli.numbers import read_bare
 from gpuforest.cli.predicting import Predictions
 from gpuforest.cli.reading import PARQUET
 from gpuforest.cli.sheets import SHEET_DIGITS, check_size, write_sheet
+from gpuforest.cli.table import as_frame
 
 # "-5", "+49 30 1234" and "@name" call nothing, so they are left alone.
 _FORMULA = r"(?s)^\s*(?:=.|[-+@].*(?:[\p{L}\d]\(|[|!]))"
@@ -39,12 +41,14 @@ def _write_text(result: Predictions, file: BinaryIO, separator: str | None = Non
     # A text file's own cells go back as they came: they are no more of a formula than they were.
     n_own = len(table.columns) if table.separator else 0
     columns[n_own:] = _guard_formulas(columns[n_own:])
-    if n_formulas := sum(column.str.contains(_FORMULA).sum() for column in columns[:n_own]):
+    amounts = {j for j, kind in result.kinds.items() if kind != "category"}  # only names are text
+    texts = [column[:1] if j in amounts else column for j, column in enumerate(columns[:n_own])]
+    if n_formulas := _count_formulas(texts):
         note(
-            f"A spreadsheet may take {counted(int(n_formulas), 'cell')} of {table.path} for "
+            f"A spreadsheet may take {counted(n_formulas, 'cell')} of {table.path} for "
             "formulas. They are copied as they are; .xlsx output would keep them as text."
         )
-    frame = pl.DataFrame({str(j): column.replace("", None) for j, column in enumerate(columns)})
+    frame = as_frame(columns).select(pl.all().replace("", None))  # or it would be quoted
     frame.write_csv(
         file,
         include_header=False,
@@ -61,18 +65,24 @@ def _spell(name: str, column: pl.Series, mark: str) -> pl.Series:
     if column.dtype in (pl.Datetime, pl.Time):
         return column.dt.to_string().str.replace(r"\.0+($|[+-])", "${1}")
     text = column.cast(pl.String)
-    return text.str.strip_suffix(".0").str.replace(r"\.", mark) if column.dtype.is_float() else text
+    if column.dtype.is_float():
+        return text.str.strip_suffix(".0").str.replace(".", mark, literal=True)
+    return text
 
 
 def _guard_formulas(columns: list[pl.Series]) -> list[pl.Series]:
     """An apostrophe is the only way for a text file to tell a spreadsheet that a cell is text."""
-    marks = [column.str.contains(_FORMULA).fill_null(False) for column in columns]
-    if n_cells := sum(mark.sum() for mark in marks):
-        note(
-            f"Put an apostrophe before {counted(int(n_cells), 'cell')} that a spreadsheet would "
-            "take for formulas. Output in .xlsx or .parquet keeps them exactly."
-        )
-    return [("'" + c).zip_with(mark, c) for c, mark in zip(columns, marks, strict=True)]
+    if not (n_cells := _count_formulas(columns)):
+        return columns
+    note(
+        f"Put an apostrophe before {counted(n_cells, 'cell')} that a spreadsheet would take for "
+        "formulas. Output in .xlsx or .parquet keeps them exactly."
+    )
+    return as_frame(columns).select(pl.all().str.replace(_FORMULA, "'${0}")).get_columns()
+
+
+def _count_formulas(columns: list[pl.Series]) -> int:
+    return int(pl.concat(columns).str.contains(_FORMULA).sum()) if columns else 0
 
 
 def _write_parquet(result: Predictions, file: BinaryIO) -> None:
@@ -98,19 +108,17 @@ def _sheet_cells(result: Predictions, j: int) -> list[Any]:
     cells, numbers = result.table.columns[j], _plain_numbers(result, j)
     if numbers is None:
         return cells.to_list()
-    spelled = read_text(result.table, j).str.replace(",", ".")
+    spelled = read_text(result.table, j).str.replace(",", ".", literal=True)
     # A Decimal remembers its trailing zeros, and a mark such as NA stays as it was.
     return [cell if x is None else Decimal(x) for cell, x in zip(cells, spelled, strict=True)]
 
 
 def _plain_numbers(result: Predictions, j: int) -> pl.Series | None:
     """Return a text file's column as numbers, unless that would change a cell such as 007."""
-    if not result.table.separator or j in result.categories:
+    if not result.table.separator or result.kinds.get(j, "number") != "number":
         return None
-    text = read_text(result.table, j)
-    whole = rf"-?(?:0|[1-9][0-9]{{0,{SHEET_DIGITS - 1}}})"
-    is_plain = text.str.contains(rf"^{whole}(?:[{result.decimal_mark}][0-9]+)?$")
-    if not text.count() or not is_plain.all():
+    text, mark = read_text(result.table, j), result.decimal_mark
+    plain = rf"^-?(?:0|[1-9][0-9]{{0,{SHEET_DIGITS - 1}}})(?:[{mark}][0-9]+)?$"
+    if not text.count() or not text.str.contains(plain).all():
         return None
-    has_fractions = text.str.contains(result.decimal_mark, literal=True).any()
-    return text.str.replace(",", ".").cast(pl.Float64 if has_fractions else pl.Int64)
+    return read_bare(text, mark) if text.str.contains(mark, literal=True).any() else text.cast(int)

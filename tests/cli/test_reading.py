@@ -205,6 +205,26 @@ def test_a_doubtful_number_needs_an_option(cell, separator, meanings):
         assert read_column(["7", cell], separator, decimal=mark) == [7, value]
 
 
+@pytest.mark.parametrize("mark", [".", "n.a.", "?"])
+def test_a_missing_mark_does_not_show_the_decimal_mark(mark):
+    with pytest.raises(Mistake, match=r"row 3, .* may be 1.234 or 1234"):
+        read_column([mark, "1.234"], ";")
+
+
+@pytest.mark.parametrize(("late", "value"), [("0,125", 0.125), ("1.5", 1.5), ("1.234,5", 1234.5)])
+def test_the_first_fraction_may_come_late(late, value):
+    assert read_column([*range(300), late, "NA"], ";") == [*range(300), value, None]
+
+
+def test_a_table_of_many_blocks_keeps_its_values_and_row_numbers(monkeypatch):
+    monkeypatch.setattr("gpuforest.cli.delimited._BLOCK_BYTES", 256)
+    monkeypatch.setattr("gpuforest.cli.delimited._PIECE_CHARACTERS", 7)
+    for way in ("empty rows", "Windows line ends", "decimal commas", "one level's case"):
+        assert_is_houses(read_text(SAVED[way]))
+    with pytest.raises(Mistake, match="row 63, column 'rooms': 'many'"):
+        read_text(CLEAN + "\n1,many,1,Bern,True,2021-01-01,1")
+
+
 def test_three_decimals_are_not_doubtful_between_commas():
     assert read_column(["7", "1.234"], ",") == [7, 1.234]
 
@@ -243,6 +263,15 @@ def test_merged_spellings_are_reported_and_can_be_kept_apart(capsys):
     assert read_column(cells) == ["Aa", "Aa", "Aa", "b"]
     assert re.search("'AA' is read as 'Aa'.*--keep-case", capsys.readouterr().err)
     assert read_column(cells, roles=Roles("price", keep_case=True)) == cells
+
+
+def test_a_spelling_counts_with_and_without_its_spaces(capsys):
+    assert read_column(["ab", "ab", "AB ", "AB", " AB", "NA"]) == [*["AB"] * 5, None]
+    assert "(2 rows in all)" in capsys.readouterr().err
+
+
+def test_an_empty_column_can_be_categorical():
+    assert read_column(["", "NA"], roles=Roles("price", categorical=["x"])) == [None, None]
 
 
 @pytest.mark.parametrize(
