@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
+from typing import Any
 
 from tests.emulator import machine, stand_in
 from tests.emulator.machine import Machine
@@ -14,21 +15,23 @@ __all__ = ["KernelError", "Machine", "emulated_cuda"]
 
 SWAPPED = ("cupy.", "gpuforest.cuda.")
 
-# gpuforest.cuda caches kernels and device limits, so each architecture imports its own copy.
-_imported: dict[int, dict[str, ModuleType]] = {}
+# gpuforest.cuda caches kernels and device limits, so each kind of build imports its own copy.
+_imported: dict[tuple[int, bool], dict[str, ModuleType]] = {}
 
 
 @contextmanager
-def emulated_cuda(check: bool = True, fresh: bool = False, **settings: int) -> Iterator[Machine]:
+def emulated_cuda(
+    check: bool = True, fresh: bool = False, counting: bool = False, **settings: Any
+) -> Iterator[Machine]:
     """Make `cupy` the stand-in, and `gpuforest.cuda` a copy that uses it, inside the block.
 
     Import both inside the block. `settings` are fields of Machine. With `fresh`, the copy of
     `gpuforest.cuda` is new, and is thrown away afterwards.
     """
-    gpu = Machine(check, **settings)
+    gpu = Machine(check, counting, **settings)
     if "memory_bytes" in settings:
         gc.collect()  # so that arrays of earlier tests do not count against the cap
-    kept = {} if fresh else _imported.setdefault(gpu.arch, {})
+    kept = {} if fresh else _imported.setdefault((gpu.arch, counting), {})
     outer = _swap_in({**kept, **stand_in.modules()})
     machine.machines.append(gpu)
     try:

@@ -7,7 +7,7 @@ import hashlib
 import os
 import re
 import subprocess
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 NATIVE = Path(__file__).parent / "native"
@@ -30,7 +30,14 @@ KERNEL_FLAGS = [
     # A hoisted load would be checked although the kernel never makes it.
     *["-fno-tree-loop-im", "-fno-move-loop-stores"],
     *["-fsanitize=thread", "--param=tsan-instrument-func-entry-exit=0"],
-    *[f"-fsanitize={UNDEFINED}", "-fno-sanitize-recover=all"],
+]
+UNDEFINED_FLAGS = [f"-fsanitize={UNDEFINED}", "-fno-sanitize-recover=all"]
+COUNTING_FLAGS = [
+    *["-DEMU_COUNTING", "-fsanitize-coverage=trace-pc"],
+    # Basic blocks stay in source order, and none is copied: see native/counter.cpp.
+    *["-fno-reorder-blocks", "-fno-thread-jumps", "-fno-tree-dominator-opts", "-fno-tree-ch"],
+    *["--param=max-completely-peel-times=0", "-fno-tree-sink"],
+    "-fno-tree-sra",  # a vector stays one load
 ]
 # Unoptimised, so that every statement keeps its line. Counts go to the folder GCOV_PREFIX.
 COVERAGE_FLAGS = ["-O0", "--coverage", "-fprofile-update=single"]
@@ -51,7 +58,7 @@ def run(*command: object, cwd: Path | None = None) -> str:
 
 @functools.cache
 def runtime_library(portable: bool = False) -> Path:
-    """Return the scheduler and checker. `portable` switches fibers without assembly code."""
+    """Return native/, compiled. `portable` switches fibers without assembly code."""
     flags = [*RUNTIME_FLAGS, *["-DEMU_PORTABLE"] * portable, "-shared", "-Wl,-Bsymbolic-functions"]
     sources = sorted(NATIVE.glob("*.cpp"))
     folder = _cached(flags, lambda to: run("g++", *flags, *sources, "-o", to / "runtime.so"))
@@ -67,10 +74,12 @@ def runtime() -> ctypes.PyDLL:
     return library
 
 
-def kernel_library(code: str, options: Sequence[str], arch: int) -> Path:
+def kernel_library(code: str, options: Sequence[str], arch: int, counting: bool) -> Path:
     """Return the library for CUDA source and NVRTC options, with the checker's hooks in it."""
     defines = [f"-D__CUDA_ARCH__={arch}0", *(o for o in options if o.startswith("-D"))]
-    flags = [*KERNEL_FLAGS, *COVERAGE_FLAGS * COVERING]
+    flags = KERNEL_FLAGS + (
+        COUNTING_FLAGS if counting else UNDEFINED_FLAGS + COVERAGE_FLAGS * COVERING
+    )
     folder = _cached([code, defines, flags], lambda to: _compile(code, defines, flags, to))
     return folder / "kernels.so"
 
@@ -81,10 +90,13 @@ def shared_variables(binary: Path) -> dict[str, tuple[int, int]]:
     return {r[7]: (int(r[1], 16), int(r[2], 0)) for r in rows if len(r) > 7 and r[3] == "TLS"}
 
 
-def locate(library: Path, offset: str) -> str:
-    """Return the kernel's file:line for a code offset, then the lines it was inlined into."""
-    lines = run("addr2line", "-i", "--basenames", "-e", library, f"0x{offset}").splitlines()
-    return " < ".join(line.split()[0] for line in lines if not line.startswith("device.h"))
+def locate(library: Path, offsets: Iterable[int]) -> list[str]:
+    """Return the kernel's file:line for each code offset, then the lines it was inlined into."""
+    found = run("addr2line", "-a", "-i", "--basenames", "-e", library, *map(hex, offsets))
+    return [
+        " < ".join(re.findall(r"^(?!device\.h)\S+", lines, re.M))
+        for lines in re.split(r"^0x\w+$", found, flags=re.M)[1:]
+    ]
 
 
 def _compile(code: str, defines: list[str], flags: list[str], folder: Path) -> None:

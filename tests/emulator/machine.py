@@ -3,6 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+from tests.emulator.counting import CountedLaunch
+
 # By compute capability: the most shared memory for a block, and a multiprocessor's total.
 SHARED_BYTES = {75: (64 << 10, 64 << 10), 90: (227 << 10, 228 << 10)}
 DEFAULT_SHARED_BYTES = 48 << 10
@@ -11,12 +13,13 @@ DEFAULT_SHARED_BYTES = 48 << 10
 @dataclass
 class Machine:
     check: bool = True
+    counting: bool = False  # whether to fill `counted`, which takes a build of its own
     arch: int = 90
     memory_bytes: int = 1 << 30
     seed: int = 0  # of the order in which blocks, warps and lanes run
-    # "launches", "syncs", "array_ops", "atomics", and "sectors" (distinct ones in each launch)
-    counts: Counter[str] = field(default_factory=Counter)
+    counts: Counter[str] = field(default_factory=Counter)  # "launches", "syncs" and "array_ops"
     launches: Counter[str] = field(default_factory=Counter)  # by kernel name
+    counted: list[CountedLaunch] = field(default_factory=list)
     peak_bytes: int = 0
 
 

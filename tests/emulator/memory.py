@@ -16,7 +16,7 @@ GAP_BYTES = 2048  # at least this much after each allocation belongs to none
 LARGE_BYTES = 1 << 20  # from here, freed memory goes back to the system
 POISON = 0xCD
 MAP_NORESERVE = 0x4000
-PAGE = np.dtype([("valid_bytes", "u2"), ("sectors_seen", "u2"), ("words", "u4")])
+PAGE = np.dtype([("valid_bytes", "u4"), ("words", "u4")])
 
 
 class OutOfMemoryError(MemoryError):

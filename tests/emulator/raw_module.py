@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tests.emulator import build, machine, memory
+from tests.emulator import build, counting, machine, memory
 from tests.emulator.arrays import ndarray
 
 MAX_GRID = (2**31 - 1, 65535, 65535)
@@ -37,8 +37,9 @@ class Launch(ctypes.Structure):
         ("n_shared", ctypes.c_size_t),
         ("seed", ctypes.c_uint64),
         ("check", ctypes.c_bool),
-        ("sectors", ctypes.c_uint64),
-        ("atomics", ctypes.c_uint64),
+        ("count", ctypes.c_bool),
+        ("sites", ctypes.POINTER(counting.Site)),
+        ("n_sites", ctypes.c_size_t),
     )
 
 
@@ -68,13 +69,14 @@ class RawModule:
 
     @functools.cached_property
     def _library(self) -> Library:
-        return load(build.kernel_library(self.code, self.options, machine.current().arch))
+        gpu = machine.current()
+        return load(build.kernel_library(self.code, self.options, gpu.arch, gpu.counting))
 
     def compile(self, log_stream: object = None) -> None:
         _ = self._library
 
     def get_function(self, name: str) -> "Kernel":
-        return Kernel(self._library, name)
+        return Kernel(self, name)
 
 
 def RawKernel(code: str, name: str, options: tuple[str, ...] = ()) -> "Kernel":
@@ -82,8 +84,9 @@ def RawKernel(code: str, name: str, options: tuple[str, ...] = ()) -> "Kernel":
 
 
 class Kernel:
-    def __init__(self, library: Library, name: str) -> None:
-        self.library, self.name = library, name
+    def __init__(self, module: RawModule, name: str) -> None:
+        library = module._library
+        self.module, self.library, self.name = module, library, name
         if not hasattr(library.native, f"emu_run_{name}"):
             raise KernelError(f"No kernel is named {name}")
         self._run = ctypes.cast(library.native[f"emu_run_{name}"], ctypes.c_void_p)
@@ -124,13 +127,22 @@ class Kernel:
             n_shared=len(spans),
             seed=(gpu.seed << 32) + gpu.counts["launches"],
             check=gpu.check,
+            count=gpu.counting,
         )
         finding = build.runtime().emu_launch(ctypes.byref(launch)).decode()
         gpu.launches[self.name] += 1
-        gpu.counts.update(launches=1, sectors=launch.sectors, atomics=launch.atomics)
+        gpu.counts["launches"] += 1
         if finding:
-            finding = re.sub(r"@(\w+)", lambda m: f"at {build.locate(library.path, m[1])}", finding)
-            raise KernelError(f"{self.name}, {finding}")
+            raise KernelError(f"{self.name}, " + re.sub(r"@(\w+)", self._locate, finding))
+        if gpu.counting:
+            lines = counting.by_line(library.path, launch.sites[: launch.n_sites])
+            shape = math.prod(block), shared_mem
+            gpu.counted.append(
+                counting.CountedLaunch(self.name, self.module, *shape, gpu.counts["syncs"], lines)
+            )
+
+    def _locate(self, offset: re.Match) -> str:
+        return f"at {build.locate(self.library.path, [int(offset[1], 16)])[0]}"
 
     def _check_configuration(self, grid: tuple, block: tuple, shared_mem: int) -> None:
         limits = zip(grid + block, MAX_GRID + MAX_BLOCK, strict=True)

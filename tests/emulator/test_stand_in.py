@@ -99,8 +99,7 @@ class TestEmulatorOnly:
         source, target = cp.arange(9, dtype=np.int32), cp.zeros(9, np.int32)
         add_kernel()((1,), (64,), (job(source, target), np.int32(9)))
         assert int(target[:3].sum()) == 24
-        expected = {"launches": 1, "syncs": 1, "array_ops": 3, "atomics": 9, "sectors": 4}
-        assert gpu.counts == expected
+        assert gpu.counts == {"launches": 1, "syncs": 1, "array_ops": 3}
 
     def test_memory_is_capped_and_given_back(self, gpu):
         import cupy as cp

@@ -16,7 +16,6 @@ namespace emu {
 namespace {
 constexpr size_t PAGE_BYTES = 512;  // allocations start at multiples of this
 
-enum Kind { READ, ATOMIC, WRITE };
 const char* const KIND_NAMES[] = {"read", "atomic", "write"};
 
 struct Access {
@@ -36,8 +35,7 @@ struct Word {
 
 // Twin of PAGE in memory.py.
 struct Page {
-    uint16_t valid_bytes;
-    uint16_t sectors_seen;
+    uint32_t valid_bytes;
     uint32_t words;  // where its own start in `words` if this launch has touched it, or 0
 };
 
@@ -52,7 +50,7 @@ char* unwritten;  // a flag per byte of global memory
 char* image;      // the kernel's library, which holds its code and constants
 size_t image_size;
 Launch* launch;
-bool checking;
+bool watching;  // to check or to count
 
 // Histories last for one launch, which therefore pays only for the pages that it touches.
 std::vector<Page> shared_pages;
@@ -130,7 +128,6 @@ inline size_t visit_word(size_t offset, size_t size, Access mine) {
         record<SHARED, KIND>(history[i], mine);
     }
     if (SHARED) return n_unwritten;
-    page.sectors_seen |= 1 << within / 32;
     for (size_t i = offset; i < offset + size; i++) {
         if (KIND == WRITE) unwritten[i] = 0;
         n_unwritten += unwritten[i];
@@ -159,6 +156,11 @@ inline void visit(char* address, size_t size, void* caller) {
 template <Kind KIND, size_t SIZE>
 __attribute__((noinline)) void check_memory(char* address, size_t size, void* caller) {
     if (SIZE) size = SIZE;
+    if (counting) {
+        size_t offset = address - global.base;
+        trace_access(KIND, offset < global.size, offset, size, caller);
+        if (!launch->check) return;
+    }
     // A struct of 16 bytes may need only 8. UBSan's alignment check knows the type.
     if (SIZE && uintptr_t(address) % std::min<size_t>(SIZE ? SIZE : 1, 8)) {
         fail("misaligned %s @%x", KIND_NAMES[KIND], code_offset(caller));
@@ -171,7 +173,7 @@ __attribute__((noinline)) void check_memory(char* address, size_t size, void* ca
 template <Kind KIND, size_t SIZE>
 inline void check(void* pointer, void* caller, size_t size = SIZE) {
     char* address = static_cast<char*>(pointer);
-    if (size_t(address - stacks) < MAX_THREADS * STACK_BYTES || !checking) return;
+    if (size_t(address - stacks) < MAX_THREADS * STACK_BYTES || !watching) return;
     if (size_t(address - image) >= image_size) check_memory<KIND, SIZE>(address, size, caller);
 }
 
@@ -203,7 +205,7 @@ unsigned code_offset(void* return_address) { return static_cast<char*>(return_ad
 
 void begin_launch(Launch& request) {
     launch = &request;
-    checking = launch->check;
+    watching = launch->check || launch->count;
     dl_iterate_phdr(find_image, reinterpret_cast<void*>(launch->run));
     map_shared_variables();
     words.resize(1);  // index 0 means none
@@ -215,11 +217,8 @@ void begin_launch(Launch& request) {
 }
 
 void end_launch() {
-    checking = false;
-    for (Page* page : touched) {
-        launch->sectors += __builtin_popcount(page->sectors_seen);
-        *page = {page->valid_bytes, 0, 0};
-    }
+    watching = false;
+    for (Page* page : touched) page->words = 0;
     touched.clear();
 }
 
@@ -249,7 +248,6 @@ void order_lanes(int warp, unsigned lanes, bool whole_warp) {
 }
 
 void note_atomic(void* address, int size, void* caller) {
-    launch->atomics++;
     size == 4 ? check<ATOMIC, 4>(address, caller) : check<ATOMIC, 8>(address, caller);
 }
 

@@ -4,7 +4,11 @@
 #pragma once
 #include "calls.h"
 
+#ifdef EMU_COUNTING
+#define __global__ __attribute__((flatten))
+#else
 #define __global__
+#endif
 #define __device__
 #define __host__
 #define __constant__
@@ -17,7 +21,7 @@
 // Static shared memory is at most 48 KiB, so the alignment leaves a gap after each variable.
 #define __shared__ __attribute__((aligned(65536), used)) thread_local
 #define EMU_INLINE inline __attribute__((always_inline))
-#define EMU_UNCHECKED __attribute__((no_sanitize("thread"), noinline))
+#define EMU_UNCHECKED __attribute__((no_sanitize("thread"), no_sanitize_coverage, noinline))
 
 using size_t = decltype(sizeof 0);
 

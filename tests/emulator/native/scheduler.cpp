@@ -181,6 +181,7 @@ void try_release(Warp& warp, uint64_t request) {
     each_lane(lanes, [&](int lane) { differences |= warp.request[lane] ^ request; });
     if (differences) return;
     compute(warp, WarpOp(request >> 32), lanes);
+    if (counting && unsigned(request) == ~0u) replay_warp(&warp - warps);
     warp.waiting &= ~lanes;
     warp.ready |= lanes;
     shuffle_lanes();
@@ -202,6 +203,10 @@ Dim3 unflatten(uint64_t i, Dim3 size) {
     return {unsigned(i % size.x), unsigned(i / size.x % size.y), unsigned(i / size.x / size.y)};
 }
 
+void replay_block() {
+    for (int w = 0; w < n_warps; w++) replay_warp(w);
+}
+
 void run_block() {
     for (int w = 0; w < n_warps; w++) {
         int lanes = n_threads - w * 32;
@@ -216,6 +221,7 @@ void run_block() {
     shuffle_lanes();
     find_ready_warp();
     yield();
+    if (counting) replay_block();
 }
 
 void map_stacks() {
@@ -244,6 +250,7 @@ Bits warp_op(WarpOp op, unsigned mask, Bits value, int source) {
     if (!(mask >> lane & 1)) {
         fail("the calling lane is not in mask %08x @%x", mask, code_offset(warp.caller[lane]));
     }
+    if (counting) trace_warp_op(warp.caller[lane]);
     warp.request[lane] = uint64_t(op) << 32 | mask;
     warp.value[lane] = value;
     warp.source[lane] = source;
@@ -265,6 +272,7 @@ int barrier(int line, bool predicate) {
         b = {0, 0, b.votes, 0, nullptr};
         for (int w = 0; w < n_warps; w++) warps[w].ready = warps[w].alive;
         order_block();
+        if (counting) count_barrier(caller), replay_block();
         shuffle_lanes();
         find_ready_warp();
     }
@@ -288,12 +296,15 @@ extern "C" const char* emu_launch(Launch* request) {
     constexpr uint64_t STEPS[] = {(1ull << 61) - 1, 1000000000000000003, 999999999999999989};
     uint64_t n_blocks = uint64_t(gridDim.x) * gridDim.y * gridDim.z;
     uint64_t step = STEPS[random_below(3)] % n_blocks, block = random_below(~0u) % n_blocks;
+    counting = launch->count;
     begin_launch(*request);
     for (uint64_t i = 0; i < n_blocks && !message[0]; i++, block = (block + step) % n_blocks) {
         blockIdx = unflatten(block, gridDim);
         run_block();
     }
     end_launch();
+    if (counting) report_counts(*request);
+    counting = false;
     return message;
 }
 }  // namespace emu
