@@ -90,7 +90,7 @@ class BaseForest(MultiOutputMixin, Exporting, Saving, Shap, Text):
         `walks` is about what the work costs, in predictions. `hurry` is for `mean_votes`.
         """
         model = self._fitted_model()
-        rows = read_rows(X, model.facts.schema, hurry)
+        rows = read_rows(X, model.facts.schema, hurry, devices.count_threads(self.n_jobs))
         work = rows.shape[0] * model.n_trees * walks
         engine = devices.predict_engine(
             self.device, self.n_jobs, work, rows.device, model.only_on_gpu

@@ -6,19 +6,21 @@ from typing import Any
 
 import numpy as np
 
+from gpuforest.cpu.threads import map_in_threads
 from gpuforest.forest import Array
 from gpuforest.inputs.objects import read_column
 from gpuforest.inputs.table import Table
 from gpuforest.inputs.values import EXACT_FLOAT64, Values, exact_float
 
 _CELLS_PER_SCAN = 2**18  # the scan's mask stays in the cache
+_SCANS_PER_THREAD = 16  # the fewest that are worth starting one for
 
 
 class ArraySource:
     names: tuple[str, ...] | None = None
 
-    def __init__(self, X: Array) -> None:
-        self.X = X
+    def __init__(self, X: Array, n_threads: int = 1) -> None:
+        self.X, self.n_threads = X, n_threads
         self.shape: tuple[int, ...] = X.shape
 
     @cached_property
@@ -41,14 +43,14 @@ class ArraySource:
         if not converted:
             return Table(self.X.astype(self.dtype, copy=False))
         if len(converted) == self.shape[1]:
-            return stack_columns(converted)
+            return Table(np.array([converted[j] for j in range(len(converted))]).T)
         X = self.X.astype(self._common_dtype(converted))
         for j, values in converted.items():
             X[:, j] = values
         return Table(X)
 
     def find_infinity(self, table: Table) -> tuple[int, int] | None:
-        return find_infinity(table.X)
+        return None if self.X.dtype.kind in "biu" else find_infinity(table.X, self.n_threads)
 
     def _common_dtype(self, converted: dict[int, np.ndarray]) -> np.dtype:
         return np.result_type(self.dtype or np.float64, *{v.dtype for v in converted.values()})
@@ -67,12 +69,7 @@ def as_array(X: Any) -> np.ndarray:
     return array
 
 
-def stack_columns(columns: dict[int, np.ndarray]) -> Table:
-    """Return the table of columns 0, 1, 2, ..., each of them contiguous."""
-    return Table(np.array([columns[j] for j in range(len(columns))]).T)
-
-
-def find_infinity(X: np.ndarray) -> tuple[int, int] | None:
+def find_infinity(X: np.ndarray, n_threads: int) -> tuple[int, int] | None:
     """Return the row and column of one infinite cell, with little extra memory."""
     if X.size <= _CELLS_PER_SCAN:
         infinite = np.isinf(X)
@@ -80,12 +77,18 @@ def find_infinity(X: np.ndarray) -> tuple[int, int] | None:
     by_column = abs(X.strides[0]) < abs(X.strides[1])
     lines = X.T if by_column else X
     step = max(_CELLS_PER_SCAN // lines.shape[1], 1)
-    for first in range(0, len(lines), step):
-        infinite = np.isinf(lines[first : first + step])
-        if infinite.any():
-            line, place = divmod(int(infinite.argmax()), lines.shape[1])
-            return (place, first + line) if by_column else (first + line, place)
-    return None
+
+    def scan(firsts: np.ndarray) -> tuple[int, int] | None:
+        for first in firsts.tolist():
+            infinite = np.isinf(lines[first : first + step])
+            if infinite.any():
+                line, place = divmod(int(infinite.argmax()), lines.shape[1])
+                return (place, first + line) if by_column else (first + line, place)
+        return None
+
+    n_threads = max(min(n_threads, X.size // (_CELLS_PER_SCAN * _SCANS_PER_THREAD)), 1)
+    shares = np.array_split(np.arange(0, len(lines), step), n_threads)
+    return next(filter(None, map_in_threads(scan, shares, n_threads)), None)
 
 
 def _with_nan(array: np.ndarray) -> type:

@@ -1,25 +1,37 @@
 """pandas, Polars, Arrow and the other tables that narwhals reads."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
 
-from gpuforest.inputs.arrays import ArraySource, find_infinity, stack_columns
+from gpuforest.cpu.threads import map_in_threads
+from gpuforest.inputs.arrays import find_infinity
 from gpuforest.inputs.objects import factorize, make_labels, read_column
-from gpuforest.inputs.table import Table
-from gpuforest.inputs.values import Labels, Numbers, Values, read_numbers
+from gpuforest.inputs.table import TALL_ROWS, Table
+from gpuforest.inputs.values import Labels, Numbers, Values, exact_float, read_numbers
 
-# A table of one of these types converts in one call, exactly, with NaN for its nulls.
+# Columns of one of these types convert in one call, exactly, with NaN for their nulls.
 _BULK_TYPES = (nw.Float32, nw.Float64, nw.Int8, nw.Int16, nw.Int32, nw.UInt8, nw.UInt16, nw.UInt32)
-_FEW_ROWS = 1000  # up to here a dict finds the labels sooner than the table's own library
+_BLOCK_COLUMNS = 6  # fewer are read sooner one by one
+# Up to so many rows, a dict finds the labels sooner than the table's own library.
+_FEW_POLARS_ROWS, _FEW_ARROW_ROWS = 4000, 40
 _DECIMAL_DIGITS = 15  # float64 tells apart all decimals of this many digits
 
 
+class _Block(NamedTuple):
+    """Columns of one type of number."""
+
+    columns: list[int]
+    values: np.ndarray  # (n_rows, len(columns))
+    dtype: type[np.floating]  # the narrowest that holds them
+
+
 class FrameSource:
-    def __init__(self, X: Any, wanted: tuple[str, ...] | None) -> None:
+    def __init__(self, X: Any, wanted: tuple[str, ...] | None, n_threads: int = 1) -> None:
         """Take the `wanted` columns, in their order, if both they and X have names."""
         self.frame = nw.from_native(X, eager_only=True)
         names = tuple(self.frame.columns)
@@ -29,52 +41,82 @@ class FrameSource:
             self.frame, self.names = self.frame[:, _find_columns(wanted, names)], wanted
         self.shape: tuple[int, ...] = self.frame.shape
         self.keys = self.names or names
-
-    @cached_property
-    def _bulk(self) -> ArraySource | None:
-        types = set(self.frame.schema.values())
-        if len(types) == 1 and isinstance(types.pop(), _BULK_TYPES):
-            return ArraySource(self.frame.to_numpy())
-        return None
+        self.n_threads = n_threads if self.shape[0] >= TALL_ROWS else 1
 
     def irregular_columns(self) -> Sequence[int]:
-        return self._bulk.irregular_columns() if self._bulk else range(self.shape[1])
+        in_blocks = {j for block in self._blocks for j in block.columns}
+        return [j for j in range(self.shape[1]) if j not in in_blocks]
 
     def column(self, j: int) -> Values:
         return _read_series(self.frame.get_column(self.keys[j]))
 
     def table(self, converted: dict[int, np.ndarray]) -> Table:
-        return self._bulk.table(converted) if self._bulk else stack_columns(converted)
+        blocks = self._blocks
+        if len(blocks) == 1 and not converted:
+            return Table(blocks[0].values.astype(blocks[0].dtype, copy=False))
+        types = {block.dtype for block in blocks} | {one.dtype for one in converted.values()}
+        X = np.empty(self.shape, np.result_type(*types), order="F")
+        for block in blocks:
+            X[:, block.columns] = block.values
+        map_in_threads(lambda j: np.copyto(X[:, j], converted[j]), converted, self.n_threads)
+        return Table(X)
 
     def find_infinity(self, table: Table) -> tuple[int, int] | None:
-        return find_infinity(table.X)
+        return find_infinity(table.X, self.n_threads)
+
+    @cached_property
+    def _blocks(self) -> list[_Block]:
+        """A block costs one more copy, unless it is the whole table, and saves calls."""
+        groups = defaultdict(list)
+        for j, dtype in self._bulk_types():
+            groups[dtype].append(j)
+        n_rows, width = self.shape
+        fewest = width if n_rows >= TALL_ROWS else min(_BLOCK_COLUMNS, width)
+        blocks = []
+        for columns in groups.values():
+            if len(columns) >= fewest:
+                values = self._to_numpy(None if len(columns) == width else columns)
+                if exact := exact_float(values):
+                    blocks.append(_Block(columns, values, exact))
+        return blocks
+
+    def _bulk_types(self) -> list[tuple[int, Any]]:
+        types = enumerate(self.frame.schema.values())
+        return [(j, type(dtype)) for j, dtype in types if isinstance(dtype, _BULK_TYPES)]
+
+    def _to_numpy(self, columns: list[int] | None) -> np.ndarray:
+        return (self.frame if columns is None else self.frame[:, columns]).to_numpy()
 
 
 class PandasSource(FrameSource):
     """Most columns are read directly, as going through narwhals costs 0.1 ms for each."""
 
-    @cached_property
-    def _bulk(self) -> ArraySource | None:
-        frame = self.frame.to_native()
-        dtype, *others = set(frame.dtypes)
-        if not others and isinstance(dtype, np.dtype) and dtype.kind in "biuf":
-            return ArraySource(frame.to_numpy())
-        return None
-
     def column(self, j: int) -> Values:
         series = self.frame.to_native()[self.keys[j]]
-        if isinstance(series.dtype, np.dtype):
+        dtype = series.dtype
+        if isinstance(dtype, np.dtype):
             return read_column(series.to_numpy(), declared=True)
-        if hasattr(series.dtype, "pyarrow_dtype"):
-            return _read_series(nw.from_native(series.array.__arrow_array__(), series_only=True))
-        if series.dtype.name in ("category", "str", "string"):
-            codes, distinct = series.array.factorize()
-            if series.dtype.name == "category" and hasattr(series.cat.categories, "start_time"):
-                distinct = distinct.categories.start_time[distinct.codes]  # periods
+        array = series.array
+        if hasattr(dtype, "pyarrow_dtype"):
+            return _read_series(nw.from_native(array.__arrow_array__(), series_only=True))
+        if dtype.name == "category":
+            return _read_pandas_categories(array)
+        if dtype.name in ("str", "string"):
+            codes, distinct = array.factorize()
             return make_labels(np.asarray(distinct, dtype=object).tolist(), codes)
-        if series.dtype.name.startswith("period"):
+        if dtype.name.startswith("period"):
             return read_numbers(series.dt.start_time.to_numpy())
+        if hasattr(dtype, "numpy_dtype"):  # nullable numbers and booleans
+            return _with_gaps(array.to_numpy(dtype.numpy_dtype, True, False), array.isna())
         return super().column(j)
+
+    def _bulk_types(self) -> list[tuple[int, Any]]:
+        types = enumerate(self.frame.to_native().dtypes.tolist())
+        return [(j, one) for j, one in types if isinstance(one, np.dtype) and one.kind in "biuf"]
+
+    def _to_numpy(self, columns: list[int] | None) -> np.ndarray:
+        frame = self.frame.to_native()
+        return (frame if columns is None else frame.take(columns, axis=1)).to_numpy()
 
 
 def _find_columns(wanted: tuple[str, ...], names: tuple[str, ...]) -> list[int]:
@@ -98,23 +140,44 @@ def _read_series(series: nw.Series[Any]) -> Values:
     if (dtype.is_integer() or dtype == nw.Boolean) and series.null_count():
         # Left to itself, each library would round these to float64 or box them.
         filled = series.fill_null(False if dtype == nw.Boolean else 0)
-        numbers = read_numbers(filled.to_numpy())
-        numbers.values[series.is_null().to_numpy()] = np.nan
-        return numbers
+        return _with_gaps(filled.to_numpy(), series.is_null().to_numpy())
     return read_column(series.to_numpy(), declared=True)
 
 
-def _read_labels(series: nw.Series[Any]) -> Values:
+def _with_gaps(filled: np.ndarray, is_missing: np.ndarray) -> Numbers:
+    """Floats are changed in place."""
+    numbers = read_numbers(filled)
+    numbers.values[is_missing] = np.nan
+    return numbers
+
+
+def _read_labels(series: nw.Series[Any]) -> Labels:
     # narwhals has no call that returns codes, and its joins are several times slower than these.
-    if len(series) <= _FEW_ROWS:
+    is_polars = series.implementation.is_polars()
+    if len(series) <= (_FEW_POLARS_ROWS if is_polars else _FEW_ARROW_ROWS):
         return make_labels(*factorize(series.to_list()))
-    if series.implementation.is_polars():
-        labels = series.drop_nulls().unique().cast(nw.String).to_list()
-        codes = series.cast(nw.String).cast(nw.Enum(labels)).to_native().to_physical()
-        return Labels(labels, codes.cast(int).fill_null(-1).to_numpy())
-    coded = series.to_arrow().dictionary_encode()
+    if not is_polars:
+        return _read_arrow_labels(series.to_arrow())
+    labels = series.unique().drop_nulls().cast(nw.String).to_list()
+    codes = series.cast(nw.Enum(labels)).to_native().to_physical()
+    return Labels(labels, codes.cast(int).fill_null(-1).to_numpy())
+
+
+def _read_arrow_labels(array: Any) -> Labels:
+    coded = array.dictionary_encode()
+    if len(coded.dictionary) > len(coded):  # as in a slice of a larger table
+        coded = coded.dictionary_decode().dictionary_encode()
     codes = coded.indices.cast("int64").fill_null(-1)
     return make_labels(coded.dictionary.to_pylist(), codes.to_numpy())
+
+
+def _read_pandas_categories(array: Any) -> Labels:
+    codes, categories = array.codes.astype(np.intp), array.categories
+    if len(categories) > len(codes):  # as in a slice of a larger table
+        codes, used = array.factorize()
+        categories = categories.take(used.codes)
+    categories = getattr(categories, "start_time", categories)  # of periods
+    return make_labels(np.asarray(categories, dtype=object).tolist(), codes)
 
 
 def _read_decimals(series: nw.Series[Any], scale: int) -> Values:

@@ -1,9 +1,11 @@
 """Columns of Python objects, and the way from labels to numbers and back."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal, InvalidOperation
 from enum import Enum
+from itertools import count
 from numbers import Real
 from typing import Any
 from uuid import UUID
@@ -17,6 +19,7 @@ _NUMBERS: Any = (Real, Decimal, np.bool_)
 _LABELS = (str, bytes, Enum, UUID)
 _TIMES = (date, np.datetime64)
 _DURATIONS = (timedelta, time, np.timedelta64)
+_ROWS_PER_LABEL = 8  # a label costs as much to name as this many rows to sort
 
 
 def read_column(array: np.ndarray, declared: bool) -> Values:
@@ -44,7 +47,7 @@ def read_column(array: np.ndarray, declared: bool) -> Values:
 def make_labels(distinct: list[Any], index: np.ndarray) -> Labels:
     """Name each distinct value. Values of one name, such as 7, 7.0 and "7", are one level."""
     types = set(map(type, distinct))
-    if types <= {str}:
+    if types <= {str} and len(set(distinct)) == len(distinct):
         return Labels(distinct, index)
     if _has_times(types):
         times = [item for item in distinct if _has_times({type(item)})]
@@ -64,6 +67,8 @@ def as_labels(column: Values) -> Labels:
         pairs, index = np.unique(column.exact(), return_inverse=True)
         return make_labels(_spell_times(pairs, column.kind), index)
     if column.remainders is None:
+        if labels := _label_whole_numbers(column.values):
+            return labels
         distinct, index = np.unique(column.values, return_inverse=True)
         return make_labels(distinct.tolist(), index)
     pairs, index = np.unique(column.exact(), return_inverse=True)
@@ -71,7 +76,7 @@ def as_labels(column: Values) -> Labels:
 
 
 def as_numbers(column: Values) -> Numbers:
-    """Return the numbers that the labels spell. ValueError names the first that spells none."""
+    """Return the numbers that the labels spell. ValueError names one that spells none."""
     if isinstance(column, Numbers):
         return column
     parsed: list[Decimal | None] = [None] * (len(column.labels) + 1)
@@ -93,9 +98,24 @@ def count_rows(column: Labels, rows: np.ndarray | slice = slice(None)) -> np.nda
 
 def factorize(items: list[Any]) -> tuple[list[Any], np.ndarray]:
     """Return the distinct items, and each item's place among them."""
-    distinct = list(dict.fromkeys(items))
-    numbers = dict(zip(distinct, range(len(distinct)), strict=True))
-    return distinct, np.fromiter(map(numbers.__getitem__, items), np.intp, len(items))
+    numbers: dict[Any, int] = defaultdict(count().__next__)
+    index = np.fromiter(map(numbers.__getitem__, items), np.intp, len(items))
+    return list(numbers), index
+
+
+def _label_whole_numbers(values: np.ndarray) -> Labels | None:
+    """Label every number from the least to the greatest, if they are few. That needs no sort."""
+    values = np.ascontiguousarray(values)
+    low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
+    if not (high - low < len(values) // _ROWS_PER_LABEL and abs(low) < EXACT_FLOAT64):
+        return None
+    filled = np.fmax(values, low)
+    codes = filled.astype(np.intp)
+    if not np.array_equal(codes, filled):
+        return None
+    codes -= int(low)
+    codes[np.isnan(values)] = -1
+    return Labels(list(map(str, range(int(low), int(high) + 1))), codes)
 
 
 def _has_times(types: set[type]) -> bool:

@@ -1,29 +1,32 @@
 """The way from any X to a Table, with every check on X."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import Any
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any, TypeVar
 
 import numpy as np
 from narwhals.dependencies import is_into_dataframe, is_pandas_dataframe
 from scipy.sparse import issparse
 
+from gpuforest.cpu.threads import map_in_threads
 from gpuforest.inputs.arrays import ArraySource, as_array
 from gpuforest.inputs.device import DeviceSource, is_on_device
 from gpuforest.inputs.frames import FrameSource, PandasSource
 from gpuforest.inputs.objects import as_labels, as_numbers
-from gpuforest.inputs.schema import Schema, convert, learn, make_schema
+from gpuforest.inputs.schema import Column, Schema, convert, learn, make_schema
 from gpuforest.inputs.sparse import SparseSource
-from gpuforest.inputs.table import Source, Table
+from gpuforest.inputs.table import TALL_ROWS, Source, Table
 from gpuforest.inputs.values import Labels, Values
 from gpuforest.params import MAX_COLUMNS, MAX_ROWS
 
+R = TypeVar("R")
+
 
 def read_training(
-    X: Any, categorical_features: Any, keep: np.ndarray | None = None
+    X: Any, categorical_features: Any, keep: np.ndarray | None = None, n_threads: int = 1
 ) -> tuple[Table, Schema]:
     """Return all of X, and how to read more like it. Only the rows in `keep` decide the levels."""
-    source = open_source(X, None)
+    source = open_source(X, None, n_threads)
     n_rows, n_columns = source.shape
     if n_rows > MAX_ROWS or n_columns > MAX_COLUMNS:
         raise ValueError(
@@ -32,32 +35,37 @@ def read_training(
         )
     if keep is not None and len(keep) != n_rows:
         raise ValueError(f"X has {n_rows} rows, but there are {len(keep)} sample weights.")
-    columns, converted = {}, {}
-    for j, values in training_columns(source, categorical_features):
-        with blaming(source, j):
-            columns[j] = learn(values, slice(None) if keep is None else keep)
-            converted[j] = convert(values, columns[j])
+
+    def read(values: Values) -> tuple[Column, np.ndarray]:
+        column = learn(values, slice(None) if keep is None else keep)
+        return column, convert(values, column)
+
+    found = map_training_columns(read, source, categorical_features)
+    columns = {j: column for j, (column, _) in found.items()}
+    converted = {j: floats for j, (_, floats) in found.items()}
     return _finite_table(source, converted), make_schema(source.names, n_columns, columns)
 
 
-def read_rows(X: Any, schema: Schema, hurry: bool = False) -> Table:
+def read_rows(X: Any, schema: Schema, hurry: bool = False, n_threads: int = 1) -> Table:
     """Read X as the training data was read. Columns go by name where both have names.
 
     hurry: do not wait for a GPU to scan X. The caller must then call the table's `confirm`.
     """
-    source = open_source(X, schema.names)
+    source = open_source(X, schema.names, n_threads)
     if source.shape[1] != schema.n_columns:
         raise ValueError(
             f"X has {source.shape[1]} features, but gpuforest is expecting {schema.n_columns} "
             "features as input, as when fitting."
         )
-    converted = {}
-    for j in sorted({*source.irregular_columns(), *schema.special}):
-        with blaming(source, j):
-            column = schema.column(j)
-            ignored = column.levels == {}  # such as a unique ID, which is slow to read
-            values = Labels([], np.full(source.shape[0], -1)) if ignored else source.column(j)
-            converted[j] = convert(values, column)
+
+    def read(j: int) -> np.ndarray:
+        column = schema.column(j)
+        ignored = column.levels == {}  # such as a unique ID, which is slow to read
+        values = Labels([], np.full(source.shape[0], -1)) if ignored else source.column(j)
+        return convert(values, column)
+
+    columns = {*source.irregular_columns(), *schema.special}
+    converted = map_columns(read, source, columns) if columns else {}
     if hurry and isinstance(source, DeviceSource):
         table = source.table(converted)
         find_infinity = source.start_finding_infinity(table)
@@ -66,29 +74,47 @@ def read_rows(X: Any, schema: Schema, hurry: bool = False) -> Table:
     return _finite_table(source, converted)
 
 
-def training_columns(source: Source, categorical_features: Any) -> Iterator[tuple[int, Values]]:
-    """Yield each column that may be more than plain numbers, as Labels if it is a category."""
+def map_training_columns(
+    work: Callable[[Values], R], source: Source, categorical_features: Any
+) -> dict[int, R]:
+    """Work on each column that may be more than plain numbers, as Labels if it is a category."""
     chosen = _chosen_columns(categorical_features, source)
-    for j in sorted({*source.irregular_columns(), *(chosen or ())}):
-        with blaming(source, j):
-            values = _as_chosen(source.column(j), None if chosen is None else j in chosen)
-        yield j, values
+    return map_columns(
+        lambda j: work(_as_chosen(source.column(j), None if chosen is None else j in chosen)),
+        source,
+        {*source.irregular_columns(), *(chosen or ())},
+    )
 
 
-def open_source(X: Any, names: tuple[str, ...] | None) -> Source:
+def map_columns(work: Callable[[int], R], source: Source, columns: Iterable[int]) -> dict[int, R]:
+    """Return the results by column. An error names its column."""
+
+    def blaming(j: int) -> tuple[int, R]:
+        try:
+            return j, work(j)
+        except TypeError as error:
+            raise TypeError(f"{_title(source, j)}: {error}") from error
+        except (ValueError, OverflowError) as error:
+            raise ValueError(f"{_title(source, j)}: {error}") from error
+
+    n_threads = source.n_threads if source.shape[0] >= TALL_ROWS else 1
+    return dict(map_in_threads(blaming, sorted(columns), n_threads))
+
+
+def open_source(X: Any, names: tuple[str, ...] | None, n_threads: int = 1) -> Source:
     source: Source
     if type(X) is np.ndarray:
-        source = ArraySource(X)
+        source = ArraySource(X, n_threads)
     elif is_pandas_dataframe(X):
-        source = PandasSource(X, names)
+        source = PandasSource(X, names, n_threads)
     elif is_into_dataframe(X):
-        source = FrameSource(X, names)
+        source = FrameSource(X, names, n_threads)
     elif issparse(X):
         source = SparseSource(X)
     elif is_on_device(X):
         source = DeviceSource(X)
     else:
-        source = ArraySource(as_array(X))
+        source = ArraySource(as_array(X), n_threads)
     if len(source.shape) != 2 or 0 in source.shape:
         raise ValueError(_shape_fault(X, source.shape))
     return source
@@ -149,16 +175,6 @@ def _refuse_infinity(source: Source, cell: tuple[int, int] | None) -> None:
             f"{_title(source, cell[1])} holds infinity in row {cell[0]}. Replace it with a finite "
             'number, or with NaN for "missing".'
         )
-
-
-@contextmanager
-def blaming(source: Source, j: int) -> Iterator[None]:
-    try:
-        yield
-    except TypeError as error:
-        raise TypeError(f"{_title(source, j)}: {error}") from error
-    except (ValueError, OverflowError) as error:
-        raise ValueError(f"{_title(source, j)}: {error}") from error
 
 
 def _title(source: Source, j: int) -> str:

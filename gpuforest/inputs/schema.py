@@ -20,6 +20,7 @@ class Column(NamedTuple):
     # Where float64 would merge training values: all of them, as sorted Numbers.exact() pairs.
     # The forest then sees a value's place among them, and its thresholds are places too.
     ranked: np.ndarray | None = None
+    whole_days: bool = False  # times that were all at midnight. Only the wording depends on it
 
 
 class Schema(NamedTuple):
@@ -49,12 +50,16 @@ def make_schema(names: tuple[str, ...] | None, width: int, columns: dict[int, Co
     return Schema(names, width, n_levels, special)
 
 
+def plain_column(kind: NumberKind, has_time_of_day: bool) -> Column:
+    return Column(kind, whole_days=kind == "time" and not has_time_of_day)
+
+
 def learn(values: Values, rows: np.ndarray | slice) -> Column:
     """Describe a training column by these rows alone. Labels make it a category."""
     if isinstance(values, Labels):
         return Column("category", levels=number_levels(values.labels, count_rows(values, rows)))
-    if values.remainders is None:
-        return Column(values.kind)
+    if values.remainders is None or not values.can_merge:
+        return plain_column(values.kind, values.has_time_of_day())
     pairs = values.exact()[rows]
     pairs = pairs[np.argsort(pairs.real)[: np.count_nonzero(~np.isnan(pairs.real))]]
     if not np.any((pairs.real[1:] == pairs.real[:-1]) & (pairs[1:] != pairs[:-1])):
@@ -70,7 +75,7 @@ def convert(values: Values, column: Column) -> np.ndarray:
         if not column.levels:
             return np.zeros(len(index), np.float32)  # all NaN would slow the search in every column
         found = map(column.levels.get, labels, repeat(np.nan))
-        return np.array([*found, np.nan], np.float32)[index]
+        return np.array([*found, np.nan], np.float32).take(index)
     numbers = as_numbers(values)
     if numbers.kind != column.kind and not np.isnan(numbers.values).all():
         raise ValueError(f"It holds {numbers.kind}s, but held {column.kind}s when fitting.")
@@ -94,7 +99,8 @@ def number_levels(found: list[str], counts: np.ndarray) -> dict[str, int]:
     # Rarer labels would be pooled in every node. They are left out and so count as missing, which
     # is also where unseen labels go: the forest learns that side from the rows most like them.
     fewest = RARE_ROWS if np.count_nonzero(counts) > FEW_LEVELS else 1
-    by_count = sorted((-counts[i], found[i]) for i in np.flatnonzero(counts >= fewest))
+    common = np.flatnonzero(counts >= fewest).tolist()
+    by_count = sorted(zip((-counts[common]).tolist(), map(found.__getitem__, common), strict=True))
     labels = [label for _, label in by_count]
     n_alone = len(labels) if len(labels) <= MAX_LEVELS else MAX_LEVELS - 1
     alone = sorted(labels[:n_alone], key=_natural_order)

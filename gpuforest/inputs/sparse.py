@@ -1,6 +1,7 @@
 """SciPy's sparse tables, which never exist whole as dense floats. An absent cell is zero."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,7 @@ class SparseTable(Table):
 
 class SparseSource:
     names: tuple[str, ...] | None = None
+    n_threads = 1
 
     def __init__(self, X: Any) -> None:
         self.X = sparse.csr_array(X)
@@ -51,8 +53,12 @@ class SparseSource:
             return range(self.shape[1])
         return np.unique(self.X.indices[(data > EXACT_FLOAT64) | (data < -EXACT_FLOAT64)]).tolist()
 
+    @cached_property
+    def _by_column(self) -> sparse.csc_array:
+        return self.X.tocsc()
+
     def column(self, j: int) -> Values:
-        return read_numbers(self.X[:, [j]].toarray()[:, 0])
+        return read_numbers(self._by_column[:, j : j + 1].toarray()[:, 0])
 
     def table(self, converted: dict[int, np.ndarray]) -> Table:
         X = self.X.astype(self.dtype or np.float64, copy=False)

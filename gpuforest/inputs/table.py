@@ -11,6 +11,8 @@ from gpuforest.inputs.schema import Schema
 from gpuforest.inputs.values import Values
 from gpuforest.params import Codes
 
+TALL_ROWS = 2**14  # from here on a column's cells take longer to read than the calls to read it
+
 
 class Table:
     """Validated rows: float32 or float64, with NaN for missing and level numbers for levels."""
@@ -43,6 +45,7 @@ class Source(Protocol):
 
     shape: tuple[int, ...]
     names: tuple[str, ...] | None
+    n_threads: int  # that may work on it at once
 
     def irregular_columns(self) -> Sequence[int]:
         """Return the columns that `table` cannot convert in bulk."""

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuforest.inputs.objects import as_labels, as_numbers, count_rows
-from gpuforest.inputs.reading import blaming, open_source, training_columns
-from gpuforest.inputs.schema import Column, Schema, learn, make_schema, number_levels
+from gpuforest.inputs.reading import map_columns, map_training_columns, open_source
+from gpuforest.inputs.schema import Column, Schema, learn, make_schema, number_levels, plain_column
 from gpuforest.inputs.values import Labels, Numbers, Values
 from gpuforest.params import FEW_LEVELS, RARE_ROWS
 
@@ -25,6 +25,7 @@ class Sign(NamedTuple):
     strength: int  # 0 with no values, 1 for numbers, 2 for times and durations, 3 for labels
     kind: Any  # as in Column
     is_rounded: bool = False  # float64 does not hold some value exactly
+    has_time_of_day: bool = False
 
 
 _PLAIN = Sign(1, "number")
@@ -54,7 +55,7 @@ class Digest(NamedTuple):
 
 def outline(X: Any, categorical_features: Any) -> Outline:
     source = open_source(X, None)
-    signs = {j: _sign(values) for j, values in training_columns(source, categorical_features)}
+    signs = map_training_columns(_sign, source, categorical_features)
     return Outline(source.names, source.shape[1], signs)
 
 
@@ -65,7 +66,10 @@ def merge_outlines(outlines: Sequence[Outline]) -> Outline:
     signs = {}
     for j in sorted({j for one in outlines for j in one.signs}):
         found = [one.signs.get(j, _PLAIN) for one in outlines]
-        signs[j] = max(found)._replace(is_rounded=any(sign.is_rounded for sign in found))
+        signs[j] = max(found)._replace(
+            is_rounded=any(sign.is_rounded for sign in found),
+            has_time_of_day=any(sign.has_time_of_day for sign in found),
+        )
     return first._replace(signs=signs)
 
 
@@ -73,12 +77,14 @@ def tally(X: Any, whole: Outline, rows: np.ndarray | slice, n_buckets: int) -> l
     """Sort the values in these rows of one part into buckets."""
     source = open_source(X, None)
     buckets = [Tally({}, {}) for _ in range(n_buckets)]
-    for j in whole.to_tally:
-        with blaming(source, j):
-            if whole.signs[j].kind == "category":
-                _tally_labels(as_labels(source.column(j)), rows, j, buckets)
-            else:
-                _tally_numbers(as_numbers(source.column(j)), rows, j, buckets)
+
+    def tally_column(j: int) -> None:
+        if whole.signs[j].kind == "category":
+            _tally_labels(as_labels(source.column(j)), rows, j, buckets)
+        else:
+            _tally_numbers(as_numbers(source.column(j)), rows, j, buckets)
+
+    map_columns(tally_column, source, whole.to_tally)
     return buckets
 
 
@@ -99,7 +105,7 @@ def digest(bucket: Tally, ranked: Collection[int] = ()) -> Digest:
 
 
 def conclude(whole: Outline, digests: Sequence[Digest]) -> Schema:
-    columns = {j: Column(sign.kind) for j, sign in whole.signs.items()}
+    columns = {j: plain_column(sign.kind, sign.has_time_of_day) for j, sign in whole.signs.items()}
     if digests:
         total = add_up([one.tally for one in digests])
         for j, counts in total.counts.items():
@@ -115,7 +121,8 @@ def _sign(values: Values) -> Sign:
         return Sign(3 if (values.codes >= 0).any() else 0, "category")
     if np.isnan(values.values).all():
         return Sign(0, values.kind)
-    return Sign(1 if values.kind == "number" else 2, values.kind, values.remainders is not None)
+    strength = 1 if values.kind == "number" else 2
+    return Sign(strength, values.kind, values.remainders is not None, values.has_time_of_day())
 
 
 def _tally_labels(labels: Labels, rows: np.ndarray | slice, j: int, buckets: list[Tally]) -> None:

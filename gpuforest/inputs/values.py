@@ -1,5 +1,6 @@
 """The two forms that one column takes, whichever library it came from."""
 
+import math
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -8,6 +9,8 @@ from gpuforest.forest import Array
 
 EXACT_FLOAT32 = 2**24  # the type holds every integer up to here
 EXACT_FLOAT64 = 2**53
+DAY = 86_400  # seconds
+_EXACT_MICROSECONDS = 2**33  # float64 tells them apart up to this many seconds
 
 NumberKind: TypeAlias = Literal["number", "time", "duration"]
 
@@ -18,6 +21,7 @@ class Numbers(NamedTuple):
     kind: NumberKind
     values: np.ndarray  # float32 or float64 (n_rows,), rounded to nearest; NaN for missing
     remainders: np.ndarray | None = None  # float64 (n_rows,): what the rounding took away
+    can_merge: bool = True  # False where distinct values are known to round apart
 
     def exact(self) -> np.ndarray:
         """Return value + remainder * 1j, which NumPy sorts in the order of the true values."""
@@ -25,6 +29,13 @@ class Numbers(NamedTuple):
         if self.remainders is not None:
             pairs.imag = self.remainders
         return pairs
+
+    def has_time_of_day(self) -> bool:
+        """Whether these are times, and some are not at midnight."""
+        if self.kind != "time":
+            return False
+        midnights = np.floor(self.values / DAY) * DAY
+        return self.remainders is not None or bool((midnights < self.values).any())
 
 
 class Labels(NamedTuple):
@@ -74,15 +85,25 @@ def _read_times(array: np.ndarray) -> Numbers:
     ticks = array.astype(np.promote_types(array.dtype, f"{array.dtype.kind}8[s]"), copy=False)
     unit, multiple = np.datetime_data(ticks.dtype)
     per_second = np.timedelta64(1, "s") // np.timedelta64(multiple, unit)  # type: ignore[call-overload]
-    seconds, rest = np.divmod(ticks.view(np.int64), per_second)
+    rest = np.where(missing, 0, ticks.view(np.int64))
+    seconds = rest // per_second  # np.divmod takes several times as long
+    rest -= seconds * per_second
     numbers = _add("time" if array.dtype.kind == "M" else "duration", seconds, rest / per_second)
     numbers.values[missing] = np.nan
-    return numbers
+    is_near = max(seconds.max(), -seconds.min()) < _EXACT_MICROSECONDS
+    return numbers._replace(can_merge=not (is_near and _is_coarse(rest, int(per_second))))
+
+
+def _is_coarse(ticks: np.ndarray, per_second: int) -> bool:
+    """Whether these ticks are all whole microseconds."""
+    step = per_second // math.gcd(per_second, 10**6)
+    return step == 1 or np.array_equal(ticks // step * step, ticks)
 
 
 def _add(kind: NumberKind, large: np.ndarray, small: np.ndarray) -> Numbers:
     """Return the rounded sum of two exact parts, with its exact remainder."""
-    large = large.astype(np.float64)
-    values = large + small
-    remainders = small - (values - large)
+    remainders = large.astype(np.float64)
+    values = remainders + small
+    remainders -= values
+    remainders += small
     return Numbers(kind, values, remainders if remainders.any() else None)

@@ -10,6 +10,7 @@ import numpy as np
 
 from gpuforest.export.wording import column_name, level_names, value_text
 from gpuforest.inputs import Schema
+from gpuforest.inputs.values import DAY
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,7 +23,6 @@ BLUE, RED, GREY = "#0072b2", "#d55e00", "#888888"
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _PALETTE = (BLUE, RED, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#f0e442")
 _MOST_TICKS = 20
-_DAY = 86_400
 
 
 def require_matplotlib() -> None:
@@ -103,7 +103,7 @@ def positions(schema: Schema, j: int, values: np.ndarray) -> np.ndarray:
         return values
     from matplotlib.dates import date2num
 
-    return values / _DAY + date2num(np.datetime64(0, "s"))
+    return values / DAY + date2num(np.datetime64(0, "s"))
 
 
 def name_axis(axis: Axis, schema: Schema, j: int) -> None:

@@ -33,6 +33,8 @@ def _describe_column(index: int, column: Column) -> dict[str, Any]:
         described["levels"] = np.array(list(column.levels.values()), np.uint8)
     if column.ranked is not None:
         described["ranked"] = np.stack([column.ranked.real, column.ranked.imag], axis=1)
+    if column.whole_days:
+        described["whole_days"] = True
     return described
 
 
@@ -41,7 +43,8 @@ def _read_column(fields: Fields) -> Column:
     if kind == "category":
         return Column(kind, levels=_read_levels(fields))
     if not fields.has("ranked"):
-        return Column(kind)
+        whole_days = kind == "time" and fields.has("whole_days") and fields.get("whole_days", bool)
+        return Column(kind, whole_days=whole_days)
     pairs = fields.reals("ranked", (None, 2), -LARGEST, LARGEST).astype(np.float64)
     ranked = pairs.view(np.complex128)[:, 0]
     fields.check(len(ranked) > 1 and (ranked[1:] > ranked[:-1]).all(), "ranked", "is out of order")

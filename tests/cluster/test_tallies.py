@@ -16,6 +16,7 @@ COLUMNS = {
     "numbers, then text": ["1.0"] * 1500 + ["n/a"] * 500,
     "text that spells numbers": [None] * 500 + ["1.5"] * 1500,
     "dates after a gap": [None] * 1000 + [pd.Timestamp("2020-01-01")] * 1000,
+    "dates, then times": [pd.Timestamp(f"2020-01-01 {i // 1999}:00") for i in ROW],
     "keys that only merge across parts": [2**60] * 1000 + [2**60 + 1] * 1000,
     "rounded keys that stay apart": (2**60 + ROW * 1025).tolist(),
     "nothing": [None] * 2000,

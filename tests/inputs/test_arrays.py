@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy.stats import rankdata
 
+from gpuforest.inputs import read_training
 from tests.inputs.reading import fitted, later
 
 NAN = np.nan
@@ -64,6 +65,24 @@ def test_values_that_float64_would_merge_keep_their_order(column):
     assert_array_equal(rankdata(floats[:, 0], "dense") - 1, np.unique_inverse(column)[1])
     for row, value in zip(floats, column, strict=True):
         assert_array_equal(later([[value]], schema), [row])
+
+
+@pytest.mark.parametrize(
+    ("start", "unit", "step"),
+    [("2242-01-01", "us", 1), ("2243-01-01", "us", 1), ("1697-01-01", "us", 1)]
+    + [("2024-01-01", "ns", step) for step in (100, 1000)],
+)
+def test_times_stay_apart_on_either_side_of_what_float64_can_hold(start, unit, step):
+    times = np.datetime64(start, unit) + np.arange(100) * step
+    assert (np.diff(fitted(times[:, None])[0][:, 0]) > 0).all()
+
+
+@pytest.mark.parametrize("row", [0, 2**22 - 1])
+def test_infinity_is_found_by_any_thread(row):
+    X = np.zeros((2**22, 2), np.float32)
+    X[row, 1] = np.inf
+    with pytest.raises(ValueError, match=f"Column 1 holds infinity in row {row}"):
+        read_training(X, None, n_threads=2)
 
 
 def test_an_unseen_key_reads_as_the_nearest_one():

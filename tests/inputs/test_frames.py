@@ -7,6 +7,8 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
+from gpuforest.inputs import read_rows, read_training
+from gpuforest.inputs.table import TALL_ROWS
 from tests.inputs.reading import fitted, later
 
 pl = pytest.importorskip("polars")
@@ -65,8 +67,8 @@ def test_every_column_type_reads_the_same_in_every_library(make, name):
     floats, schema = fitted(make(table))
     assert_array_equal(floats[:, 0], expected)
     assert_array_equal(later(table, schema), floats)
-    many = pa.concat_tables([table] * 400)
-    assert_array_equal(later(make(many), schema), np.tile(floats, (400, 1)))
+    many = pa.concat_tables([table] * 1400)
+    assert_array_equal(later(make(many), schema), np.tile(floats, (1400, 1)))
     for row in range(3):
         assert_array_equal(later(make(table.slice(row, 1)), schema), floats[row : row + 1])
     assert_array_equal(later(make(pa.table({name: pa.nulls(1)})), schema), [[NAN]])
@@ -97,7 +99,7 @@ def test_columns_without_string_names_go_by_position():
     assert_array_equal(floats, [[0, 2.5], [1, 1]])
 
 
-@pytest.mark.parametrize("copies", [1, 400])
+@pytest.mark.parametrize("copies", [1, 1400])
 def test_the_order_of_categories_does_not_matter(copies):
     _, schema = fitted(pd.DataFrame({"c": pd.Categorical(["b", "a"], ["b", "z", "a"])}))
     labels = ["a", "z", "b"] * copies
@@ -109,6 +111,41 @@ def test_the_order_of_categories_does_not_matter(copies):
         pa.table({"c": pa.chunked_array(chunks)}),
     ):
         assert_array_equal(later(X, schema)[:, 0], [0, NAN, 1] * copies)
+
+
+@pytest.mark.parametrize("copies", [1, 1400])
+def test_a_label_listed_twice_in_an_arrow_dictionary_is_one_level(copies):
+    column = pa.DictionaryArray.from_arrays([0, 1, 2] * copies, ["b", "a", "b"])
+    floats, schema = fitted(pa.table({"c": column}))
+    assert schema.special[0].levels == {"a": 0, "b": 1}
+    assert_array_equal(floats[:, 0], [1, 0, 1] * copies)
+
+
+@every_library
+def test_a_slice_of_many_categories_reads_as_in_the_whole(make):
+    labels = [None if i % 9 == 0 else f"n{i % 200}" for i in range(2000)]
+    table = pa.table({"c": pa.array(labels).dictionary_encode()})
+    floats, schema = fitted(make(table))
+    assert_array_equal(later(make(table.slice(70, 60)), schema), floats[70:130])
+
+
+@pytest.mark.parametrize("n_rows", [10, TALL_ROWS])
+@pytest.mark.parametrize("library", ["arrow", "polars", "pandas"])
+def test_columns_of_one_type_stay_in_their_places(library, n_rows):
+    types = [np.float32, np.int64, np.uint8, np.bool_, np.float64, np.uint64]
+    numbers = np.random.default_rng(0).integers(3, size=(n_rows, 42)).astype(float)
+    numbers[:3] = np.arange(3)[:, None]
+    numbers[:, 3::6] = numbers[:, 3::6] > 0
+    columns = {f"c{j}": one.astype(types[j % 6]) for j, one in enumerate(numbers.T)}
+    columns["c11"] += BIG  # the forest sees its places, and the next one's levels
+    columns["c2"] += 7
+    columns["c0"] = np.array(list("abc"))[numbers[:, 0].astype(int)]
+    X = LIBRARIES[library](pa.table(columns))
+    table, schema = read_training(X, ["c0", "c2"], n_threads=2)
+    assert_array_equal(table.X, numbers)
+    assert_array_equal(read_rows(X, schema, n_threads=2).X, numbers)
+    with pytest.raises(ValueError, match=r"Column 'c0': Row . holds '.', which is not a number"):
+        read_training(X, None, n_threads=2)
 
 
 def test_pandas_own_column_types():

@@ -44,6 +44,17 @@ def test_a_level_is_the_same_as_an_integer_a_float_or_text():
     assert_array_equal(later(np.array([[2**62 + 1]]), schema), [[2]])
 
 
+@pytest.mark.parametrize(
+    "values", [[-2, -0.0, 3, np.nan], [-1, 1e-20, 1], [2**40, 2**40 + 2], [1e300], [np.nan]]
+)
+def test_numbers_are_the_same_levels_in_few_rows_and_in_many(values):
+    few = np.array(values, float)[:, None]
+    floats, schema = fitted(few, [0])
+    many, same = fitted(np.tile(few, (50, 1)), [0])
+    assert same.special == schema.special
+    assert_array_equal(many, np.tile(floats, (50, 1)))
+
+
 def test_the_input_is_not_overwritten():
     X = np.array([[5.0, 1], [9, 2]])
     assert_array_equal(fitted(X, [0])[0], [[0, 1], [1, 2]])
