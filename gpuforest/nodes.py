@@ -9,8 +9,9 @@ from scipy.special import entr
 
 from gpuforest.cpu import nodes as loops
 from gpuforest.cpu.reals import LN_2
-from gpuforest.forest import COLUMN_MASK, SPLIT, Forest, LeafTable, Shares, table_width
+from gpuforest.forest import COLUMN_MASK, SPLIT, Forest, Shares, table_width
 from gpuforest.params import Criterion
+from gpuforest.voting import entries
 
 
 class Tree:
@@ -41,9 +42,20 @@ class Tree:
     def depths(self) -> np.ndarray:
         return loops.count_depths(self.left, self.right)
 
+    @cached_property
+    def leaf_entries(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The leaves' means or class shares as CSR arrays: start, column and value."""
+        table, n_leaves = self.forest.values, self.n_splits + 1
+        if isinstance(table, Shares):
+            leaf, column, share = entries(table._replace(label=table.label[self.leaves]), np)
+            return np.append(0, np.bincount(leaf).cumsum()), column, share
+        width = table.shape[1]
+        column = np.tile(np.arange(width, dtype=np.int32), n_leaves)
+        return np.arange(0, len(column) + 1, width), column, table[self.leaves].ravel()
+
     def leaf_values(self) -> csr_array:
-        """Return the leaves' means or class shares, (n_leaves, width)."""
-        start, column, value = _entries(self.forest.values, self.leaves)
+        """Return the same as a matrix, (n_leaves, width)."""
+        start, column, value = self.leaf_entries
         return csr_array((value, column, start), (len(start) - 1, table_width(self.forest.values)))
 
     def values(self) -> np.ndarray:
@@ -58,7 +70,7 @@ class Tree:
 
         The unit is kept apart, so that no scale of the targets overflows or vanishes.
         """
-        start, column, value = _entries(self.forest.values, self.leaves)
+        start, column, value = self.leaf_entries
         scale = 1.0
         if not n_classes:
             scale = float(np.ldexp(1.0, max(np.frexp(np.abs(value).max())[1], -1000)))
@@ -81,7 +93,7 @@ class Tree:
     def _leaf_impurities(self, criterion: Criterion, n_outputs: int) -> np.ndarray:
         if criterion in (Criterion.VARIANCE, Criterion.POISSON):
             return np.square(self.forest.leaf_deviation[self.leaves], dtype=np.float64)
-        start, _, share = _entries(self.forest.values, self.leaves)
+        start, _, share = self.leaf_entries
         terms = share * (1 - share) if criterion == Criterion.GINI else entr(share) / LN_2
         return np.add.reduceat(terms, start[:-1]) / n_outputs
 
@@ -95,23 +107,3 @@ class Tree:
 def trees(forest: Forest) -> Iterator[Tree]:
     """Yield the trees one by one, so that derived arrays never exist for the whole forest."""
     return (Tree(forest, number) for number in range(forest.n_trees))
-
-
-def _entries(table: LeafTable, leaves: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return these leaves' rows of the table as CSR arrays: start, column and value."""
-    if not isinstance(table, Shares):
-        n_leaves, width = table[leaves].shape
-        column = np.tile(np.arange(width, dtype=np.int32), n_leaves)
-        return np.arange(n_leaves + 1) * width, column, table[leaves].ravel()
-    label = table.label[leaves]
-    mixed = np.flatnonzero(label < 0)
-    if not len(mixed):
-        return np.arange(len(label) + 1), label.copy(), np.ones(len(label))
-    bounds = table.start[~label[mixed[0]] : ~label[mixed[-1]] + 2]
-    lengths = np.ones(len(label), np.int64)
-    lengths[mixed] = np.diff(bounds)
-    column = np.repeat(label, lengths)
-    listed, value = column < 0, np.ones(len(column))
-    column[listed] = table.column[bounds[0] : bounds[-1]]
-    value[listed] = table.share[bounds[0] : bounds[-1]]
-    return np.concatenate([[0], np.cumsum(lengths)]), column, value

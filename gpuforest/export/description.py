@@ -1,5 +1,6 @@
 """One tree as a list of nodes that a person can read, for the text and for the picture."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from numbers import Integral
 from typing import NamedTuple
@@ -34,11 +35,11 @@ class Condition(NamedTuple):
 
     def test(self, most_levels: int | None = None) -> str:
         """Return the condition without the column's name."""
-        shown = list(self.levels[:most_levels])
-        if hidden := len(self.levels) - len(shown):
-            shown.append(f"{hidden} more")
         test = self.comparison
-        if shown:
+        if self.levels:
+            shown = list(self.levels[:most_levels])
+            if hidden := len(self.levels) - len(shown):
+                shown.append(f"{hidden} more")
             test = f"= {shown[0]}" if len(shown) == 1 else f"in {{{', '.join(shown)}}}"
         if not test:
             return "is missing"
@@ -48,12 +49,13 @@ class Condition(NamedTuple):
 class Node(NamedTuple):
     depth: int
     condition: Condition | None  # None at the root
-    leaves: slice  # those under it, counted within the tree
+    first_leaf: int  # of those under it, counted within the tree
+    end_leaf: int  # one past the last
     n_rows: int  # distinct training rows
     is_end: bool  # a leaf, or a split that max_depth hides
 
     def size_text(self) -> str:
-        n_leaves = self.leaves.stop - self.leaves.start
+        n_leaves = self.end_leaf - self.first_leaf
         return rows_text(self.n_rows) + (f", {n_leaves:,} leaves" if n_leaves > 1 else "")
 
 
@@ -84,7 +86,7 @@ class Description:
         self.number = int(number) % forest.n_trees
         self._tree = Tree(forest, self.number)
         self._schema, self._classes = schema, classes
-        self._values = self._tree.leaf_values()
+        self._start, self._columns, self._values = self._tree.leaf_entries
         self._rows_before = np.append(0, np.cumsum(forest.leaf_rows[self._tree.leaves]))
         self._levels = {j: level_names(c) for j, c in schema.special.items() if c.levels}
 
@@ -92,75 +94,80 @@ class Description:
         """Yield the nodes in preorder. A run of one-level splits is one node of many branches."""
         if max_depth is not None:
             check_scalar(max_depth, "max_depth", Integral, min_val=0)
+        rows_before = self._rows_before.item
         waiting: list[tuple[int, Condition | None, _Place]]
         waiting = [(0, None, _Place(0, 0, self._tree.n_splits, {}))]
         while waiting:
             depth, condition, place = waiting.pop()
-            leaves = slice(place.leaf, place.leaf + place.size + 1)
-            n_rows = int(self._rows_before[leaves.stop] - self._rows_before[leaves.start])
+            first, end = place.leaf, place.leaf + place.size + 1
             is_end = not place.size or depth == max_depth
-            yield Node(depth, condition, leaves, n_rows, is_end)
+            yield Node(depth, condition, first, end, rows_before(end) - rows_before(first), is_end)
             if not is_end:
-                waiting += [(depth + 1, *branch) for branch in reversed(self._branches(place))]
+                for condition, side in reversed(self._branches(place)):
+                    waiting.append((depth + 1, condition, side))
 
     def outcomes(self, node: Node) -> list[Outcome]:
         """Return each output's mean or commonest class, by training weight."""
-        table = self._values
-        bounds = table.indptr[node.leaves.start : node.leaves.stop + 1]
-        entries = slice(bounds[0], bounds[-1])
-        weights = self._tree.forest.leaf_weight[self._tree.leaves][node.leaves]
-        parts = table.data[entries] * np.repeat(weights / weights.sum(), np.diff(bounds))
-        means = np.bincount(table.indices[entries], parts, table.shape[1])
+        columns, means = self._means(node)
         if not self._classes:
-            return [Outcome(amount_text(mean), mean, 0) for mean in means.tolist()]
-        outcomes = []
+            return [Outcome(amount_text(mean), mean, 0) for mean in means]
+        outcomes, first, n_before = [], 0, 0
         for names in self._classes:
-            shares, means = means[: len(names)], means[len(names) :]
-            best = int(shares.argmax())
-            text = f"{printable(names[best])} ({percent(shares[best])})"
-            outcomes.append(Outcome(text, float(shares[best]), best))
+            end = bisect_left(columns, n_before + len(names))
+            share = max(means[first:end])
+            best = columns[means.index(share, first)] - n_before
+            outcomes.append(Outcome(f"{printable(names[best])} ({percent(share)})", share, best))
+            first, n_before = end, n_before + len(names)
         return outcomes
 
+    def _means(self, node: Node) -> tuple[list[int], list[float]]:
+        """Return the outputs or classes in the node, ascending, and their means or shares."""
+        entries = slice(self._start.item(node.first_leaf), self._start.item(node.end_leaf))
+        columns, values = self._columns[entries], self._values[entries]
+        if node.end_leaf - node.first_leaf == 1:
+            return columns.tolist(), values.tolist()
+        weights = self._tree.forest.leaf_weight[self._tree.leaves][node.first_leaf : node.end_leaf]
+        lengths = np.diff(self._start[node.first_leaf : node.end_leaf + 1])
+        means = np.bincount(columns, values * np.repeat(weights / weights.sum(), lengths))
+        return list(range(len(means))), means.tolist()
+
     def _branches(self, place: _Place) -> list[tuple[Condition, _Place]]:
-        j = self._column(place)
+        threshold, test, _ = self._tree.splits.item(place.split)
+        j = test & COLUMN_MASK
         name = column_name(self._schema, j)
-        sides = self._children(place)
+        sides = left, right = self._children(place)
         if j not in self._levels:
-            threshold = float(self._tree.splits["threshold"][place.split])
             tests = ("is not missing", "")
             if threshold < np.inf:
                 tests = comparisons(self._schema.column(j), threshold)
             return [
-                (Condition(name, test, (), bool(side.codes[j] & _MISSING)), side)
-                for test, side in zip(tests, sides, strict=True)
+                (Condition(name, tests[0], (), bool(left.codes[j] & _MISSING)), left),
+                (Condition(name, tests[1], (), bool(right.codes[j] & _MISSING)), right),
             ]
         if self._peels_one_level(place, j):
             while self._peels_one_level(sides[-1], j):
                 sides += self._children(sides.pop())
         sides.sort(key=lambda side: _numbers(side.codes[j] >> 1) or [MAX_LEVELS])
-        return [(self._among(j, side.codes[j]), side) for side in sides]
+        return [(self._among(name, j, side.codes[j]), side) for side in sides]
 
-    def _among(self, j: int, codes: int) -> Condition:
+    def _among(self, name: str, j: int, codes: int) -> Condition:
         levels = tuple(self._levels[j][level] for level in _numbers(codes >> 1))
-        return Condition(column_name(self._schema, j), "", levels, bool(codes & _MISSING))
-
-    def _column(self, place: _Place) -> int:
-        return int(self._tree.splits["test"][place.split]) & COLUMN_MASK
+        return Condition(name, "", levels, bool(codes & _MISSING))
 
     def _peels_one_level(self, place: _Place, j: int) -> bool:
-        if not place.size or self._column(place) != j:
+        if not place.size or self._tree.splits.item(place.split)[1] & COLUMN_MASK != j:
             return False
         return self._children(place)[0].codes[j].bit_count() == 1
 
     def _children(self, place: _Place) -> list[_Place]:
-        threshold, test, n_left = self._tree.splits[place.split].item()
+        split, leaf, size, codes = place
+        threshold, test, n_left = self._tree.splits.item(split)
         j = test & COLUMN_MASK
         going_left = _MISSING if test & MISSING_LEFT else 0
         if test & CATEGORICAL:
             words = self._tree.forest.level_sets[int(threshold)].astype("<u4")
             going_left = int.from_bytes(words.tobytes(), "little")
-        split, leaf, size, codes = place
-        present = codes.get(j, (2 << int(self._schema.n_levels[j])) - 1)
+        present = codes[j] if j in codes else (2 << self._schema.n_levels.item(j)) - 1
         skip = n_left + 1
         return [
             _Place(split + 1, leaf, n_left, codes | {j: present & going_left}),

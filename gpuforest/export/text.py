@@ -5,13 +5,17 @@ from gpuforest.export.description import Description, Node
 
 def tree_text(description: Description, max_depth: int | None) -> str:
     """Return a heading, then a line for each branch."""
-    return "".join(f"{_line(description, node)}\n" for node in description.nodes(max_depth))
-
-
-def _line(description: Description, node: Node) -> str:
-    line = f"tree {description.number}"
-    if node.condition:
+    nodes = description.nodes(max_depth)
+    root = next(nodes)
+    heading = f"tree {description.number}"
+    lines = [heading + (_ending(description, root) if root.is_end else f"  [{root.size_text()}]")]
+    for node in nodes:
+        assert node.condition
         line = f"{'|   ' * (node.depth - 1)}|-- {node.condition.column} {node.condition.test()}"
-    if node.is_end:
-        line += " -> " + ", ".join(outcome.text for outcome in description.outcomes(node))
-    return f"{line}  [{node.size_text()}]" if node.is_end or not node.depth else line
+        lines.append(line + _ending(description, node) if node.is_end else line)
+    return "\n".join([*lines, ""])
+
+
+def _ending(description: Description, node: Node) -> str:
+    outcomes = ", ".join([outcome.text for outcome in description.outcomes(node)])
+    return f" -> {outcomes}  [{node.size_text()}]"

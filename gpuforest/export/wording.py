@@ -1,22 +1,27 @@
 """Columns, values and thresholds in the user's own terms."""
 
+import math
 from datetime import timedelta
-from decimal import ROUND_FLOOR, Context, Decimal, localcontext
+from decimal import ROUND_FLOOR, Context, Decimal
 
 import numpy as np
 
 from gpuforest.inputs import Column, Schema
-from gpuforest.inputs.values import EXACT_FLOAT32
+from gpuforest.inputs.values import DAY, EXACT_FLOAT32
 
 _EXACT = Context(prec=30)  # a float64 and its remainder hold 31 digits
 _WORTHWHILE_DIGITS = 3  # "<" stands in for "<=" only where it saves this many
 _EXACT_CENTS = 2**17  # float32 tells hundredths apart up to here
+_CENT = Decimal("0.01")
 _MOST_SECONDS = 10**13  # timedelta ends soon after
 
 
 def printable(name: object) -> str:
     """Return a name on one line, with control characters spelt out."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(name))
+    text = str(name)
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def column_name(schema: Schema, j: int) -> str:
@@ -68,30 +73,36 @@ def comparisons(column: Column, threshold: float) -> tuple[str, str]:
 
     Both agree with the stored threshold on every time, every float32 and every number of up to
     two decimals. A longer float64 differs only if float32 cannot tell it from the printed one.
+    In a column of whole days they agree on every date.
     """
     if column.ranked is not None:
         last = value_text(column, threshold)
-        return f"<= {last}", f"> {last}"
-    low, high = (end.normalize(_EXACT) for end in _either_side(threshold, column.kind == "time"))
-    if len(low.as_tuple().digits) - len(high.as_tuple().digits) >= _WORTHWHILE_DIGITS:
-        return f"< {_spell(column, high)}", f">= {_spell(column, high)}"
-    return f"<= {_spell(column, low)}", f"> {_spell(column, low)}"
+    elif column.whole_days:
+        last = value_text(column, threshold // DAY * DAY)
+    else:
+        low, high = _either_side(threshold, column.kind == "time")
+        if _count_digits(low) - _count_digits(high) >= _WORTHWHILE_DIGITS:
+            first = _spell(column, Decimal(high))
+            return f"< {first}", f">= {first}"
+        last = _spell(column, Decimal(low))
+    return f"<= {last}", f"> {last}"
 
 
-def _either_side(threshold: float, keep_all_digits: bool) -> list[Decimal]:
+def _either_side(threshold: float, keep_all_digits: bool) -> tuple[str, str]:
     """Return the last value that goes left and the first that goes right, in few digits."""
-    ends = np.array([threshold, np.nextafter(threshold, np.inf)])
-    exact = [Decimal(str(end)) for end in ends]
-    if keep_all_digits or abs(threshold) >= EXACT_FLOAT32:
-        return exact
-    narrow = ends.astype(np.float32)
-    if narrow[0] == narrow[1]:  # unusually, the split is no test on float32(x)
-        return exact
-    if abs(threshold) < _EXACT_CENTS:
-        return [Decimal(str(end)) for end in narrow]
-    cent = Decimal("0.01")
-    low = exact[0].quantize(cent, ROUND_FLOOR, _EXACT)
-    return [low, _EXACT.add(low, cent)]
+    above = math.nextafter(threshold, math.inf)
+    if not keep_all_digits and abs(threshold) < EXACT_FLOAT32:
+        low, high = np.float32(threshold), np.float32(above)
+        if low != high:  # as is usual, the split is a test on float32(x)
+            if abs(threshold) < _EXACT_CENTS:
+                return str(low), str(high)
+            cents = Decimal(str(threshold)).quantize(_CENT, ROUND_FLOOR, _EXACT)
+            return str(cents), str(_EXACT.add(cents, _CENT))
+    return str(threshold), str(above)
+
+
+def _count_digits(number: str) -> int:
+    return len(number.partition("e")[0].replace(".", "").strip("-0"))
 
 
 def _quoted(label: str) -> str:
@@ -101,12 +112,12 @@ def _quoted(label: str) -> str:
 
 
 def _spell(column: Column, number: Decimal) -> str:
-    with localcontext(_EXACT):  # the caller's own context may hold fewer digits
-        if column.kind == "number" or abs(number) >= _MOST_SECONDS:
-            number = number.normalize() + 0  # which turns -0 into 0
-            text = f"{number:f}" if -7 < number.adjusted() < 21 else f"{number.normalize():e}"
-            return text if column.kind == "number" else f"{text} s"
-        nanoseconds = round(number * 10**9)
+    # The caller's own context may hold fewer digits, so each operation names this one.
+    if column.kind == "number" or number.copy_abs() >= _MOST_SECONDS:
+        number = number.normalize(_EXACT) or Decimal(0)  # and not -0
+        text = f"{number:f}" if -7 < number.adjusted() < 21 else f"{number:e}"
+        return text if column.kind == "number" else f"{text} s"
+    nanoseconds = round(_EXACT.multiply(number, 10**9))
     if column.kind == "duration":
         seconds, fraction = _split_seconds(abs(nanoseconds))
         return f"{'-' * (nanoseconds < 0)}{timedelta(seconds=seconds)}{fraction}"

@@ -65,6 +65,12 @@ def test_all_that_was_fitted_comes_back(case, reloaded):
     assert_identical(votes(loaded, rows), votes(forest, rows))
 
 
+def test_dates_still_print_as_dates(reloaded):
+    days = np.array([["2018-01-31"], ["2018-02-01"]], "M8[D]")
+    forest = RandomForestRegressor(1, bootstrap=False).fit(days, [0, 1])
+    assert "x[0] <= 2018-01-31 ->" in reloaded(forest).export_text()
+
+
 def test_the_same_forest_gives_the_same_bytes(path, reloaded):
     loaded = reloaded(fitted("classes"))
     first = path.read_bytes()
