@@ -5,20 +5,30 @@ import re
 from pathlib import Path
 
 import pytest
+from numpy.testing import assert_equal
 
 from gpuforest import load
 from gpuforest.storage.container import VERSION, read_document
-from tests.storage.samples import FOLDER, answers
+from tests.storage.samples import FOLDER, NAMES, answers
 
 
 @pytest.mark.parametrize("version", range(1, VERSION + 1))
-@pytest.mark.parametrize("name", ["classifier", "quantiles"])
+@pytest.mark.parametrize("name", NAMES)
 def test_a_file_of_every_version_gives_its_old_answers(version, name):
     path = FOLDER.with_name(f"version_{version}") / f"{name}.gpf"
-    assert answers(load(path)) == json.loads(path.with_suffix(".json").read_text())
+    expected, found = json.loads(path.with_suffix(".json").read_text()), answers(load(path))
+    assert {key: found[key] for key in expected} == expected
 
 
-@pytest.mark.parametrize("name", ["classifier", "quantiles"])
+@pytest.mark.parametrize("name", NAMES)
+def test_nothing_in_a_released_file_is_lost_by_opening_it(name, tmp_path):
+    load(FOLDER / f"{name}.gpf").save(tmp_path / "again")
+    released, again = map(read_document, [FOLDER / f"{name}.gpf", tmp_path / "again"])
+    del released["written_by"]
+    assert_equal({member: again[member] for member in released}, released)
+
+
+@pytest.mark.parametrize("name", NAMES)
 def test_the_docs_name_every_member(name, tmp_path):
     load(FOLDER / f"{name}.gpf").save(tmp_path / "again")
     document = read_document(tmp_path / "again")
