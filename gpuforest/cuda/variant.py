@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from gpuforest import params
 from gpuforest.cuda.arrays import type_name
 from gpuforest.cuda.launch import Program, blocks_for, device_limits, program
