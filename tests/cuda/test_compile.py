@@ -10,12 +10,12 @@ from importlib.resources import files
 import numpy as np
 import pytest
 
+from bench.registers import compile_for
 from tests.cuda.engines import CPU
 from tests.cuda.problems import RECIPES
 from tests.emulator import emulated_cuda
 
 ARCHITECTURES = [75, 80, 90, 120]
-ADDED_BY_CUPY = ["-ftz=true", "--device-as-default-execution-space"]
 
 # A variant of the growth kernels takes seconds to compile. One is built for every architecture,
 # and the rest, which between them turn each switch on, for one each.
@@ -60,20 +60,9 @@ def other_programs() -> set:
     return programs
 
 
-@functools.cache
 def spilled_bytes(program, architecture: int) -> dict[str, int]:
-    """Compile a program, and return what each of its kernels spills from registers."""
-    from cuda.bindings import nvrtc  # here, so that the `gpu` tests can be collected without it
-
-    options = [*program.options, *ADDED_BY_CUPY, f"-arch=sm_{architecture}", "-Xptxas=-v"]
-    _, handle = nvrtc.nvrtcCreateProgram(program.source.encode(), b"kernels.cu", 0, [], [])
-    (status,) = nvrtc.nvrtcCompileProgram(handle, len(options), [o.encode() for o in options])
-    log = b" " * nvrtc.nvrtcGetProgramLogSize(handle)[1]
-    nvrtc.nvrtcGetProgramLog(handle, log)
-    nvrtc.nvrtcDestroyProgram(handle)
-    assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
-    found = re.findall(r"Function properties for (\w+)\n.* (\d+) bytes spill stores", log.decode())
-    return {kernel: int(size) for kernel, size in found}
+    kernels = compile_for(program.source, program.options, architecture)
+    return {name: used.spilled for name, used in kernels.items()}
 
 
 def assert_compiles(program, architecture: int) -> None:
