@@ -17,20 +17,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import gpuforest
-from bench.gpu.instruments import around_launches, tuned
+from bench.gpu.instruments import SHRUNK, around_launches, tuned
 from bench.problems import REGRESSION, generate
 
 N_ROWS, N_COLUMNS = 500, 10
-SHRUNK = {
-    "small_rows": 64,
-    "chunk_rows": 128,
-    "stage_rows": 24,
-    "warp_shared": 1024,
-    "block_shared": 4096,
-    "slab_cells": 3000,
-    "chunk_visits": 900,
-    "upload_bytes": 8192,
-}
 SPILLING = {**SHRUNK, "spill_bytes": 0, "walk_shared": 0}
 
 
@@ -52,6 +42,8 @@ CASES = {
     ),
     "regression and quantiles": Case("QuantileForestRegressor", REGRESSION, {}),
     "messy classes": Case("RandomForestClassifier", 5, {"criterion": "entropy"}, messy=True),
+    "messy extra trees": Case("ExtraTreesClassifier", 2, {}, messy=True),
+    "messy outputs": Case("RandomForestRegressor", REGRESSION, {}, messy=True, n_outputs=5),
     "messy outputs, real weights, spilled": Case(
         "RandomForestRegressor",
         REGRESSION,

@@ -27,7 +27,8 @@ struct __align__(16) LongEntry {
 using Entry = ENTRY;
 
 struct Job {
-    const Code* codes;  // (n_rows, row_stride)
+    const Code* codes;    // (n_rows, row_stride)
+    const Code* columns;  // the same as (n_columns, n_rows), for nodes above dense_rows
     const f64* values;
     const i64* value_start;
     const i32* n_levels;
@@ -57,6 +58,7 @@ struct Job {
     i32 min_rows_in_leaf;
     i32 coarse_buckets;  // in nodes of up to COARSE_ROWS
     i32 fine_buckets;
+    i32 dense_rows;
     i32 stage_rows;
 };
 

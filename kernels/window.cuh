@@ -70,6 +70,13 @@ INLINE Source table_source(const Job& job, i32 column) {
     return {job.codes + max(column, 0), job.row_stride, false};
 }
 
+// Only a block's nodes are large enough to be dense.
+template <bool WHOLE_BLOCK>
+INLINE Source first_source(const Job& job, const Node& node, const Team<WHOLE_BLOCK>&, i32 column) {
+    if (!WHOLE_BLOCK || node.n_rows <= job.dense_rows) return table_source(job, column);
+    return {job.columns + (i64)max(column, 0) * job.n_rows, 1, false};
+}
+
 INLINE Source best_source(const Job& job, const Node& node, i32 column, i32 tile_draws, i32 tile,
                           i32 draw) {
     if (!is_staged(job, node, tile)) return table_source(job, column);
@@ -139,7 +146,7 @@ INLINE Range find_range(const Job& job, const Node& node, Span span, const Team&
     bool staged = is_staged(job, node, tile);
     Code* stage = staged ? staged_codes(job, node, team.draws, tile, team.draw) : nullptr;
     sweep(
-        job, node, span, team, table_source(job, column), staged,
+        job, node, span, team, first_source(job, node, team, column), staged,
         [](const Entry&) { return NoLoad(); },
         [&](u32 position, u32 code, NoLoad, bool stages) {
             range.not_low = max(range.not_low, 0 - code);

@@ -6,6 +6,20 @@ from functools import partial
 from typing import Any
 from unittest import mock
 
+# Tiers and batches so small that a few hundred rows reach every path.
+SHRUNK = {
+    "small_rows": 64,
+    "chunk_rows": 128,
+    "stage_rows": 24,
+    "cached_bytes": 0,
+    "warp_shared": 1024,
+    "block_shared": 4096,
+    "slab_cells": 1500,
+    "order_visits": 500,
+    "chunk_visits": 900,
+    "upload_bytes": 4096,
+}
+
 
 @contextmanager
 def tuned(fields: Mapping[str, int]) -> Iterator[None]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpuforest.cuda.arrays import require_memory, upload
 from gpuforest.cuda.bootstrap import bootstrap, tally_rows
+from gpuforest.cuda.columns import Columns
 from gpuforest.cuda.launch import THREADS, Struct, blocks_for
 from gpuforest.cuda.variant import LIST_ROWS, Problem, Tier, Variant, choose_variant
 from gpuforest.forest import Array
@@ -74,14 +75,14 @@ def _staged_draws(problem: Problem, variant: Variant) -> int:
     return problem.stages_codes * max(tier.n_tiles * tier.tile_draws for tier in tiers)
 
 
-def start_batch(problem: Problem, trees: range) -> Batch:
+def start_batch(problem: Problem, columns: Columns, trees: range) -> Batch:
     """Draw the trees' rows and list them, tree after tree."""
     counts = bootstrap(problem.sampling, trees)
     tree_rows, highest_count = tally_rows(problem.sampling, trees, counts)
     weighing = weigh(problem.sampling, problem.targets, counts, cp)
     variant = choose_variant(problem, highest_count, weighing.factors is not None)
     n_entries = int(tree_rows.sum())
-    job = _job(problem, variant, trees, n_entries, weighing)
+    job = _job(problem, columns, variant, trees, n_entries, weighing)
     cursors = upload((np.cumsum(tree_rows) - tree_rows).astype(np.uint64))
     tree_blocks = blocks_for(problem.sampling.n_rows, THREADS * LIST_ROWS)
     variant.kernels.launch("list_rows", tree_blocks * len(trees), job, counts, tree_blocks, cursors)
@@ -89,13 +90,19 @@ def start_batch(problem: Problem, trees: range) -> Batch:
 
 
 def _job(
-    problem: Problem, variant: Variant, trees: range, n_entries: int, weighing: Weighing
+    problem: Problem,
+    columns: Columns,
+    variant: Variant,
+    trees: range,
+    n_entries: int,
+    weighing: Weighing,
 ) -> Struct:
     codes, targets, rule, sampling, tuning = problem
     factors, staged_draws = weighing.factors, _staged_draws(problem, variant)
     return variant.kernels.struct(
         "Job",
         codes=codes.codes,
+        columns=columns.codes,
         values=codes.values,
         value_start=codes.value_start,
         n_levels=upload(codes.n_levels) if problem.has_categories else None,
@@ -125,5 +132,6 @@ def _job(
         min_rows_in_leaf=min(rule.min_samples_leaf, MAX_ROWS),
         coarse_buckets=problem.buckets(1),
         fine_buckets=problem.buckets(MAX_ROWS),
+        dense_rows=columns.dense_rows,
         stage_rows=max(tuning.stage_rows, tuning.tiny_rows) if staged_draws else MAX_ROWS,
     )

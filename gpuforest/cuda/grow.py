@@ -7,6 +7,7 @@ import numpy as np
 
 from gpuforest.cuda.arrays import upload
 from gpuforest.cuda.batch import Batch, batch_size, most_teams, start_batch
+from gpuforest.cuda.columns import copy_columns
 from gpuforest.cuda.crown import Crown, grow_crown
 from gpuforest.cuda.launch import Struct, blocks_for, device_limits
 from gpuforest.cuda.variant import SUBTREE_WARPS, Problem
@@ -16,11 +17,11 @@ MIXED_SHIFT = 33  # see leaves.cu
 
 
 def grow(problem: Problem, trees: range, progress: Callable[[int], object]) -> Forest:
-    forests, most = [], len(trees)
+    forests, most, columns = [], len(trees), copy_columns(problem)
     while trees:
         n_trees = min(batch_size(problem, len(trees)), most)
         try:
-            forests.append(_grow_batch(start_batch(problem, trees[:n_trees])))
+            forests.append(_grow_batch(start_batch(problem, columns, trees[:n_trees])))
         except cp.cuda.memory.OutOfMemoryError:  # free memory may be in pieces, or shared
             if n_trees == 1:
                 raise

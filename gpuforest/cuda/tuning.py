@@ -10,6 +10,8 @@ class Tuning(NamedTuple):
     small_rows: int = 1024  # up to here one warp finishes a node's whole subtree; at most 16,384
     chunk_rows: int = 8192  # of a large node, per block; at most 16,384
     stage_rows: int = 64  # above this, a node that draws few columns gathers their codes only once
+    cached_bytes: int = 2**25  # a smaller table of codes stays in the cache, in either layout
+    dense_percent: int = 50  # of the rows at which reading whole columns ties with reading rows
     tile_levels: int = 32  # in small nodes, a column with more levels is searched alone
     warp_shared: int = 10 * 1024  # bytes of histogram that a warp aims at
     block_shared: int = 72 * 1024  # and a block
@@ -20,6 +22,8 @@ class Tuning(NamedTuple):
     batch_trees: int = 2**14
     slab_cells: int = 2**26  # ranked by one sort
     walk_shared: int = 2**30  # most bytes of rows that a predicting block stages
+    glance_shared: int = 2**30  # likewise for one or two trees
     order_visits: int = 2**23  # from this many (row, tree) pairs on, similar rows walk together
     chunk_visits: int = 2**28  # (row, tree) pairs predicted at a time
     upload_bytes: int = 2**24  # of host rows per pinned buffer
+    copy_threads: int = 8  # that fill it, if n_jobs allows as many

@@ -5,24 +5,12 @@ import os
 import numpy as np
 from numpy.testing import assert_array_equal
 
+from bench.gpu.instruments import SHRUNK as SHRUNK
 from gpuforest.cpu.engine import CpuEngine
 from gpuforest.forest import Forest, Shares, move_forest
 from tests.cpu.problems import Problem
 
 CPU = CpuEngine(min(os.cpu_count() or 1, 8))
-
-# Tiers and batches so small that a few hundred rows reach every path.
-SHRUNK = {
-    "small_rows": 64,
-    "chunk_rows": 128,
-    "stage_rows": 24,
-    "warp_shared": 1024,
-    "block_shared": 4096,
-    "slab_cells": 1500,
-    "order_visits": 500,
-    "chunk_visits": 900,
-    "upload_bytes": 4096,
-}
 
 
 def cuda_engine(**tuning: int):
