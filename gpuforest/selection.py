@@ -16,13 +16,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuforest.devices import engine_holding
 from gpuforest.estimators.evaluation import Evaluation
-from gpuforest.estimators.parameters import NON_NEGATIVE
+from gpuforest.estimators.parameters import COUNT, NON_NEGATIVE
 from gpuforest.inputs import read_rows
 from gpuforest.inputs.arrays import as_array
 from gpuforest.inputs.frames import FrameSource
 from gpuforest.progress import progress_bar
-
-_COUNT = Interval(Integral, 1, None, closed="left")
 
 
 class OOBFeatureSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
@@ -54,10 +52,10 @@ class OOBFeatureSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "estimator": [Evaluation],
-        "step": [_COUNT, Interval(RealNotInt, 0, 1, closed="neither")],
-        "min_features_to_select": [_COUNT],
+        "step": [COUNT, Interval(RealNotInt, 0, 1, closed="neither")],
+        "min_features_to_select": [COUNT],
         "tolerance": [NON_NEGATIVE],
-        "n_repeats": [_COUNT],
+        "n_repeats": [COUNT],
         "verbose": ["verbose"],
     }
 

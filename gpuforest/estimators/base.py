@@ -48,7 +48,7 @@ class BaseForest(MultiOutputMixin, Exporting, Saving, Shap, Text):
     @property
     def estimators_(self) -> list[BaseEstimator]:
         """The trees as scikit-learn's, converted when first asked for."""
-        return list(self)
+        return self[:]
 
     @property
     def estimators_samples_(self) -> list[np.ndarray]:
@@ -70,10 +70,13 @@ class BaseForest(MultiOutputMixin, Exporting, Saving, Shap, Text):
         return self._fitted_model().n_trees
 
     def __getitem__(self, index: int | slice) -> Any:
-        chosen = range(len(self))[index]
-        if isinstance(chosen, range):
-            return [self[i] for i in chosen]
-        return sklearn_tree(self._model, chosen, type(self.estimator))
+        model, kind = self._fitted_model(), type(self.estimator)
+        numbers = range(model.n_trees)
+        if isinstance(index, slice):
+            return [sklearn_tree(model, i, kind) for i in numbers[index]]
+        if not -model.n_trees <= index < model.n_trees:
+            raise IndexError(f"The forest has {model.n_trees} trees, so none has index {index}.")
+        return sklearn_tree(model, numbers[index], kind)
 
     def __iter__(self) -> Iterator[BaseEstimator]:
         return iter(self[:])

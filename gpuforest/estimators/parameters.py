@@ -31,10 +31,10 @@ CRITERIA = {
 }
 
 NON_NEGATIVE = Interval(Real, 0.0, None, closed="left")
-_COUNT = Interval(Integral, 1, None, closed="left")
+COUNT = Interval(Integral, 1, None, closed="left")
 _SEVERAL = Interval(Integral, 2, None, closed="left")
 _FRACTION = Interval(RealNotInt, 0.0, 1.0, closed="right")
-_SOME_COLUMNS = [_COUNT, _FRACTION, StrOptions({"sqrt", "log2"}), None]
+_SOME_COLUMNS = [COUNT, _FRACTION, StrOptions({"sqrt", "log2"}), None]
 
 
 # The generated __init__ only stores its arguments, which is what scikit-learn asks of one.
@@ -68,21 +68,21 @@ class Parameters(BaseEstimator):
     _random_cuts: ClassVar[bool] = False
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "n_estimators": [Interval(Integral, 1, MAX_TREES, closed="both")],
-        "max_depth": [_COUNT, None],
+        "max_depth": [COUNT, None],
         "min_samples_split": [_SEVERAL, _FRACTION],
-        "min_samples_leaf": [_COUNT, Interval(RealNotInt, 0.0, 1.0, closed="neither")],
+        "min_samples_leaf": [COUNT, Interval(RealNotInt, 0.0, 1.0, closed="neither")],
         "min_weight_fraction_leaf": [Interval(Real, 0.0, 0.5, closed="both")],
         "max_features": _SOME_COLUMNS,
         "max_leaf_nodes": [_SEVERAL, None],
         "min_impurity_decrease": [NON_NEGATIVE],
         "bootstrap": ["boolean"],
         "oob_score": ["boolean", callable],
-        "n_jobs": [_COUNT, Interval(Integral, None, -1, closed="right"), None],
+        "n_jobs": [COUNT, Interval(Integral, None, -1, closed="right"), None],
         "random_state": ["random_state"],
         "verbose": ["verbose"],
         "warm_start": ["boolean"],
         "ccp_alpha": [NON_NEGATIVE],
-        "max_samples": [_COUNT, Interval(RealNotInt, 0.0, None, closed="neither"), None],
+        "max_samples": [COUNT, Interval(RealNotInt, 0.0, None, closed="neither"), None],
         "monotonic_cst": ["array-like", None],
         "device": [str],
         "max_candidates": [

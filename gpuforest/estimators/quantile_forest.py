@@ -87,7 +87,7 @@ class QuantileForestRegressor(ForestRegressor):
         level = calibrated_level(self._model.levels, float(coverage))
         if not level:
             warnings.warn(
-                f"Even the forest's widest interval may cover less than {coverage:g}. Fit with "
+                f"Even the forest's widest interval may cover less than {coverage}. Fit with "
                 "more rows, more trees or a larger min_samples_leaf.",
                 stacklevel=2,
             )

@@ -59,7 +59,7 @@ class ArraySource:
 def as_array(X: Any) -> np.ndarray:
     """Return X as an array, without letting one column's type spoil another's values."""
     if isinstance(X, np.ma.MaskedArray):
-        return np.where(np.ma.getmaskarray(X), np.nan, as_array(X.data).astype(_with_nan(X.data)))
+        return _fill_masked(np.asarray(X.data), np.ma.getmaskarray(X))
     array = np.asarray(X)
     if isinstance(X, list | tuple) and (
         array.dtype.kind in "SU"
@@ -91,5 +91,7 @@ def find_infinity(X: np.ndarray, n_threads: int) -> tuple[int, int] | None:
     return next(filter(None, map_in_threads(scan, shares, n_threads)), None)
 
 
-def _with_nan(array: np.ndarray) -> type:
-    return exact_float(array) or object
+def _fill_masked(array: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    if array.dtype.kind in "Mm":
+        return np.where(mask, np.array("NaT", array.dtype), array)
+    return np.where(mask, np.nan, array.astype(exact_float(array) or object))

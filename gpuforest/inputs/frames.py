@@ -133,6 +133,8 @@ def _read_series(series: nw.Series[Any]) -> Values:
         return _read_labels(series)
     if isinstance(dtype, nw.Decimal):
         return _read_decimals(series, dtype.scale)
+    if isinstance(dtype, nw.Time):
+        return _read_times_of_day(series)
     if dtype.is_nested():
         raise TypeError(f"A forest cannot read {dtype}. Pass numbers, times or text.")
     if isinstance(dtype, nw.Int128 | nw.UInt128):  # which NumPy lacks
@@ -178,6 +180,15 @@ def _read_pandas_categories(array: Any) -> Labels:
         categories = categories.take(used.codes)
     categories = getattr(categories, "start_time", categories)  # of periods
     return make_labels(np.asarray(categories, dtype=object).tolist(), codes)
+
+
+def _read_times_of_day(series: nw.Series[Any]) -> Numbers:
+    # As nanoseconds, which Python's own times lack.
+    if series.implementation.is_polars():
+        ticks = series.to_native().to_physical()
+    else:
+        ticks = series.to_arrow().cast("time64[ns]").cast("int64")
+    return _with_gaps(ticks.fill_null(0).to_numpy().view("m8[ns]"), series.is_null().to_numpy())
 
 
 def _read_decimals(series: nw.Series[Any], scale: int) -> Values:

@@ -26,7 +26,7 @@ def read_column(array: np.ndarray, declared: bool) -> Values:
     """Read a 1-D host array of any dtype. `declared` says that text is meant as labels."""
     if array.dtype.kind not in "OSTU":
         return read_numbers(array)
-    items = (array.astype(str) if array.dtype.kind == "S" else array).tolist()
+    items = array.tolist()
     all_types = set(map(type, items))
     types = {kind for kind in all_types if kind.__name__ not in _NULL_TYPES}
     if _has_times(types):

@@ -94,7 +94,7 @@ def map_columns(work: Callable[[int], R], source: Source, columns: Iterable[int]
             return j, work(j)
         except TypeError as error:
             raise TypeError(f"{_title(source, j)}: {error}") from error
-        except (ValueError, OverflowError) as error:
+        except (ValueError, ArithmeticError) as error:
             raise ValueError(f"{_title(source, j)}: {error}") from error
 
     n_threads = source.n_threads if source.shape[0] >= TALL_ROWS else 1

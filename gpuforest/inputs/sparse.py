@@ -38,12 +38,21 @@ class SparseSource:
     n_threads = 1
 
     def __init__(self, X: Any) -> None:
-        self.X = sparse.csr_array(X)
-        if not self.X.has_canonical_format:
-            self.X = self.X.copy()
-            self.X.sum_duplicates()
+        self._given = X
         self.shape: tuple[int, ...] = X.shape
-        self.dtype = exact_float(self.X.data)
+
+    @cached_property
+    def X(self) -> sparse.csr_array:
+        """Made only when asked for, so that a shape past the limits is refused first."""
+        X = sparse.csr_array(self._given)
+        if not X.has_canonical_format:
+            X = X.copy()
+            X.sum_duplicates()
+        return X
+
+    @cached_property
+    def dtype(self) -> type[np.floating] | None:
+        return exact_float(self.X.data)
 
     def irregular_columns(self) -> Sequence[int]:
         if self.dtype:

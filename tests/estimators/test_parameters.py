@@ -156,6 +156,8 @@ def test_sklearn_copy_has_the_same_trees(name):
     assert (copy.decision_path(X)[0] != forest.decision_path(X)[0]).nnz == 0
     assert forest[-1] is forest.estimators_[4]
     assert forest[1:3] == forest.estimators_[1:3]
+    with pytest.raises(IndexError, match="has 5 trees, so none has index -6"):
+        forest[-6]
 
 
 @pytest.mark.parametrize(

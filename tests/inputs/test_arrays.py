@@ -85,6 +85,18 @@ def test_infinity_is_found_by_any_thread(row):
         read_training(X, None, n_threads=2)
 
 
+@pytest.mark.parametrize("dtype", ["M8[ns]", "M8[D]", "m8[ns]"])
+def test_masked_times_stay_times(dtype):
+    times = np.array([[5], [6]]).astype(dtype)
+    floats, schema = fitted(times)
+    assert_array_equal(later(np.ma.array(times, mask=[0, 1]), schema), [floats[0], [NAN]])
+
+
+def test_bytes_are_the_labels_that_they_spell():
+    _, schema = fitted([["a"], ["é"]])
+    assert_array_equal(later(np.array([["é".encode()], [b"\xff"]]), schema), [[1], [NAN]])
+
+
 def test_an_unseen_key_reads_as_the_nearest_one():
     key = 2**62
     _, schema = fitted([[key, 0.5], [key + 10, 0.5], [key + 20, 0.5]])

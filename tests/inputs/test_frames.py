@@ -148,6 +148,12 @@ def test_columns_of_one_type_stay_in_their_places(library, n_rows):
         read_training(X, None, n_threads=2)
 
 
+@pytest.mark.parametrize("library", ["arrow", "polars", "pandas arrow"])
+def test_a_time_of_day_keeps_its_nanoseconds(library):
+    table = pa.table({"at": pa.array([1, None, 10**9 + 2], pa.time64("ns"))})
+    assert_array_equal(fitted(LIBRARIES[library](table))[0][:, 0], [1e-9, NAN, 1 + 2e-9])
+
+
 def test_pandas_own_column_types():
     X = pd.DataFrame(
         {

@@ -87,6 +87,11 @@ def test_too_many_cells_are_refused_with_the_size():
         encode(sparse.csr_array((10**6, 10**5)), None)
 
 
+def test_too_many_rows_are_refused_before_any_room_is_made():
+    with pytest.raises(ValueError, match="at most 1,073,741,824 rows"):
+        read_training(sparse.coo_array((2**50, 2)), None)
+
+
 def test_infinity_is_named():
     with pytest.raises(ValueError, match="Column 1 holds infinity in row 2"):
         encode(sparse.csc_array([[1, 0], [0, 0], [0, np.inf]]), None)
