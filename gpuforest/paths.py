@@ -22,7 +22,7 @@ def decision_path(
         row_start[1:] += tree.depths()[tree.n_splits :][reached] + 1
     np.cumsum(row_start, out=row_start)
 
-    dtype = sparse.get_index_dtype(maxval=max(row_start[-1], node_start[-1]))
+    dtype = np.int32 if max(row_start[-1], node_start[-1]) < 2**31 else np.int64
     paths, cursors = np.empty(row_start[-1], dtype), row_start[:-1].copy()
     for tree, reached, first in zip(trees(forest), leaves, node_start[:-1], strict=True):
         loops.write_paths(tree.left, tree.right, tree.middle, reached, first, cursors, paths)

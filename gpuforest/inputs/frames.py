@@ -132,7 +132,7 @@ def _read_series(series: nw.Series[Any]) -> Values:
     if isinstance(dtype, nw.String | nw.Categorical | nw.Enum):
         return _read_labels(series)
     if isinstance(dtype, nw.Decimal):
-        return _read_decimals(series, dtype.scale)
+        return _read_decimals(series)
     if isinstance(dtype, nw.Time):
         return _read_times_of_day(series)
     if dtype.is_nested():
@@ -191,12 +191,12 @@ def _read_times_of_day(series: nw.Series[Any]) -> Numbers:
     return _with_gaps(ticks.fill_null(0).to_numpy().view("m8[ns]"), series.is_null().to_numpy())
 
 
-def _read_decimals(series: nw.Series[Any], scale: int) -> Values:
+def _read_decimals(series: nw.Series[Any]) -> Values:
     # By way of text, as only that rounds to nearest in every library.
-    values = series.cast(nw.String).cast(nw.Float64).to_numpy()
-    if (np.abs(values) >= 10.0 ** (_DECIMAL_DIGITS - scale)).any():
+    text = series.cast(nw.String)
+    if (text.str.len_chars() > _DECIMAL_DIGITS).any():
         return _read_objects(series)
-    return Numbers("number", values)
+    return Numbers("number", text.cast(nw.Float64).to_numpy())
 
 
 def _read_objects(series: nw.Series[Any]) -> Values:

@@ -72,7 +72,7 @@ def test_a_sparse_fit_equals_the_dense_one(device, monkeypatch):
 
 def test_no_dense_floats_are_made(monkeypatch):
     monkeypatch.setattr(sparse_input, "BLOCK_BYTES", 2**20)
-    X = sparse.random_array((4000, 2000), density=0.002, rng=0, format="csr")
+    X = sparse.random_array((4000, 2000), density=0.002, random_state=0, format="csr")
     model = RandomForestRegressor(1, max_depth=2, device="cpu", n_jobs=1)
     model.fit(X[:50], np.arange(50)).predict(X[:50])  # compile first
     tracemalloc.start()
