@@ -25,6 +25,11 @@ def draw_odds(sampling: Sampling) -> np.ndarray | None:
     return np.maximum(odds, 1).astype(np.uint64)
 
 
+def has_real_weights(sampling: Sampling) -> bool:
+    """Return whether `weigh` gives factors."""
+    return sampling.balance_each_tree or (sampling.n_draws is None and sampling.weights is not None)
+
+
 def weigh(sampling: Sampling, targets: Targets, counts: Array, xp: ModuleType) -> Weighing:
     """Return the weights of the trees whose bootstrap counts, (n_trees, n_rows), are given."""
     if sampling.balance_each_tree:

@@ -57,6 +57,11 @@ def lowest_bit(e: Emitter, mask: Any) -> Any:
     return e.ir.cttz(*e.alike(mask, kind=e.result), _FALSE)
 
 
+@_returns(types.int64)
+def count_bits(e: Emitter, mask: Any) -> Any:
+    return e.ir.ctpop(*e.alike(mask, kind=e.result))
+
+
 @builtin(_integers)
 def shift_down(e: Emitter, x: Any, n: Any) -> Any:
     """Return x >> n, filling with zeros."""
@@ -105,7 +110,7 @@ def choose(e: Emitter, condition: Any, yes: Any, no: Any) -> Any:
 
 @builtin(common)
 def least(e: Emitter, x: Any, y: Any) -> Any:
-    """Return min(x, y). Numba's own `min` is slow to compile."""
+    """Return min(x, y), or y if x is NaN. Numba's own `min` is slow to compile."""
     return e.extreme("<", *e.alike(x, y))
 
 
@@ -117,6 +122,17 @@ def most(e: Emitter, x: Any, y: Any) -> Any:
 @builtin(lambda pointer: types.void)
 def prefetch(e: Emitter, pointer: Any) -> None:
     """Start fetching a cache line. The address need not be valid."""
+    _prefetch(e, pointer)
+
+
+@builtin(lambda pointer, places: types.void)
+def prefetch_from(e: Emitter, pointer: Any, places: Any) -> None:
+    """Start fetching what `load_from` would read."""
+    for lane in map(ir.IntType(32), range(LANES)):
+        _prefetch(e, e.ir.gep(pointer, [e.ir.extract_element(places, lane)]))
+
+
+def _prefetch(e: Emitter, pointer: Any) -> None:
     flag, address = ir.IntType(32), ir.IntType(8).as_pointer()
     kind = ir.FunctionType(ir.VoidType(), [address, flag, flag, flag])
     function = e.ir.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)

@@ -1,10 +1,10 @@
-"""Read a node's codes, eight columns at a time, and tally its rows by bucket."""
+"""Read a node's codes into the block, eight columns at a time."""
 
 from typing import Any
 
 import numpy as np
 
-from gpuforest.cpu.bits import as_float, as_int, as_int32, choose, least, most, prefetch
+from gpuforest.cpu.bits import as_int, as_int32, choose, least, most, prefetch, prefetch_from
 from gpuforest.cpu.jit import inner
 from gpuforest.cpu.lanes import (
     LANES,
@@ -15,86 +15,44 @@ from gpuforest.cpu.lanes import (
     load_from,
     lowest,
     pick,
+    picks_fast,
     spread,
     store,
 )
-from gpuforest.cpu.rows import NO_CODE
-from gpuforest.cpu.state import CHUNK_ROWS, SEPARATE, SUM_OF_CLASSES, SUMS, WEIGHT, Job
-from gpuforest.cpu.structs import Int32s, Int64s, pointer_as
+from gpuforest.cpu.rows import NO_CODE, plane
+from gpuforest.cpu.state import ROW_PLANE, Job
+from gpuforest.cpu.structs import Bytes, pointer_as
 
-_ONE = 2**31  # of the buckets' fixed-point multiplier
 ROWS_AHEAD = 32
+_LOAD_BYTES = 4 * LANES
 
 # The lowest code, the lowest that is not missing less 1, and the highest.
 Seen = tuple[Lanes, Lanes, Lanes]
 
 
 @inner
+def used_lanes(job: Job) -> Lanes:
+    """Return all bits set in the lanes with a column. The others must read as missing."""
+    return as_int32(lane_numbers() - job.n_lanes) >> 31
+
+
+@inner
 def gather(job: Job) -> None:
-    """Fill `block`, and find its window. The spare lanes hold missing values, so have no cut."""
-    by_column = job.node.n_rows > job.most_rows_by_row
+    """Fill `block`, and find its window: the span of the codes that are not missing, or 0 to 0."""
+    by_column, size = job.node.n_rows > job.most_rows_by_row, job.code_bytes
     codes = job.codes_by_column if by_column else job.codes
     stride = 1 if by_column else job.row_stride
     places = as_int(load(job.columns)) * (job.table_rows if by_column else 1)
-    if job.code_bytes == 1:
-        _gather(job, codes, stride, places)
-    elif job.code_bytes == 2:
-        _gather(job, pointer_as(codes, np.uint16), stride, places)
+    seen = spread(np.int32(NO_CODE)), spread(np.int32(NO_CODE)), spread(np.int32(0))
+    done = 0
+    if picks_fast() and (highest(places) - lowest(places)) * size < 2 * _LOAD_BYTES:
+        seen, done = _pick_codes(job, codes, stride * size, places * size, seen)
+    if size == 1:
+        seen = _load_codes(job, codes, stride, places, seen, done)
+    elif size == 2:
+        seen = _load_codes(job, pointer_as(codes, np.uint16), stride, places, seen, done)
     else:
-        _gather(job, pointer_as(codes, np.int32), stride, places)
-
-
-@inner
-def _gather(job: Job, codes: Any, stride: int, places: Lanes) -> None:
-    """A row's codes lie at codes[row * stride + places]."""
-    n, rows, block = job.node.n_rows, job.rows + job.node.start, job.block
-    used = as_int32(lane_numbers() - job.n_lanes) >> 31
-    first, last = lowest(places), highest(places)
-    seen, i = _nothing_seen(), 0
-    if last - first < LANES:
-        # One load serves, but for the last rows of the table, where it would run past the end.
-        lanes, codes_from_first, end = (
-            as_int32(places - first),
-            codes + first,
-            job.table_rows - LANES,
-        )
-        while i < n and rows[i] < end:
-            prefetch(codes_from_first + rows[i + ROWS_AHEAD] * stride)
-            some = pick(load(codes_from_first + rows[i] * stride), lanes) & used
-            store(block + i * LANES, some)
-            seen, i = _see(seen, some), i + 1
-    while i < n:
-        ahead = codes + rows[i + ROWS_AHEAD] * stride
-        prefetch(ahead + first)
-        prefetch(ahead + last)
-        some = load_from(codes + rows[i] * stride, places) & used
-        store(block + i * LANES, some)
-        seen, i = _see(seen, some), i + 1
-    _set_window(job, seen)
-
-
-@inner
-def window(job: Job) -> None:
-    """Find the window of a block that has been recoded."""
-    block, seen = job.block, _nothing_seen()
-    for i in range(job.node.n_rows):
-        seen = _see(seen, load(block + i * LANES))
-    _set_window(job, seen)
-
-
-@inner
-def _nothing_seen() -> Seen:
-    return spread(np.int32(NO_CODE)), spread(np.int32(NO_CODE)), spread(np.int32(0))
-
-
-@inner
-def _see(seen: Seen, codes: Lanes) -> Seen:
-    return least(seen[0], codes), least(seen[1], (codes - 1) & NO_CODE), most(seen[2], codes)
-
-
-@inner
-def _set_window(job: Job, seen: Seen) -> None:
-    """A window spans the codes that are not missing. With none, both its ends are 0."""
+        seen = _load_codes(job, pointer_as(codes, np.int32), stride, places, seen, done)
     smallest, below_low, high = seen
     store(job.low, least(below_low, high - 1) + 1)
     store(job.high, high)
@@ -102,120 +60,46 @@ def _set_window(job: Job, seen: Seen) -> None:
 
 
 @inner
-def multiplier_of(n_buckets: Lanes, low: Lanes, high: Lanes) -> Lanes:
-    # The floor of this quotient is exact, as the numerator is far below 2**53.
-    return as_int(least(as_float(n_buckets) * _ONE / as_float(high - low + 1), _ONE))
+def _pick_codes(job: Job, codes: Bytes, stride: int, places: Lanes, seen: Seen) -> tuple[Seen, int]:
+    """Pick codes that lie close together out of two loads. `stride` and `places` count bytes.
 
-
-@inner
-def bucket_of(codes: Lanes, low: Lanes, multiplier: Lanes) -> Lanes:
-    return as_int32(as_int(codes - low) * multiplier >> 31)
-
-
-@inner
-def last_code_of(bucket: int, low: int, multiplier: int) -> int:
-    """Return the highest code that would fall in the bucket."""
-    return low + as_int(((bucket + 1) * _ONE - 1) / multiplier)
-
-
-@inner
-def tally_rows(job: Job, n_slots: int, ranked: bool) -> None:
-    """Add each row to the tally of its slot. Missing values take slot n_slots."""
-    low, multiplier, slots, places = load(job.low), load(job.multiplier), job.slots, job.places
-    slot_size, lanes = job.width * LANES, as_int32(lane_numbers())
-    missing = lanes + n_slots * slot_size
-    first = 0
-    while first < job.node.n_rows:
-        n, block = least(job.node.n_rows - first, CHUNK_ROWS), job.block + first * LANES
-        if ranked:
-            _rank_buckets(job)
-            for i in range(n):
-                place = load(slots + i * LANES) * slot_size + lanes
-                store(places + i * LANES, choose(load(block + i * LANES) == 0, missing, place))
-        else:
-            for i in range(n):
-                codes = load(block + i * LANES)
-                place = bucket_of(codes, low, multiplier) * slot_size + lanes
-                store(places + i * LANES, choose(codes == 0, missing, place))
-        _add_rows(job, first, n)
-        first += n
-
-
-@inner
-def _rank_buckets(job: Job) -> None:
-    """Number the buckets by the rows below them, so that a node of n rows has only n slots."""
-    n, block, buckets, slots = job.node.n_rows, job.block, job.places, job.slots
-    low, multiplier = load(job.low), load(job.multiplier)
+    Return how many rows that served: at the end of the table the loads would run past it.
+    """
+    n, rows, block, step = job.node.n_rows, plane(job, ROW_PLANE), job.block, job.block_stride
+    while n and rows[n - 1] >= job.table_rows - _LOAD_BYTES:
+        n -= 1
+    end = highest(places) + job.code_bytes
+    first = least(lowest(places), most(end - _LOAD_BYTES, 0))
+    second = most(end - _LOAD_BYTES, first)
+    in_second = places >= second
+    offsets = as_int32(places - choose(in_second, second, first))
+    words, shifts = offsets >> 2, (offsets & 3) * 8
+    mask = used_lanes(job) & ((1 << 8 * job.code_bytes) - 1)
     for i in range(n):
-        codes = load(block + i * LANES)
-        store(buckets + i * LANES, choose(codes == 0, NO_CODE, bucket_of(codes, low, multiplier)))
-    for i in range(n):
-        bucket, rank = load(buckets + i * LANES), spread(np.int32(0))
-        for j in range(n):
-            rank += load(buckets + j * LANES) < bucket
-        store(slots + i * LANES, rank)
+        ahead, row = codes + rows[i + ROWS_AHEAD] * stride, codes + rows[i] * stride
+        prefetch(ahead + first)
+        prefetch(ahead + (end - 1))
+        early, late = pointer_as(row + first, np.int32), pointer_as(row + second, np.int32)
+        some = choose(in_second, pick(load(late), words), pick(load(early), words)) >> shifts & mask
+        store(block + i * step, some)
+        seen = _see(seen, some)
+    return seen, n
 
 
 @inner
-def _add_rows(job: Job, first: int, n: int) -> None:
-    tallies, places, weights, n_lanes = job.tallies, job.places, job.weights + first, job.n_lanes
-    if job.weight_shift == SEPARATE:
-        for i in range(n):
-            _add(tallies + WEIGHT * LANES, places + i * LANES, n_lanes, weights[i])
-    for output in range(job.n_outputs):
-        entries = job.entries + (output * job.node.n_rows + first)
-        if job.n_classes:
-            for i in range(n):
-                _add(tallies + (SUMS + entries[i]) * LANES, places + i * LANES, n_lanes, weights[i])
-        else:
-            sums = tallies + (SUMS + output) * LANES
-            factor = 1 << job.weight_shift if job.weight_shift > 0 and output == 0 else 0
-            for i in range(n):
-                _add(sums, places + i * LANES, n_lanes, entries[i] + weights[i] * factor)
-    if job.counts_rows:
-        rows = tallies + (job.width - 1) * LANES
-        for i in range(n):
-            _add(rows, places + i * LANES, n_lanes, 1)
+def _load_codes(job: Job, codes: Any, stride: int, places: Lanes, seen: Seen, done: int) -> Seen:
+    """A row's codes lie at codes[row * stride + places]."""
+    rows, block, step = plane(job, ROW_PLANE), job.block, job.block_stride
+    used, is_cached = used_lanes(job), job.node.n_rows <= job.most_cached_rows
+    for i in range(done, job.node.n_rows):
+        if not is_cached:
+            prefetch_from(codes + rows[i + ROWS_AHEAD // 4] * stride, places)
+        some = load_from(codes + rows[i] * stride, places) & used
+        store(block + i * step, some)
+        seen = _see(seen, some)
+    return seen
 
 
 @inner
-def _add(tallies: Int64s, places: Int32s, n_lanes: int, amount: int) -> None:
-    for pair in range(LANES // 2):
-        tallies[places[2 * pair]] += amount
-        tallies[places[2 * pair + 1]] += amount
-        if 2 * pair + 2 >= n_lanes:
-            break
-
-
-@inner
-def accumulate(job: Job, n_slots: int) -> None:
-    """Turn each slot's tally into that of the left side of its cut."""
-    tallies, size = job.tallies, job.width * LANES
-    shift, n_channels = job.weight_shift, job.n_channels
-    for item in range(shift != SEPARATE, job.width):
-        running, at = spread(0), tallies + item * LANES
-        for slot in range(n_slots):
-            running += load(at + slot * size)
-            store(at + slot * size, running)
-    if shift == SUM_OF_CLASSES:
-        for slot in range(n_slots + 1):
-            weight, at = spread(0), tallies + slot * size
-            for channel in range(n_channels):
-                weight += load(at + (SUMS + channel) * LANES)
-            store(at + WEIGHT * LANES, weight)
-    elif shift != SEPARATE:
-        for slot in range(n_slots + 1):
-            at = tallies + slot * size
-            both = load(at + SUMS * LANES)
-            store(at + WEIGHT * LANES, both >> shift)
-            store(at + SUMS * LANES, both & ((1 << shift) - 1))
-
-
-@inner
-def send_missing_left(job: Job, n_slots: int) -> None:
-    size = job.width * LANES
-    for item in range(job.width):
-        at = job.tallies + item * LANES
-        missing = load(at + n_slots * size)
-        for slot in range(n_slots):
-            store(at + slot * size, load(at + slot * size) + missing)
+def _see(seen: Seen, codes: Lanes) -> Seen:
+    return least(seen[0], codes), least(seen[1], (codes - 1) & NO_CODE), most(seen[2], codes)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gpuforest.cpu.bits import choose, high_product, shift_down
+from gpuforest.cpu.jit import inner
 from gpuforest.cpu.keys import DRAWS, SET_ASIDE, as_key, derive
 from gpuforest.cpu.structs import Int32s, Int64s, Struct, run, struct
 from gpuforest.params import Sampling
@@ -13,10 +14,11 @@ _A_TENTH = 429496730  # of 2**32
 @struct
 class Draws(Struct):
     seed: int
-    tree: int
+    first_tree: int
+    n_trees: int
     n_rows: int
     n_draws: int
-    counts: Int32s
+    counts: Int32s  # (n_trees, n_rows)
     odds: Int64s
     running: Int64s  # the running sum of the tree's odds
 
@@ -29,21 +31,29 @@ def fill_counts(
     if sampling.n_draws is None:
         return
     draws = Draws(seed=as_key(sampling.seed), n_rows=sampling.n_rows, n_draws=sampling.n_draws)
+    draws.first_tree, draws.n_trees, draws.counts = trees.start, len(trees), counts
     if odds is not None:
         draws.odds, draws.running = odds, np.empty_like(odds)
-    for draws.tree, draws.counts in zip(trees, counts, strict=True):
-        run(_draw_evenly if odds is None else _draw_by_odds, draws)
+    run(_draw_evenly if odds is None else _draw_by_odds, draws)
 
 
 def _draw_evenly(draws: Draws) -> None:
-    key = derive(derive(draws.seed, draws.tree), DRAWS)
-    counts, n_rows = draws.counts, draws.n_rows
-    for i in range(draws.n_draws):
-        counts[high_product(derive(key, i), n_rows)] += 1
+    n_rows = draws.n_rows
+    for tree in range(draws.n_trees):
+        key = derive(derive(draws.seed, draws.first_tree + tree), DRAWS)
+        counts = draws.counts + tree * n_rows
+        for i in range(draws.n_draws):
+            counts[high_product(derive(key, i), n_rows)] += 1
 
 
 def _draw_by_odds(draws: Draws) -> None:
-    tree = derive(draws.seed, draws.tree)
+    for tree in range(draws.n_trees):
+        key = derive(draws.seed, draws.first_tree + tree)
+        _draw_tree_by_odds(draws, key, draws.counts + tree * draws.n_rows)
+
+
+@inner
+def _draw_tree_by_odds(draws: Draws, tree: int, counts: Int32s) -> None:
     key, set_aside = derive(tree, DRAWS), derive(tree, SET_ASIDE)
     running, n_rows = draws.running, draws.n_rows
     total, limit = 0, _A_TENTH
@@ -59,4 +69,4 @@ def _draw_by_odds(draws: Draws) -> None:
             step = n >> 1
             row = choose(running[row + step - 1] <= lot, row + step, row)
             n -= step
-        draws.counts[row] += 1
+        counts[row] += 1

@@ -46,14 +46,7 @@ class CpuEngine:
         return ranks.encode(self.adopt(X), n_levels, self.n_threads)
 
     def adopt_codes(self, codes: Codes) -> Codes:
-        is_single = codes.values.dtype == np.float32
-        return Codes(
-            np.ascontiguousarray(codes.codes),
-            np.ascontiguousarray(codes.values, np.float32 if is_single else np.float64),
-            np.ascontiguousarray(codes.value_start, np.int64),
-            np.ascontiguousarray(codes.n_levels, np.int32),
-            codes.has_missing,
-        )
+        return ranks.adopt_codes(codes)
 
     def bootstrap(self, sampling: Sampling, trees: range) -> np.ndarray:
         counts = np.empty((len(trees), sampling.n_rows), np.uint32)

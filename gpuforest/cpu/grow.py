@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from queue import Empty, SimpleQueue
 
 import numpy as np
 
@@ -13,17 +14,18 @@ from gpuforest.cpu.memory import require_memory
 from gpuforest.cpu.state import SET_WORDS, Grown, Job
 from gpuforest.cpu.structs import run, step_address
 from gpuforest.cpu.threads import even_spans, stream_from_threads
-from gpuforest.cpu.tree import grow_tree
+from gpuforest.cpu.tree import grow_trees
 from gpuforest.forest import Forest, Shares, number_level_sets
 from gpuforest.params import Codes, Rule, Sampling, Targets
 from gpuforest.sampling import draw_odds, weigh
 
-_TASK_ROWS = 2**14  # small trees share a task, up to this many rows in all
+# Small trees share a task, up to this many rows and leaves in all.
+_TASK_ROWS, _TASK_LEAVES = 2**18, 2**14
 _THREAD_SEARCHES = 2**13  # rows x trees x groups of columns: fewer do not repay starting a thread
 _SAMPLE_TREES = 4  # enough to tell the size of the rest
 _SMALLER = "Grow fewer trees, or smaller ones by min_samples_leaf, max_depth or max_samples."
 
-# The filled part of each array of Grown, and the number of splits of each tree.
+# The filled part of each array of Grown.
 Piece = dict[str, np.ndarray]
 
 
@@ -36,62 +38,76 @@ def grow_forest(
     progress: Callable[[int], object],
     n_threads: int,
 ) -> Forest:
-    template = make_template(codes, targets, rule, sampling.seed, n_threads)
-    step_address(grow_tree)  # compile on this thread, where Ctrl-C can interrupt it
+    template = make_template(codes, targets, rule, sampling, n_threads)
+    step_address(grow_trees)  # compile on this thread, where Ctrl-C can interrupt it
     odds = draw_odds(sampling)
     tree_rows = min(sampling.n_rows, sampling.n_draws or sampling.n_rows)
     per_thread = threading.local()
     piles: dict[str, Pile] = {}
+    emptied: SimpleQueue[Grown] = SimpleQueue()
 
-    def grow_some(span: slice) -> Piece:
+    def grow_some(span: slice) -> Grown:
         if not hasattr(per_thread, "job"):
-            per_thread.job = job = make_job(template, tree_rows)
-            job.grown = apart(_make_grown(job, tree_rows * tasks[0].stop))
+            per_thread.job = make_job(template, tree_rows)
+        job = per_thread.job
+        try:
+            job.grown = emptied.get_nowait()
+        except Empty:
+            job.grown = apart(_make_grown(job, tasks[0].stop, tree_rows))
         counts = np.empty((len(trees[span]), sampling.n_rows), np.uint32)
         fill_counts(counts, sampling, odds, trees[span])
-        weighing = weigh(sampling, targets, counts, np)
-        return _grow_piece(per_thread.job, trees[span], counts, *weighing)
+        _grow(job, trees[span], counts, *weigh(sampling, targets, counts, np))
+        return job.grown
 
-    def take(piece: Piece) -> None:
-        _pile_up(piles, piece, len(tasks))
+    def take(grown: Grown) -> None:
+        _pile_up(piles, _filled(grown), len(tasks))
         _require_room(piles, len(trees))
-        progress(len(piece["sizes"]))
+        progress(grown.n_trees)
+        emptied.put(grown)
 
     searches = sampling.n_rows * len(trees) * -(-rule.max_features // LANES)
     n_threads = max(min(n_threads, searches // _THREAD_SEARCHES), 1)
-    tasks = even_spans(len(trees), max(_TASK_ROWS // sampling.n_rows, 1), n_threads)
+    tasks = even_spans(len(trees), _trees_per_task(rule, sampling), n_threads)
     stream_from_threads(grow_some, tasks, n_threads, take, lambda: template.abandoned.fill(1))
     return _as_forest({name: pile.finish() for name, pile in piles.items()}, sum(targets.n_classes))
 
 
-def _grow_piece(
+def _trees_per_task(rule: Rule, sampling: Sampling) -> int:
+    n_leaves = min(sampling.n_rows // rule.min_samples_leaf + 1, 2 ** min(rule.max_depth, 30))
+    return max(min(_TASK_ROWS // sampling.n_rows, _TASK_LEAVES // n_leaves), 1)
+
+
+def _grow(
     job: Job, trees: range, counts: np.ndarray, factors: np.ndarray | None, totals: np.ndarray
-) -> Piece:
+) -> None:
     grown = job.grown
-    grown.n_splits = grown.n_level_sets = grown.n_leaves = grown.n_mixed = grown.n_entries = 0
-    job.real_weights = factors is not None
-    ends = [0]
-    for i, tree in enumerate(trees):
-        job.tree, job.bootstrap, job.root_weight = tree, counts[i], totals[i]
-        if factors is not None:
-            job.factors = np.ascontiguousarray(factors[i % len(factors)], np.float64)
-        run(grow_tree, job)
-        while job.n_waiting == job.stack_room:
-            enlarge_stack(job)
-            run(grow_tree, job)
-        ends.append(grown.n_splits)
-    filled = {"splits": grown.n_splits, "level_sets": grown.n_level_sets}
+    grown.n_trees = grown.n_splits = grown.n_level_sets = 0
+    grown.n_leaves = grown.n_mixed = grown.n_entries = 0
+    job.first_tree, job.n_trees = trees.start, len(trees)
+    job.bootstraps, job.root_weights = counts, totals
+    if factors is not None:
+        job.factors = np.ascontiguousarray(factors, np.float64)
+        job.factor_stride = job.table_rows if len(factors) > 1 else 0
+    run(grow_trees, job)
+    while job.n_waiting == job.stack_room:
+        enlarge_stack(job)
+        run(grow_trees, job)
+
+
+def _filled(grown: Grown) -> Piece:
+    filled = {"sizes": grown.n_trees, "splits": grown.n_splits, "level_sets": grown.n_level_sets}
     filled |= {"mixed_size": grown.n_mixed, "column": grown.n_entries, "share": grown.n_entries}
     leaf_arrays = ("leaf_rows", "leaf_weight", "leaf_deviation", "means", "label")
     filled |= dict.fromkeys(leaf_arrays, grown.n_leaves)
-    piece = {name: getattr(grown, name)[:n].copy() for name, n in filled.items()}
-    return piece | {"sizes": np.diff(ends)}
+    return {name: getattr(grown, name)[:n] for name, n in filled.items()}
 
 
-def _make_grown(job: Job, n_rows: int) -> Grown:
-    """Return room for trees of n_rows rows in all. Pages that stay untouched take no memory."""
+def _make_grown(job: Job, n_trees: int, tree_rows: int) -> Grown:
+    """Return room for the largest trees possible. Pages that stay untouched take no memory."""
+    n_rows = n_trees * tree_rows
     n_labels, n_means = (n_rows, 0) if job.n_classes else (0, n_rows)
     return Grown(
+        sizes=np.empty(n_trees, np.int64),
         splits=np.empty((n_rows, 4), np.uint32),
         level_sets=np.empty((n_rows if job.order_levels else 0, SET_WORDS), np.uint32),
         leaf_rows=np.empty(n_rows, np.int32),

@@ -5,12 +5,13 @@ from typing import TypeVar
 
 import numpy as np
 
-from gpuforest.cpu.block import ROWS_AHEAD
 from gpuforest.cpu.keys import as_key
 from gpuforest.cpu.lanes import LANES
 from gpuforest.cpu.leaves import summarise_leaf_classes, summarise_leaf_means
 from gpuforest.cpu.levels import order_levels, record_levels
 from gpuforest.cpu.random_cuts import draw_cuts
+from gpuforest.cpu.ranks import TableCodes
+from gpuforest.cpu.rows import ORDERS
 from gpuforest.cpu.scores import (
     check_gain,
     limit_means,
@@ -20,24 +21,40 @@ from gpuforest.cpu.scores import (
     score_squares,
 )
 from gpuforest.cpu.search import search_columns
-from gpuforest.cpu.state import CHUNK_ROWS, N_CODES, SET_WORDS, SUMS, Cut, Job, Levels, Node
-from gpuforest.cpu.structs import Struct, step_address
+from gpuforest.cpu.state import (
+    CHUNK_ROWS,
+    LOOSE_ROWS,
+    N_CODES,
+    SET_WORDS,
+    SUMS,
+    WEIGHT_PLANE,
+    Cut,
+    Job,
+    Levels,
+    Node,
+)
+from gpuforest.cpu.structs import LINE_BYTES, Struct, step_address
 from gpuforest.cpu.survey import survey_classes, survey_means
 from gpuforest.cpu.threads import map_in_threads, spans
-from gpuforest.params import COARSE_BUCKETS, FINE_BUCKETS, Codes, Criterion, Rule, Targets
+from gpuforest.params import COARSE_BUCKETS, FINE_BUCKETS, Codes, Criterion, Rule, Sampling, Targets
+from gpuforest.sampling import has_real_weights
 
 _FIRST_STACK_ROOM = 64
-_CACHE_BYTES = 2**22  # once a node's rows fit in this, its subtree reads them from the cache
-_LINE_BYTES = 64
+# What is taken to fit in each cache. Once a node's rows do, its whole subtree finds them there.
+_NEAR_BYTES, _MIDDLE_BYTES, _FAR_BYTES = 2**18, 2**22, 2**25
 _TILE_ROWS = 256
 
 S = TypeVar("S", bound=Struct)
 
 
-def make_template(codes: Codes, targets: Targets, rule: Rule, seed: int, n_threads: int) -> Job:
+def make_template(
+    codes: Codes, targets: Targets, rule: Rule, sampling: Sampling, n_threads: int
+) -> Job:
     """Return what the jobs of one fit have in common. It must outlive them."""
-    job = Job(seed=as_key(seed), abandoned=np.zeros(1, np.int64))
-    _set_table(job, codes, targets)
+    job = Job(seed=as_key(sampling.seed), abandoned=np.zeros(1, np.int64))
+    job.orders, job.ones = ORDERS, np.ones(CHUNK_ROWS, np.int64)
+    _set_table(job, codes)
+    _set_targets(job, targets, has_real_weights(sampling))
     _set_rule(job, rule)
     _choose_steps(job)
     _transpose_if_wide(job, n_threads)
@@ -47,14 +64,15 @@ def make_template(codes: Codes, targets: Targets, rule: Rule, seed: int, n_threa
 def make_job(template: Job, n_rows: int) -> Job:
     """Return a job for one thread, whose trees have at most n_rows rows."""
     job = apart(Job.from_buffer_copy(template))
-    _make_room_for_nodes(job, n_rows)
-    _make_room_for_columns(job, n_rows)
+    enlarge_stack(job)
+    _make_room_for_rows(job, n_rows)
+    _make_room_for_search(job)
     return job
 
 
 def apart(struct: S) -> S:
     """Pad a struct, so that those of other threads do not share its cache lines."""
-    ctypes.resize(struct, ctypes.sizeof(struct) + 8 * _LINE_BYTES)
+    ctypes.resize(struct, ctypes.sizeof(struct) + 8 * LINE_BYTES)
     return struct
 
 
@@ -67,27 +85,39 @@ def enlarge_stack(job: Job) -> None:
     job.stack = stack  # type: ignore[assignment]
 
 
-def _set_table(job: Job, codes: Codes, targets: Targets) -> None:
-    job.codes = codes.codes
-    job.row_stride = codes.codes.shape[1]
+def _set_table(job: Job, codes: Codes) -> None:
+    job.codes, job.n_levels = codes.codes, codes.n_levels
+    job.table_rows, job.n_columns = len(codes.codes), len(codes.n_levels)
     job.code_bytes = codes.codes.itemsize
-    job.values, job.is_double = codes.values, codes.values.itemsize == 8
-    job.value_start = codes.value_start
-    job.n_levels = codes.n_levels
-    job.n_columns = len(codes.n_levels)
-    job.targets = np.add(targets.values, 0.0, dtype=np.float64, order="C")  # -0.0 becomes 0.0
-    job.table_rows, job.n_outputs = targets.values.shape
-    job.n_classes = sum(targets.n_classes)
+    job.row_stride = codes.codes.strides[0] // job.code_bytes
+    job.most_cached_rows = _NEAR_BYTES // (job.n_columns * job.code_bytes)
+    if isinstance(codes, TableCodes):
+        job.values, job.values_by_row = codes.X, True
+        job.value_stride, column_stride = (each // codes.X.itemsize for each in codes.X.strides)
+        job.column_start = np.arange(job.n_columns, dtype=np.int64) * column_stride
+    else:
+        job.values, job.value_stride = np.insert(codes.values, 0, np.nan), 1
+        job.column_start = codes.value_start
+    job.is_double = job.values.itemsize == 8
+
+
+def _set_targets(job: Job, targets: Targets, real_weights: bool) -> None:
+    job.n_outputs, job.n_classes = targets.values.shape[1], sum(targets.n_classes)
+    job.targets = np.require(targets.values, np.int32 if job.n_classes else np.float64, ["C", "A"])
+    job.class_start = np.cumsum([0, *targets.n_classes], dtype=np.int64)
+    job.real_weights = real_weights
+    job.target_plane = WEIGHT_PLANE + (2 if real_weights else 1)
+    job.n_planes = job.target_plane + job.n_outputs * job.targets.itemsize // 4
 
 
 def _transpose_if_wide(job: Job, n_threads: int) -> None:
     """Copy the codes column after column, if a large node would use little of each row."""
-    codes, row_bytes = job.codes, job.row_stride * job.code_bytes
+    codes, row_bytes = job.codes[:, : job.n_columns], job.n_columns * job.code_bytes
     job.most_rows_by_row = len(codes)
-    is_wide = row_bytes > 2 * _LINE_BYTES and job.row_stride > 4 * job.max_features
-    if not is_wide or codes.nbytes <= _CACHE_BYTES:
+    is_wide = row_bytes > 2 * LINE_BYTES and job.n_columns > 4 * job.max_features
+    if not is_wide or (job.draw_cuts and job.values_by_row) or codes.nbytes <= _FAR_BYTES:
         return
-    job.most_rows_by_row = _CACHE_BYTES // row_bytes
+    job.most_rows_by_row = _MIDDLE_BYTES // row_bytes
     job.codes_by_column = by_column = np.empty(codes.shape[::-1], codes.dtype)
     tiles = spans(len(codes), _TILE_ROWS)
     map_in_threads(lambda rows: np.copyto(by_column[:, rows], codes[rows].T), tiles, n_threads)
@@ -132,45 +162,34 @@ def _choose_steps(job: Job) -> None:
             setattr(job, name, step_address(step))
 
 
-def _make_room_for_nodes(job: Job, n_rows: int) -> None:
-    enlarge_stack(job)
-    job.half = n_rows
-    job.rows = _room(2 * n_rows, np.int32)
-    job.carried = _room((1 + job.n_outputs) * 2 * n_rows, np.float64)
-    job.weights = _room(n_rows, np.int64)
-    job.entries = _room(job.n_outputs * n_rows, np.int64)
-    job.lows = _room(job.n_outputs, np.float64)
-    job.channel_of, job.present = _room(job.n_classes, np.int32), _room(job.n_classes, np.int32)
-    job.class_sums = _room(job.n_classes, np.int64)
+def _make_room_for_rows(job: Job, n_rows: int) -> None:
+    """Pages that stay untouched take no memory, and a bootstrap leaves a third of them so."""
+    job.plane_size = (n_rows // 16 + 2) * 16  # whole cache lines, and room to run over
+    n_cells = max(n_rows * min(job.max_features, LANES), min(n_rows, LOOSE_ROWS) * LANES)
+    job.reserve(
+        np.empty,
+        planes=job.n_planes * job.plane_size,
+        sides=n_rows // LANES,
+        weights=n_rows,
+        entries=0 if job.n_classes else job.n_outputs * job.plane_size,
+        best_codes=n_rows,
+        block=n_cells,
+        block_values=n_cells * job.random_cuts,
+    )
+
+
+def _make_room_for_search(job: Job) -> None:
+    n_slots, width = max(job.fine_buckets, N_CODES) + 2, SUMS + (job.n_classes or job.n_outputs) + 1
+    by_node = {"lows": job.n_outputs, "total": width, "drawn": job.max_features}
+    by_node |= dict.fromkeys(["channel_of", "present", "class_sums"], job.n_classes)
+    by_lane = {"slots": CHUNK_ROWS, "places": CHUNK_ROWS, "scores": n_slots, "middles": n_slots}
+    by_lane |= {"tallies": n_slots * width, "whole": width, "nothing": width, "multiplier": 1}
+    by_lane |= dict.fromkeys(["n_buckets", "low", "high", "any_missing", "drawn_thresholds"], 1)
+    job.reserve(np.zeros, **by_node, **{name: n * LANES for name, n in by_lane.items()})
     job.tree_columns = np.arange(job.tree_features + LANES, dtype=np.int32)
-    job.drawn = _room(job.max_features, np.int32)
-    job.best = apart(Cut(codes=_room(n_rows, np.int32), level_set=_room(SET_WORDS, np.int32)))
-
-
-def _make_room_for_columns(job: Job, n_rows: int) -> None:
-    n_slots, width = max(job.fine_buckets, N_CODES) + 1, SUMS + (job.n_classes or job.n_outputs) + 1
-    job.total = _room(width, np.int64)
-    lengths = {
-        np.int32: {"block": n_rows, "slots": CHUNK_ROWS, "places": CHUNK_ROWS}
-        | dict.fromkeys(["n_buckets", "low", "high", "any_missing"], 1),
-        np.int64: {"multiplier": 1, "tallies": n_slots * width, "whole": width, "nothing": width},
-        np.float64: {"drawn_thresholds": 1, "scores": n_slots, "middles": n_slots},
-    }
-    for dtype, arrays in lengths.items():
-        for name, length in arrays.items():
-            setattr(job, name, _room(length * LANES, dtype))
+    job.best = apart(Cut())
     if job.order_levels:
-        job.levels = _room(LANES * ctypes.sizeof(Levels), np.uint8)  # type: ignore[assignment]
-        job.level_groups = _room(LANES * N_CODES, np.int32)
-        job.level_tallies = _room(4 * N_CODES, np.int64)
-        job.level_codes, job.new_codes = _room(N_CODES, np.int32), _room(N_CODES, np.int32)
-        job.unsorted = _room(N_CODES, np.int64)
-
-
-def _room(n: int, dtype: type) -> np.ndarray:
-    """Return zeros that start on a cache line, and go on a little past n.
-
-    Loops run beyond their last item, to fill whole lanes or to prefetch.
-    """
-    padded: np.ndarray = np.zeros(n + max(LANES, ROWS_AHEAD) + _LINE_BYTES, dtype)
-    return padded[-padded.ctypes.data % _LINE_BYTES // padded.itemsize :]
+        job.levels = np.zeros(LANES * ctypes.sizeof(Levels), np.uint8)  # type: ignore[assignment]
+        by_code = dict.fromkeys(["level_codes", "new_codes", "unsorted", "level_ranks"], N_CODES)
+        job.reserve(np.zeros, level_groups=LANES * N_CODES, level_tallies=4 * N_CODES, **by_code)
+        job.best.reserve(np.zeros, level_set=SET_WORDS)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from gpuforest.cpu.bits import (
+    as_int,
     as_int32,
     bit_length,
     choose,
@@ -41,9 +42,10 @@ def derive(key: int, i: Any) -> Any:
 
 @inner
 def scramble(key: int, i: Any) -> Any:
+    """`i` is an int64, or lanes of them or of int32, which wrap by themselves and are faster."""
     x = wrapping_times((key & LOW_32) + i, 0x9E3779B1) & LOW_32
-    x = wrapping_times(x ^ x >> 15 ^ shift_down(key, 32), 0x85EBCA6B) & LOW_32
-    return x ^ x >> 13
+    x = wrapping_times(x ^ shift_down(x, 15) ^ shift_down(key, 32), 0x85EBCA6B) & LOW_32
+    return as_int(x ^ shift_down(x, 13)) & LOW_32
 
 
 @inner

@@ -207,10 +207,20 @@ def load_from(e: Emitter, pointer: Any, places: Any) -> Any:
     return e.convert(vector, LanesType(e.kinds[0].dtype), e.result)
 
 
+def _has_avx2(e: Emitter) -> bool:
+    return "+avx2" in e.context.codegen().magic_tuple()[2]
+
+
+@builtin(lambda: types.boolean)
+def picks_fast(e: Emitter) -> Any:
+    """Return whether `pick` is one instruction."""
+    return ir.IntType(1)(_has_avx2(e))
+
+
 @builtin(lambda x, lanes: x)
 def pick(e: Emitter, x: Any, lanes: Any) -> Any:
     """Return x[lanes], both of int32."""
-    if "+avx2" in e.context.codegen().magic_tuple()[2]:  # LLVM does not find this by itself
+    if _has_avx2(e):  # LLVM does not find this by itself
         kind = ir.FunctionType(x.type, [x.type, x.type])
         return e.ir.call(
             e.ir.module.declare_intrinsic("llvm.x86.avx2.permd", fnty=kind), [x, lanes]
@@ -232,6 +242,12 @@ def store(e: Emitter, pointer: Any, x: Any) -> None:
 def any_lane(e: Emitter, mask: Any) -> Any:
     bits = ir.IntType(LANES)
     return e.ir.icmp_unsigned("!=", e.ir.bitcast(mask, bits), bits(0))
+
+
+@builtin(lambda mask: types.int64)
+def lane_bits(e: Emitter, mask: Any) -> Any:
+    """Return an integer whose bit i is lane i."""
+    return e.ir.zext(e.ir.bitcast(mask, ir.IntType(LANES)), ir.IntType(64))
 
 
 @builtin(lambda x: x.dtype)

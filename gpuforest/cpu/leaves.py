@@ -6,7 +6,7 @@ from gpuforest.cpu.bits import as_float, least, most, rint
 from gpuforest.cpu.jit import inner
 from gpuforest.cpu.lanes import LANES, lane_sum, spread
 from gpuforest.cpu.reals import xlogx
-from gpuforest.cpu.rows import extremes, load_rows, targets_of, weights_of
+from gpuforest.cpu.rows import target_range, targets_at, weights_at
 from gpuforest.cpu.scores import POISSON
 from gpuforest.cpu.state import Job
 from gpuforest.cpu.survey import round_weights, sum_classes, unit_for
@@ -40,7 +40,7 @@ def summarise_leaf_means(job: Job) -> None:
     unit, total = _add_leaf(job)
     impurities = 0.0
     for output in range(job.n_outputs):
-        value, high = extremes(targets_of(job, output), job.node.n_rows)
+        value, high = target_range(job, output)
         if value < high:
             value, impurity = _mean_and_impurity(job, output, value, high, unit, total)
             impurities += impurity
@@ -67,8 +67,8 @@ def _mean_and_impurity(
     n, poisson, span = job.node.n_rows, job.criterion == POISSON, high - low
     first = second = spread(0)
     for i in range(0, n, LANES):
-        v = load_rows(weights_of(job), i, n, 0.0) * unit
-        y = load_rows(targets_of(job, output), i, n, low)
+        v = weights_at(job, i) * unit
+        y = targets_at(job, output, i, low)
         u = (y - low) / span
         first += rint(v * u)
         second += rint(v * (most(0.0 - xlogx(y / high), 0.0) if poisson else u * u))

@@ -1,11 +1,11 @@
 """Categorical columns: recode a lane so that its groups of levels count from 1, in order."""
 
-from gpuforest.cpu.bits import as_int, bit_length, choose, least, lowest_bit, most
-from gpuforest.cpu.block import window
+from gpuforest.cpu.bits import as_float, as_int, bit_length, choose, least, lowest_bit, most
 from gpuforest.cpu.jit import inner
 from gpuforest.cpu.keys import FIRST_CHANCE, PIVOT, below, derive, scramble
-from gpuforest.cpu.lanes import LANES, store
-from gpuforest.cpu.state import N_CODES, Job, Levels
+from gpuforest.cpu.lanes import LANES, load, load_from, spread, store
+from gpuforest.cpu.rows import labels_of, plane
+from gpuforest.cpu.state import N_CODES, ROW_PLANE, SUMS, Job, Levels
 from gpuforest.cpu.structs import Int32s, Int64s, nth
 from gpuforest.params import FEW_LEVELS, RARE_ROWS
 
@@ -18,7 +18,8 @@ def order_levels(job: Job) -> None:
     channel = -1
     for lane in range(job.n_lanes):
         column = job.columns[lane]
-        if not job.n_levels[column]:
+        has_one_level = job.low[lane] == job.high[lane] and not job.any_missing[lane]
+        if has_one_level or not job.n_levels[column]:
             continue
         if channel < 0:
             channel = _pivot_channel(job)
@@ -34,8 +35,6 @@ def order_levels(job: Job) -> None:
             levels.decided = below(chance, levels.n_groups - 1)
         _recode(job, lane, levels, groups, n_present)
         job.n_buckets[lane] = N_CODES
-    if channel >= 0:
-        window(job)
 
 
 @inner
@@ -49,34 +48,45 @@ def _pivot_channel(job: Job) -> int:
     output = below(pivot, job.n_outputs)
     if not job.n_classes:
         return output
-    rows, highest = job.rows + job.node.start, 0
+    rows, highest = plane(job, ROW_PLANE), 0
     for i in range(job.node.n_rows):
         highest = most(highest, scramble(pivot, as_int(rows[i])) << 30 | i)
-    chosen = highest & (2**30 - 1)
-    return job.entries[output * job.node.n_rows + chosen]
+    return as_int(job.channel_of[labels_of(job, output)[highest & (2**30 - 1)]])
 
 
 @inner
 def _tally_levels(job: Job, lane: int, channel: int) -> int:
     """List the codes present in `level_codes`, ascending, and return their number."""
-    n, codes, weights, by_class = job.node.n_rows, job.block + lane, job.weights, job.n_classes > 0
-    entries = job.entries + below(derive(job.node.key, PIVOT), job.n_outputs) * n
+    n, codes, step, weights = job.node.n_rows, job.block + lane, job.block_stride, job.weights
     tallies, touched = job.level_tallies, 0
-    shift = bit_length(as_int(job.n_levels[job.columns[lane]]) >> 6)
+    coarse = bit_length(as_int(job.n_levels[job.columns[lane]]) >> 6)
     for i in range(n):
-        code = codes[i * LANES]
-        touched |= 1 << (code >> shift)
-        tally = tallies + 4 * code
-        tally[_ROWS] += 1
-        tally[_WEIGHT] += weights[i]
-        tally[_SUM] += weights[i] * (entries[i] == channel) if by_class else entries[i]
+        code = codes[i * step]
+        touched |= 1 << (code >> coarse)
+        tallies[4 * code + _ROWS] += 1
+        tallies[4 * code + _WEIGHT] += weights[i]
+    shift, apart = job.weight_shift, SUMS + channel >= job.first_plain
+    if job.by_class:
+        labels = labels_of(job, below(derive(job.node.key, PIVOT), job.n_outputs))
+        label = job.present[channel]
+        for i in range(n):
+            tallies[4 * codes[i * step] + _SUM] += weights[i] * (labels[i] == label)
+    elif apart:
+        entries = job.entries + channel * job.plane_size
+        for i in range(n):
+            tallies[4 * codes[i * step] + _SUM] += entries[i]
     n_present = 0
     while touched:
         bit = lowest_bit(touched)
         touched ^= 1 << bit
-        for code in range(bit << shift, (bit + 1) << shift):
+        for code in range(bit << coarse, (bit + 1) << coarse):
+            tally = tallies + 4 * code
+            weight, first = tally[_WEIGHT] >> shift, tally[_WEIGHT] & ((1 << shift) - 1)
+            tally[_WEIGHT] = weight
+            if not apart:
+                tally[_SUM] = weight - first if channel else first
             job.level_codes[n_present] = code
-            n_present += tallies[4 * code + _ROWS] > 0
+            n_present += weight > 0
     return n_present
 
 
@@ -110,27 +120,30 @@ def _find_smallest(job: Job, levels: Levels, groups: Int32s) -> None:
 
 @inner
 def _sort_groups(job: Job, groups: Int32s, n_groups: int, chance: int) -> None:
-    unsorted, top = job.unsorted, _TOP_KEY if job.n_classes else 1024
-    for j in range(n_groups):
-        code = as_int(groups[j])
-        tally = _tally_of(job, code)
+    unsorted, tallies, top = job.unsorted, job.level_tallies, _TOP_KEY if job.n_classes else 1024
+    for j in range(0, n_groups, LANES):
+        codes = as_int(load(groups + j))
         if job.random_cuts:
-            key = scramble(chance, code) >> 8
+            keys = scramble(chance, codes) >> 8
         else:
-            key = as_int(tally[_SUM] / tally[_WEIGHT] * top)
-        unsorted[j] = key * N_CODES + code
-    # Counting the smaller ones has no branch to mispredict, and vectorises.
-    for j in range(n_groups):
-        rank = 0
+            sums = as_float(load_from(tallies + _SUM, codes * 4))
+            keys = as_int(sums / most(as_float(load_from(tallies + _WEIGHT, codes * 4)), 1.0) * top)
+        store(unsorted + j, keys * N_CODES + codes)
+    # Counting the smaller ones has no branch to mispredict.
+    ranks = job.level_ranks
+    for j in range(0, n_groups, LANES):
+        some, rank = load(unsorted + j), spread(0)
         for other in range(n_groups):
-            rank += unsorted[other] < unsorted[j]
-        groups[rank] = unsorted[j] & _CODE
+            rank += some > unsorted[other]
+        store(ranks + j, rank)
+    for j in range(n_groups):
+        groups[ranks[j]] = unsorted[j] & _CODE
 
 
 @inner
 def _recode(job: Job, lane: int, levels: Levels, groups: Int32s, n_present: int) -> None:
-    """Recode the lane, and clear the levels' tallies."""
-    new_codes, codes = job.new_codes, job.block + lane
+    """Recode the lane, set its window, and clear the levels' tallies."""
+    new_codes, codes, step = job.new_codes, job.block + lane, job.block_stride
     two_sides = job.random_cuts and not job.multiway
     for j in range(levels.n_groups):
         new_codes[groups[j]] = 1 + (j > levels.decided) if two_sides else 1 + j
@@ -140,7 +153,9 @@ def _recode(job: Job, lane: int, levels: Levels, groups: Int32s, n_present: int)
         tally = _tally_of(job, code)
         tally[_ROWS] = tally[_WEIGHT] = tally[_SUM] = 0
     for i in range(job.node.n_rows):
-        codes[i * LANES] = new_codes[codes[i * LANES]]
+        codes[i * step] = new_codes[codes[i * step]]
+    job.low[lane], job.any_missing[lane] = 1, 0
+    job.high[lane] = new_codes[groups[levels.n_groups - 1]]
 
 
 def record_levels(job: Job) -> None:
@@ -151,13 +166,13 @@ def record_levels(job: Job) -> None:
         store(best.level_set, 0)
         _set_side(best.level_set, as_int(groups[levels.decided]), True)
         for i in range(n):
-            best.codes[i] = 1 + (best.codes[i] != levels.decided + 1)
+            job.best_codes[i] = 1 + (job.best_codes[i] != levels.decided + 1)
         best.last_code, best.continues_run = 1, levels.n_groups > 2
         return
     n_left = levels.decided + 1 if job.random_cuts else best.last_code
     left_rows, pool_left = 0, False
     for i in range(n):
-        left_rows += best.codes[i] <= best.last_code
+        left_rows += job.best_codes[i] <= best.last_code
     for j in range(n_left):
         pool_left |= groups[j] == levels.pool
     left_is_larger = 2 * left_rows > n

@@ -3,6 +3,8 @@
 A value's *key* is an integer of the same order: the bits of its magnitude, with its sign.
 """
 
+from typing import Any
+
 import numpy as np
 
 from gpuforest.cpu.bits import (
@@ -45,8 +47,11 @@ class Block(Struct):
     n_columns: int
     n_levels: Int32s
     keys: Int64s  # (n_columns, n_rows); each key is replaced by its code
-    values: Bytes  # the distinct values in X's dtype, column after column
     n_values: Int64s  # by column
+    has_missing: int
+    codes: Bytes  # the block's part of the table's
+    code_bytes: int
+    code_stride: int  # from row to row
 
     words: Int64s  # two halves of n_rows, to sort in, and AHEAD more
     counts: Int32s  # by digit
@@ -56,7 +61,7 @@ class Block(Struct):
 
 def rank_block(block: Block) -> None:
     _read_keys(block)
-    n, first_value = block.n_rows, 0
+    n = block.n_rows
     for column in range(block.n_columns):
         keys = block.keys + column * n
         if block.n_levels[column]:
@@ -65,13 +70,38 @@ def rank_block(block: Block) -> None:
             block.n_values[column] = 0
             continue
         n_found = _hash(block, keys) if n >= _LEAST_ROWS_TO_HASH else 0
-        n_values = _rank(block, block.found if n_found else keys, n_found or n, first_value)
+        n_values = _rank(block, block.found if n_found else keys, n_found or n)
         if n_found:
             found, places = block.found, block.words + n
             for row in range(n):
                 keys[row] = found[places[row]]
         block.n_values[column] = n_values
-        first_value += n_values
+
+
+def write_codes(block: Block) -> None:
+    if block.code_bytes == 1:
+        _write_codes(block, block.codes)
+    elif block.code_bytes == 2:
+        _write_codes(block, pointer_as(block.codes, np.uint16))
+    else:
+        _write_codes(block, pointer_as(block.codes, np.int32))
+
+
+@inner
+def _write_codes(block: Block, codes: Any) -> None:
+    n, n_columns, stride, keys, lowest = (
+        block.n_rows,
+        block.n_columns,
+        block.code_stride,
+        block.keys,
+        1,
+    )
+    for row in range(n):
+        prefetch(codes + (row + AHEAD) * stride)
+        for column in range(n_columns):
+            codes[row * stride + column] = code = keys[column * n + row]
+            lowest = least(lowest, code)
+    block.has_missing = lowest == 0
 
 
 @inner
@@ -129,8 +159,8 @@ def _hash(block: Block, keys: Int64s) -> int:
 
 
 @inner
-def _rank(block: Block, keys: Int64s, n: int, first_value: int) -> int:
-    """Replace n keys by their codes, and write the distinct values. Return their number."""
+def _rank(block: Block, keys: Int64s, n: int) -> int:
+    """Replace n keys by their codes, and return the highest."""
     words, n_known, low, high, any_bits = block.words, 0, _MISSING, -_MISSING, 0
     for place in range(n):
         words[n_known], key = place, keys[place]
@@ -143,18 +173,12 @@ def _rank(block: Block, keys: Int64s, n: int, first_value: int) -> int:
     if low < high:
         bits = lowest_bit(any_bits), bit_length(wrapping_add(high, -low))
         words = _sort(block, keys, n_known, low, bits, place_bits)
-    code, previous, mask, is_double = 0, _MISSING, (1 << place_bits) - 1, block.is_double
-    doubles = pointer_as(block.values, np.float64) + (first_value - 1)
-    singles = pointer_as(block.values, np.float32) + (first_value - 1)
+    code, previous, mask = 0, _MISSING, (1 << place_bits) - 1
     for i in range(n_known):
         prefetch(keys + (words[i + AHEAD] & mask))
         key = keys + (words[i] & mask)
         code += key[0] != previous
         previous, key[0] = key[0], code
-        if is_double:
-            doubles[code] = _value_of(previous)
-        else:
-            singles[code] = _value_of(previous)
     return code
 
 

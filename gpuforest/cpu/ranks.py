@@ -1,80 +1,115 @@
 """Rank the columns of a table, a few at a time."""
 
 import threading
-from typing import NamedTuple
 
 import numpy as np
 
-from gpuforest.cpu.arrays import Pile
 from gpuforest.cpu.memory import require_memory
-from gpuforest.cpu.ranking import AHEAD, DIGIT_BITS, MOST_HASHED, SLOT_BITS, Block, rank_block
-from gpuforest.cpu.structs import run
-from gpuforest.cpu.threads import spans, stream_from_threads
+from gpuforest.cpu.ranking import (
+    AHEAD,
+    DIGIT_BITS,
+    MOST_HASHED,
+    SLOT_BITS,
+    Block,
+    rank_block,
+    write_codes,
+)
+from gpuforest.cpu.structs import LINE_BYTES, run
+from gpuforest.cpu.threads import map_in_threads, spans
 from gpuforest.params import Codes
 
 _TASK_COLUMNS = (4, 16)  # more use a cache line better, and fewer take less memory
 _TASKS_PER_THREAD = 8
-_TASK_CELLS = (2**16, 2**22)  # the least and the most, unless one column has more
+_TASK_CELLS = (2**16, 2**21)  # the least and the most, unless one column has more
 
 
-class Ranked(NamedTuple):
-    columns: slice
-    codes: np.ndarray  # (n_rows, n_columns), as narrow as they can be
-    values: np.ndarray
-    n_values: np.ndarray
+class TableCodes(Codes):
+    """Codes that hold the table itself in place of its distinct values, which can be as large."""
+
+    @property
+    def X(self) -> np.ndarray:
+        return self[1]
+
+    @property
+    def values(self) -> np.ndarray:  # type: ignore[override]
+        """Work out the distinct values, for a reader that needs them. A fit does not."""
+        if self.X.ndim == 1:  # they were put in by `_replace`
+            return self.X
+        values = np.empty(self.value_start[-1], self.X.dtype)
+        rows, columns = np.nonzero(self.codes[:, : len(self.n_levels)] * (self.n_levels == 0))
+        values[self.value_start[columns] + self.codes[rows, columns] - 1] = self.X[rows, columns]
+        return values + 0  # -0.0 becomes 0.0
+
+
+def adopt_codes(codes: Codes) -> Codes:
+    cells = codes.codes
+    if cells.strides[1] != cells.itemsize:
+        cells = np.ascontiguousarray(cells)
+    if isinstance(codes, TableCodes):
+        return codes._replace(codes=cells)
+    is_single = codes.values.dtype == np.float32
+    return Codes(
+        cells,
+        np.ascontiguousarray(codes.values, np.float32 if is_single else np.float64),
+        np.ascontiguousarray(codes.value_start, np.int64),
+        np.ascontiguousarray(codes.n_levels, np.int32),
+        codes.has_missing,
+    )
 
 
 def encode(X: np.ndarray, n_levels: np.ndarray, n_threads: int) -> Codes:
-    X = X if X.dtype == np.float32 else np.asarray(X, np.float64)
+    X = np.require(X, np.float32 if X.dtype == np.float32 else np.float64, "A")
     n_levels = np.ascontiguousarray(n_levels, np.int32)
     n_rows, n_columns = X.shape
     require_memory(X.size, f"A table of {n_rows:,} x {n_columns:,}", "Use fewer rows or columns.")
     wanted = int(np.clip(n_columns // (_TASKS_PER_THREAD * n_threads), *_TASK_COLUMNS))
     shared = min(wanted, -(-n_columns // n_threads), _TASK_CELLS[1] // n_rows)
     task_columns = min(max(shared, _TASK_CELLS[0] // n_rows, 1), n_columns)
-    tasks = spans(n_columns, task_columns)
-    codes, values = np.zeros(X.shape, np.uint8), Pile(np.empty(0), 0)
+    codes, written = _make_codes(X.shape, np.dtype(np.uint8)), 0
     value_start = np.zeros(n_columns + 1, np.int64)
-    per_thread = threading.local()
+    per_thread, writing = threading.local(), threading.Lock()
 
-    def rank(columns: slice) -> Ranked:
+    def rank(columns: slice) -> bool:
+        nonlocal codes, written
         if not hasattr(per_thread, "block"):
-            per_thread.block = _make_block(n_rows, task_columns)
-        return _rank(per_thread.block, X, n_levels, columns)
+            per_thread.block = _make_block(X, task_columns)
+        block = per_thread.block
+        block.X, block.n_levels = X[:, columns], n_levels[columns]
+        block.n_columns, block.n_values = len(block.n_levels), value_start[1:][columns]
+        run(rank_block, block)
+        dtype = np.min_scalar_type(block.n_values.max())
+        with writing:
+            if dtype.itemsize > codes.itemsize:
+                narrow, codes = codes[:, :written], _make_codes(X.shape, dtype)
+                codes[:, :written] = narrow
+            block.codes, block.code_bytes = codes[:, columns], codes.itemsize
+            block.code_stride = codes.strides[0] // codes.itemsize
+            run(write_codes, block)
+            written = max(written, columns.stop)
+        return bool(block.has_missing)
 
-    def take(ranked: Ranked) -> None:
-        nonlocal codes, values
-        if ranked.columns.start == 0:
-            values = Pile(ranked.values, len(tasks))
-        if ranked.codes.itemsize > codes.itemsize:
-            narrow, codes = codes[:, : ranked.columns.start], np.empty(X.shape, ranked.codes.dtype)
-            codes[:, : ranked.columns.start] = narrow
-        codes[:, ranked.columns] = ranked.codes
-        values.add(ranked.values)
-        value_start[1:][ranked.columns] = ranked.n_values
-
-    stream_from_threads(rank, tasks, n_threads, take)
-    return Codes(codes, values.finish(), np.cumsum(value_start), n_levels, bool(codes.min() == 0))
+    has_missing = any(map_in_threads(rank, spans(n_columns, task_columns), n_threads))
+    return TableCodes(codes, X, np.cumsum(value_start), n_levels, has_missing)
 
 
-def _make_block(n_rows: int, n_columns: int) -> Block:
+def _make_codes(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """Return room whose rows straddle no more cache lines than they must, if that costs little."""
+    n_rows, row_bytes = shape[0], shape[1] * dtype.itemsize
+    padded = min(1 << (row_bytes - 1).bit_length(), -(-row_bytes // LINE_BYTES) * LINE_BYTES)
+    stride = padded if 4 * padded <= 5 * row_bytes else row_bytes
+    room = np.empty(n_rows * stride + LINE_BYTES, np.uint8)
+    return np.ndarray(shape, dtype, room, -room.ctypes.data % LINE_BYTES, (stride, dtype.itemsize))
+
+
+def _make_block(X: np.ndarray, n_columns: int) -> Block:
     return Block(
-        n_rows=n_rows,
-        keys=np.empty(n_columns * n_rows, np.int64),
-        words=np.empty(2 * n_rows + AHEAD, np.int64),
+        is_double=X.itemsize == 8,
+        row_stride=X.strides[0],
+        column_stride=X.strides[1],
+        n_rows=len(X),
+        keys=np.empty(n_columns * len(X), np.int64),
+        words=np.empty(2 * len(X) + AHEAD, np.int64),
         counts=np.empty(2**DIGIT_BITS, np.int32),
         slots=np.empty(2**SLOT_BITS, np.int32),
         found=np.empty(MOST_HASHED + 1, np.int64),
     )
-
-
-def _rank(block: Block, X: np.ndarray, n_levels: np.ndarray, columns: slice) -> Ranked:
-    block.X, block.n_levels = X[:, columns], n_levels[columns]
-    block.row_stride, block.column_stride = X.strides
-    block.is_double, block.n_columns = X.itemsize == 8, len(block.n_levels)
-    block.values = np.empty(block.X.size, X.dtype)
-    block.n_values = np.empty(block.n_columns, np.int64)
-    run(rank_block, block)
-    by_column = block.keys[: block.X.size].reshape(block.n_columns, -1)
-    codes = by_column.astype(np.min_scalar_type(block.n_values.max())).T.copy()
-    return Ranked(columns, codes, block.values[: block.n_values.sum()], block.n_values)

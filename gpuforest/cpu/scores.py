@@ -126,7 +126,7 @@ def score_branches(job: Job) -> None:
         score = choose(_between(up_to, below, WEIGHT) > 0.0, score + branch, score)
         below = up_to
     categorical = load_from(job.n_levels, load(job.columns)) > 0
-    score = choose(load(job.high) > 1, score, NOT_ALLOWED)
+    score = choose(load(job.high) > load(job.low), score, NOT_ALLOWED)
     for cut in range(job.n_cuts):
         at = job.scores + cut * LANES
         store(at, choose(categorical, score, load(at)))

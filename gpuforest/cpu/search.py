@@ -3,22 +3,35 @@
 Categorical columns and random cuts only recode a lane, after which it is searched like any other.
 """
 
+import numpy as np
+
 from gpuforest.cpu.bits import as_int, choose, least, most
-from gpuforest.cpu.block import (
+from gpuforest.cpu.block import gather
+from gpuforest.cpu.jit import inner
+from gpuforest.cpu.keys import scramble
+from gpuforest.cpu.lanes import (
+    LANES,
+    any_lane,
+    highest,
+    lane_numbers,
+    load,
+    load_from,
+    lowest,
+    spread,
+    store,
+)
+from gpuforest.cpu.rows import in_node
+from gpuforest.cpu.scores import NOT_ALLOWED
+from gpuforest.cpu.state import LOOSE_ROWS, Cut, Job
+from gpuforest.cpu.structs import call
+from gpuforest.cpu.tallies import (
     accumulate,
     bucket_of,
-    gather,
     last_code_of,
     multiplier_of,
     send_missing_left,
     tally_rows,
 )
-from gpuforest.cpu.jit import inner
-from gpuforest.cpu.keys import scramble
-from gpuforest.cpu.lanes import LANES, any_lane, highest, lane_numbers, load, lowest, spread, store
-from gpuforest.cpu.scores import NOT_ALLOWED
-from gpuforest.cpu.state import Cut, Job
-from gpuforest.cpu.structs import call
 from gpuforest.params import COARSE_ROWS
 
 _MOST_RANKED_ROWS = 24
@@ -30,7 +43,9 @@ def search_columns(job: Job) -> None:
     while first < job.n_drawn and not job.abandoned[0]:
         job.columns, job.n_lanes = job.drawn + first, least(job.n_drawn - first, LANES)
         first += LANES
-        gather(job)
+        job.block_stride = job.n_lanes if n > LOOSE_ROWS else LANES
+        if not (job.draw_cuts and job.values_by_row and not job.order_levels):
+            gather(job)
         store(job.n_buckets, job.coarse_buckets if n <= COARSE_ROWS else job.fine_buckets)
         if job.order_levels:
             call(job.order_levels, job)
@@ -46,7 +61,7 @@ def search_columns(job: Job) -> None:
         job.found_cut = True
         ranked = n <= least(n_slots, _MOST_RANKED_ROWS)
         n_slots = n if ranked else n_slots
-        tally_rows(job, n_slots, ranked)
+        tally_rows(job, n_slots, any_missing, ranked)
         _scan(job, n_slots, any_missing)
         if job.best.lane >= 0:
             _keep_column(job, ranked)
@@ -85,7 +100,7 @@ def _take_best(job: Job, missing_left: int) -> None:
     top = highest(tops)
     if top < best.score or top == NOT_ALLOWED:
         return
-    ties = scramble(job.node.key, as_int(load(job.columns)))
+    ties = scramble(job.node.key, load(job.columns))
     winner = lowest(choose(tops == top, ties * LANES + lane_numbers(), _LOSER))
     lane = winner & (LANES - 1)
     slot = highest(choose(lane_numbers() == lane, slots, 0))
@@ -105,18 +120,20 @@ def beats(score: float, tie: int, number: int, best: Cut) -> bool:
 def _keep_column(job: Job, ranked: bool) -> None:
     """Keep what the split needs of the best lane, before the next columns overwrite it."""
     best = job.best
-    lane, slot, codes, block, slots = best.lane, best.number >> 1, best.codes, job.block, job.slots
+    lane, slot, codes, step = best.lane, best.number >> 1, job.best_codes, job.block_stride
     best.column = job.columns[lane]
     best.drawn_threshold = job.drawn_thresholds[lane]
-    last = 0
-    for i in range(job.node.n_rows):
-        codes[i] = code = block[i * LANES + lane]
+    block, slots, last = job.block + lane, job.slots + lane, spread(np.int32(0))
+    for i in range(0, job.node.n_rows, LANES):
+        some = load_from(block + i * step, lane_numbers() * step)
+        store(codes + i, some)
         if ranked:
-            last = most(last, choose(slots[i * LANES + lane] <= slot, code, 0))
-    if not ranked:
-        last = least(
-            last_code_of(slot, as_int(job.low[lane]), job.multiplier[lane]), job.high[lane]
-        )
-    best.last_code = last
+            left = load_from(slots + i * LANES, lane_numbers() * LANES) <= slot
+            last = most(last, choose(left & in_node(job, i), some, 0))
+    if ranked:
+        best.last_code = highest(last)
+    else:
+        last_code = last_code_of(slot, as_int(job.low[lane]), job.multiplier[lane])
+        best.last_code = least(last_code, job.high[lane])
     if job.n_levels[best.column]:
         call(job.record_levels, job)

@@ -7,14 +7,15 @@ N_CODES = 256  # of a categorical column
 SET_WORDS = N_CODES // 32
 TEST, LEFT_SPLITS, SPLIT_WORDS = 2, 3, 4  # see forest.SPLIT
 WEIGHT, SUMS = 0, 1  # places in a tally: the sums of some rows
-SEPARATE, SUM_OF_CLASSES = 0, -1  # see Job.weight_shift
+ROW_PLANE, WEIGHT_PLANE = 0, 1  # see Job.planes
+LOOSE_ROWS = 1024  # see Job.block_stride
 
 
 @struct
 class Node(Struct):
     """A node that waits on the stack, or is being split."""
 
-    start: int  # its rows lie at start:start + n_rows of Job.rows and Job.carried
+    start: int  # its rows lie at start:start + n_rows of each of Job.planes
     n_rows: int
     depth: int
     key: int
@@ -33,8 +34,7 @@ class Cut(Struct):
     number: int  # the cut's number in its column
     column: int
     lane: int  # while its group of columns is being searched; -1 otherwise
-    codes: Int32s  # the node's codes in the column, as the search saw them
-    last_code: int  # the non-missing ones up to this go left
+    last_code: int  # the non-missing codes up to this go left
     drawn_threshold: float  # ExtraTrees
     middle: float  # on a monotonic column, the bound that the children get
     continues_run: int
@@ -55,6 +55,7 @@ class Levels(Struct):
 class Grown(Struct):
     """The arrays of a Forest, with room to spare, and how much of them is filled."""
 
+    sizes: Int64s  # splits per tree
     splits: Int32s
     level_sets: Int32s
     leaf_rows: Int32s
@@ -65,6 +66,7 @@ class Grown(Struct):
     mixed_size: Int32s  # entries per mixed leaf
     column: Int32s
     share: Floats
+    n_trees: int
     n_splits: int
     n_level_sets: int
     n_leaves: int
@@ -82,15 +84,21 @@ class Job(Struct):
     codes_by_column: Bytes  # a transposed copy, if the table is wide
     most_rows_by_row: int  # larger nodes read that copy
     code_bytes: int
+    most_cached_rows: int  # larger nodes prefetch
+    # A cell's value is values[column_start[column] + i * value_stride], where i is its row if
+    # `values_by_row`. Otherwise i is its code, and values[0] is NaN.
     values: Bytes  # float32 or float64
     is_double: int
-    value_start: Int64s
+    values_by_row: int
+    value_stride: int
+    column_start: Int64s
     n_levels: Int32s
     table_rows: int
     n_columns: int
-    targets: Floats  # (table_rows, n_outputs); class numbers too
+    targets: Bytes  # (table_rows, n_outputs): int32 class numbers, or float64
     n_outputs: int
     n_classes: int  # over all outputs; 0 in regression
+    class_start: Int64s  # (n_outputs + 1,)
 
     # The Rule.
     criterion: int
@@ -122,24 +130,31 @@ class Job(Struct):
     summarise_leaf: int
     abandoned: Int64s  # set by another thread, to stop
 
-    # The tree.
+    # A few trees. The one being grown is number `grown.n_trees` of them.
     seed: int
-    tree: int
-    bootstrap: Int32s  # by row
-    factors: Floats  # by row, if the weights are real
+    first_tree: int
+    n_trees: int
+    bootstraps: Int32s  # (n_trees, table_rows)
     real_weights: int
+    factors: Floats  # by row, if the weights are real
+    factor_stride: int  # from tree to tree
+    root_weights: Floats  # (n_trees,)
     root_weight: float
+    first_split: int
+    n_settled: int  # splits whose thresholds have been looked up
     tree_columns: Int32s
     grown: Grown
     stack: Node
     stack_room: int
     n_waiting: int
 
-    # The tree's rows, node by node. Each array has two halves of `half` places, and a
-    # partition moves a node's rows from one to the other.
-    half: int
-    rows: Int32s
-    carried: Floats  # (1 + n_outputs, 2 * half): their weights, then their targets
+    # The tree's rows, node by node: their numbers, their weights and then their targets.
+    planes: Int32s  # (n_planes, plane_size), see rows.py
+    n_planes: int
+    plane_size: int
+    target_plane: int
+    sides: Bytes  # a bit for each row of the node: whether it goes left
+    orders: Bytes  # rows.ORDERS
 
     # The node being split, as `survey` and `search` find it.
     node: Node
@@ -151,22 +166,32 @@ class Job(Struct):
     channel_of: Int32s  # by class
     present: Int32s  # the class of each channel, ascending
     class_sums: Int64s  # by class; zero between uses
-    weights: Int64s  # (n_rows,)
-    entries: Int64s  # (n_outputs, n_rows): channel numbers, or weight times rescaled target
     width: int  # of a tally: its weight, a sum per channel, and its rows if `counts_rows`
-    # Adding a row's weight to its tally can often be saved: the weight is the sum of the classes,
-    # or it rides in the first channel's sum, shifted up by this many bits.
+    # Where both fit in a word, one addition serves a tally's weight and its first channel:
+    # `weights` then holds the weight shifted up by this many bits, plus the channel's entry.
+    # Of two classes, the second has the rest of the weight.
     weight_shift: int
+    weights: Int64s  # (n_rows,)
+    entries: Int64s  # (n_outputs, plane_size): weight times rescaled target
+    ones: Int64s  # (CHUNK_ROWS,)
+    by_class: int  # whether a row adds its weight to the channels of its classes instead
+    first_channels: int  # the first output's, whose sum is then the tally's weight
+    first_plain: int  # the first place in a tally that is not worked out from another
     total: Int64s  # the node's tally
     drawn: Int32s  # padded to whole lanes
     n_drawn: int
     found_cut: int  # whether a drawn column has a cut with rows on both sides
     best: Cut
+    best_codes: Int32s  # the node's codes in its column, as the search saw them
 
     # The columns being searched, one per lane. Every array below ends in an axis of LANES.
     columns: Int32s
     n_lanes: int
     block: Int32s  # (n_rows,): the node's codes
+    block_values: Floats  # (n_rows,): ExtraTrees
+    # From row to row of those two. Above LOOSE_ROWS rows it is n_lanes, to save memory and cache,
+    # so the spare lanes hold the next row.
+    block_stride: int
     n_buckets: Int32s
     low: Int32s
     high: Int32s
@@ -189,3 +214,4 @@ class Job(Struct):
     level_codes: Int32s  # (N_CODES + 1,): the codes present
     new_codes: Int32s  # by code
     unsorted: Int64s
+    level_ranks: Int32s

@@ -22,7 +22,7 @@ from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from gpuforest.cpu.jit import BARE, disk_cache
-from gpuforest.cpu.lanes import Emitter, builtin
+from gpuforest.cpu.lanes import LANES, Emitter, builtin
 
 # An array in Python. In compiled code it is a bare pointer: `p[i]` and `p + i`, with no length.
 Bytes: TypeAlias = Annotated[Any, np.uint8]
@@ -33,6 +33,8 @@ Float32s: TypeAlias = Annotated[Any, np.float32]
 Floats: TypeAlias = Annotated[Any, np.float64]
 
 STACK_WORDS = 2048
+LINE_BYTES = 64
+_SPARE_ITEMS = LANES * LANES
 
 # Where an array keeps its data's address. `array.ctypes.data` takes five times as long, which
 # shows in a prediction for one row.
@@ -48,7 +50,7 @@ class PointerType(types.CPointer):
 
 
 class StructType(types.Type):
-    def __init__(self, name: str, fields: dict[str, types.Type], short_loops: bool) -> None:
+    def __init__(self, name: str, fields: dict[str, Any], short_loops: bool) -> None:
         super().__init__(name)
         self.fields, self.short_loops = fields, short_loops
 
@@ -64,6 +66,22 @@ class Struct(ctypes.Structure):
     def __init__(self, **fields: Any) -> None:
         for name, value in fields.items():
             setattr(self, name, value)
+
+    def reserve(self, allocate: Callable[..., np.ndarray], **lengths: int) -> None:
+        """Give array fields that only compiled code uses their room, by one np.empty or np.zeros.
+
+        Each starts on a cache line, and goes on past its length: loops run beyond their last item,
+        to fill whole lanes or to prefetch.
+        """
+        fields, starts = self.numba_type.fields, [0]
+        for name, length in lengths.items():
+            n_bytes = (length + _SPARE_ITEMS) * fields[name].dtype.bitwidth // 8
+            starts.append(starts[-1] + -(-n_bytes // LINE_BYTES) * LINE_BYTES)
+        room = allocate(starts.pop() + LINE_BYTES, np.uint8)
+        self.__dict__.setdefault("rooms", []).append(room)
+        first = -(-room.ctypes.data // LINE_BYTES) * LINE_BYTES
+        for name, start in zip(lengths, starts, strict=True):
+            setattr(self, f"{name}_address", first + start)
 
 
 def struct(cls: type[Any]) -> type[Any]:

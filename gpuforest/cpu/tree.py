@@ -1,25 +1,27 @@
-"""Grow one tree, depth first, so that its splits and leaves come out in their final order."""
+"""Grow trees depth first, so that their splits and leaves come out in their final order."""
 
 import numpy as np
 
-from gpuforest.cpu.bits import as_float, as_int32, least
+from gpuforest.cpu.bits import as_float, as_int32, choose, least, most, prefetch
 from gpuforest.cpu.jit import inner
 from gpuforest.cpu.keys import COLUMNS, LEFT, RIGHT, ROOT, derive, permute
 from gpuforest.cpu.lanes import LANES, lane_numbers, load, load_from, store
 from gpuforest.cpu.reals import threshold_between
-from gpuforest.cpu.rows import NO_CODE, neighbours, partition, targets_of, weights_of
+from gpuforest.cpu.rows import NO_CODE, choose_sides, line_up, partition
 from gpuforest.cpu.scores import NOT_ALLOWED
 from gpuforest.cpu.state import LEFT_SPLITS, SET_WORDS, SPLIT_WORDS, TEST, Job
-from gpuforest.cpu.structs import Int32s, call, nth, pointer_as
-from gpuforest.forest import CATEGORICAL, MISSING_LEFT
+from gpuforest.cpu.structs import Bytes, Int32s, call, nth, pointer_as
+from gpuforest.forest import CATEGORICAL, COLUMN_MASK, MISSING_LEFT
+
+_MOST_UNSETTLED = 64
 
 
-def grow_tree(job: Job) -> None:
-    """Grow until the tree is done or the stack is full. With more room, a second call resumes."""
-    if job.n_waiting == 0:
-        _plant(job)
+def grow_trees(job: Job) -> None:
+    """Grow until the trees are done or the stack is full. With more room, a second call resumes."""
     grown = job.grown
-    while 0 < job.n_waiting < job.stack_room and not job.abandoned[0]:
+    while grown.n_trees < job.n_trees and job.n_waiting < job.stack_room and not job.abandoned[0]:
+        if job.n_waiting == 0:
+            _plant(job)
         job.node = node = nth(job.stack, job.n_waiting - 1)
         if node.parent >= 0:
             left_splits = grown.n_splits - node.parent - 1
@@ -30,37 +32,30 @@ def grow_tree(job: Job) -> None:
         else:
             call(job.summarise_leaf, job)
             job.n_waiting -= 1
+        is_due = job.n_waiting == 0 or grown.n_splits - job.n_settled >= _MOST_UNSETTLED
+        if is_due and not job.random_cuts:
+            _settle_thresholds(job)
+        if job.n_waiting == 0:
+            grown.sizes[grown.n_trees] = grown.n_splits - job.first_split
+            grown.n_trees += 1
 
 
 @inner
 def _plant(job: Job) -> None:
-    tree = derive(job.seed, job.tree)
+    i = job.grown.n_trees
+    tree = derive(job.seed, job.first_tree + i)
     if job.tree_features < job.n_columns:
         _draw(job.tree_columns, derive(tree, COLUMNS), 0, job.tree_features, job.n_columns)
+    job.root_weight = job.root_weights[i]
+    job.first_split = job.n_settled = job.grown.n_splits
     job.node = root = job.stack
     root.start = root.depth = 0
-    root.n_rows = _take_rows(job)
+    counts, factors = job.bootstraps + i * job.table_rows, job.factors + i * job.factor_stride
+    root.n_rows = line_up(job, counts, factors)
     root.key = derive(tree, ROOT)
     root.parent = root.run_column = -1
     root.floor, root.ceiling = -np.inf, np.inf
     job.n_waiting = 1
-
-
-@inner
-def _take_rows(job: Job) -> int:
-    """Line up the rows that the tree drew, and return their number."""
-    n, rows, counts, weights, n_outputs = 0, job.rows, job.bootstrap, weights_of(job), job.n_outputs
-    for row in range(job.table_rows):
-        rows[n] = row
-        n += counts[row] > 0
-    factors = job.factors
-    for i in range(n):
-        weights[i] = counts[rows[i]] * (factors[rows[i]] if job.real_weights else 1.0)
-    for output in range(n_outputs):
-        given, targets = job.targets + output, targets_of(job, output)
-        for i in range(n):
-            targets[i] = given[rows[i] * n_outputs]
-    return n
 
 
 @inner
@@ -115,18 +110,25 @@ def _split(job: Job) -> None:
     grown, best, n = job.grown, job.best, job.node.n_rows
     split = grown.splits + grown.n_splits * SPLIT_WORDS
     categorical = job.n_levels[best.column] > 0
-    n_left, n_missing, lower, upper = neighbours(job)
     missing_left = best.number & 1 > 0
-    n_left += n_missing * missing_left
-    start = partition(job, n_left, missing_left)
+    n_left, any_missing, lower, upper = choose_sides(job, missing_left)
+    partition(job)
     if categorical:
         missing_left = best.level_set[0] & 1 > 0
-    elif n_missing == 0:
+    elif not any_missing:
         missing_left = 2 * n_left > n
     split[TEST] = best.column + CATEGORICAL * categorical + MISSING_LEFT * missing_left
-    threshold = _add_level_set(job) if categorical else _threshold(job, lower, upper)
-    pointer_as(split, np.float64)[0] = threshold
-    _push_children(job, start, n_left, categorical & (job.multiway > 0))
+    only_missing_right = upper >> 32 == NO_CODE
+    if categorical:
+        pointer_as(split, np.float64)[0] = _add_level_set(job)
+    elif job.random_cuts:
+        pointer_as(split, np.float64)[0] = np.inf if only_missing_right else best.drawn_threshold
+    else:
+        shift = 0 if job.values_by_row else 32
+        split[0], split[1] = lower >> shift, -1 if only_missing_right else upper >> shift
+        prefetch(_neighbour(job, split, 0))
+        prefetch(_neighbour(job, split, 1))
+    _push_children(job, n_left, categorical & (job.multiway > 0))
     grown.n_splits += 1
 
 
@@ -139,28 +141,42 @@ def _add_level_set(job: Job) -> float:
 
 
 @inner
-def _threshold(job: Job, lower: int, upper: int) -> float:
-    if upper == NO_CODE:
-        return np.inf
-    if job.random_cuts:
-        return job.best.drawn_threshold
-    before = job.value_start[job.best.column] - 1
-    return threshold_between(_value_at(job, before + lower), _value_at(job, before + upper))
+def _settle_thresholds(job: Job) -> None:
+    """Until now, a numeric split holds where its neighbouring values are, or -1 for no upper one.
+
+    Waiting for a few splits gives those values time to reach the cache.
+    """
+    for i in range(job.n_settled, job.grown.n_splits):
+        split = job.grown.splits + i * SPLIT_WORDS
+        if not split[TEST] & CATEGORICAL:
+            lower, upper = (
+                _value_at(job, _neighbour(job, split, 0)),
+                _value_at(job, _neighbour(job, split, 1)),
+            )
+            threshold = choose(split[1] < 0, np.inf, threshold_between(lower, upper))
+            pointer_as(split, np.float64)[0] = threshold
+    job.n_settled = job.grown.n_splits
 
 
 @inner
-def _value_at(job: Job, place: int) -> float:
+def _neighbour(job: Job, split: Int32s, side: int) -> Bytes:
+    place = job.column_start[split[TEST] & COLUMN_MASK] + most(split[side], 0) * job.value_stride
+    return job.values + (place << 2 + job.is_double)
+
+
+@inner
+def _value_at(job: Job, cell: Bytes) -> float:
     if job.is_double:
-        return pointer_as(job.values, np.float64)[place]
-    return as_float(pointer_as(job.values, np.float32)[place])
+        return pointer_as(cell, np.float64)[0] + 0.0  # -0.0 becomes 0.0
+    return as_float(pointer_as(cell, np.float32)[0]) + 0.0
 
 
 @inner
-def _push_children(job: Job, start: int, n_left: int, multiway: bool) -> None:
+def _push_children(job: Job, n_left: int, multiway: bool) -> None:
     """The right child takes its parent's place, and the left one goes on top."""
     best, right = job.best, job.node
     left = nth(right, 1)
-    left.start, right.start = start, start + n_left
+    left.start, right.start = right.start, right.start + n_left
     left.n_rows, right.n_rows = n_left, right.n_rows - n_left
     left.key, right.key = derive(right.key, LEFT), derive(right.key, RIGHT)
     left.parent, right.parent = -1, job.grown.n_splits

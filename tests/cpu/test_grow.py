@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from gpuforest.cpu import jobs
 from gpuforest.cpu.engine import CpuEngine
 from gpuforest.forest import concatenate
-from gpuforest.params import Sampling
+from gpuforest.params import Codes, Sampling
 from tests.cpu import reference
 from tests.cpu.problems import bits, plain_problem, random_problem
 
@@ -26,16 +27,36 @@ def test_threads_and_tree_ranges_do_not_change_the_bits(seed):
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.uint32])
-@pytest.mark.parametrize("padding", [0, 1200])
-@pytest.mark.parametrize("seed", range(3))
-def test_the_layout_of_the_codes_does_not_change_the_bits(seed, padding, dtype):
-    """With the padding, rows are wide enough for large nodes to read a transposed copy."""
-    X, n_levels, *rest = random_problem(seed, n_rows=4000)
-    engine = CpuEngine(1)
-    codes = engine.encode(np.round(np.clip(X, -255, 255), 1), n_levels)
-    padded = np.asfortranarray(np.pad(codes.codes.astype(dtype), [(0, 0), (0, padding)]))
-    forests = [engine.grow(c, *rest, range(2), int) for c in (codes, codes._replace(codes=padded))]
-    assert bits(forests[0]) == bits(forests[1])
+@pytest.mark.parametrize("n_columns", [1, 7, 16, 32, 64, 200])
+def test_the_layout_of_the_codes_does_not_change_the_bits(n_columns, dtype, monkeypatch):
+    """The widths reach every way to read a row, and the last one the transposed copy."""
+    rng = np.random.default_rng(n_columns)
+    X = rng.integers(200, size=(1500, n_columns)).astype(np.float32)
+    X[rng.random(X.shape) < 0.05] = np.nan
+    problem = plain_problem(X, rng.normal(size=1500), max_features=min(n_columns, 11))
+    expected = bits(problem.grow(range(1)))
+    monkeypatch.setattr(jobs, "_FAR_BYTES", 0)
+    monkeypatch.setattr(jobs, "_MIDDLE_BYTES", 2**16)
+    engine = CpuEngine(2)
+    codes = engine.encode(X, problem.n_levels)
+    padded = np.asfortranarray(np.pad(codes.codes.astype(dtype), [(0, 0), (0, 3)]))
+    forest = engine.grow(codes._replace(codes=padded), *problem[2:], range(1), int)
+    assert bits(forest) == expected
+
+
+@pytest.mark.parametrize("random_cuts", [False, True])
+@pytest.mark.parametrize("seed", range(12))
+def test_where_the_values_are_read_does_not_change_the_bits(seed, random_cuts):
+    """From the table in any layout, or from its distinct values, as for sparse input."""
+    problem = random_problem(seed, n_rows=2500, rarely=0.4)
+    X = problem.X if seed % 2 else np.clip(problem.X, -1e38, 1e38).astype(np.float32)
+    rule = problem.rule._replace(random_cuts=random_cuts)
+    problem, engine = problem._replace(X=X, rule=rule), CpuEngine(1)
+    codes = engine.encode(X, problem.n_levels)
+    distinct = Codes(*codes)._replace(values=codes.values)
+    expected = bits(engine.grow(distinct, *problem[2:], range(2), int))
+    for table in (X, np.asfortranarray(X), X[::-1, ::-1].copy()[::-1, ::-1]):
+        assert bits(problem._replace(X=table).grow()) == expected
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -64,6 +64,15 @@ def test_trees_follow_the_rule_on_both_sides_of_the_bucket_limit(n_rows, n_class
     assert_follows_the_rule(plain_problem(X, y, n_classes, **rule))
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_large_nodes_follow_the_rule_with_any_features(seed):
+    """Above 1,024 rows, the codes of a node are laid out differently."""
+    problem = random_problem([seed, 9], n_rows=1100, rarely=0.5)
+    rule = problem.rule._replace(max_depth=1, max_candidates=5, multiway=False)
+    sampling = problem.sampling._replace(n_draws=None, balance_each_tree=False)
+    assert_follows_the_rule(problem._replace(rule=rule, sampling=sampling))
+
+
 @pytest.mark.parametrize("random_cuts", [False, True])
 def test_many_levels_follow_the_rule(random_cuts):
     rng = np.random.default_rng(0)
