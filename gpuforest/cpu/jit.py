@@ -53,7 +53,9 @@ def disk_cache(function: Callable[..., Any]) -> Any:
 class _Cache(FunctionCache):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        stem = Path(self.cache_path, self._impl.filename_base)
+        # Closures of one function are compiled apart, with what they hold as constants.
+        constants = repr([cell.cell_contents for cell in function.__closure__ or ()])
+        stem = Path(self.cache_path, f"{self._impl.filename_base}.{_digest(constants)}")
         self._cache_file = _CacheFiles(stem, _stamp(Path(function.__code__.co_filename)))
 
     def _guard_against_spurious_io_errors(self) -> Any:
@@ -77,8 +79,12 @@ class _CacheFiles:
         os.replace(draft, self._path(key))
 
     def _path(self, key: tuple[Any, ...]) -> Path:
-        signature_and_processor = repr(key[:2]).encode()
-        return Path(f"{self.stem}.{hashlib.sha256(signature_and_processor).hexdigest()[:16]}.nbc")
+        signature_and_processor = repr(key[:2])
+        return Path(f"{self.stem}.{_digest(signature_and_processor)}.nbc")
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 @functools.cache

@@ -1,114 +1,231 @@
 """Trees with child pointers, for walks so many that a shorter step repays the conversion.
 
-A node is two 64-bit words, and its place is counted in those. The first is the threshold, and
-the second holds the test and the place of the left child, which the right child follows. A test
-names a row's *cell*: column j is cell j + 1, and cell 0 must hold minus infinity. A leaf tests
-cell 0 and is its own left child, so a walk may go on past it. Its first word is its vote.
+A node is two words as wide as the rows' floats: a threshold, and an integer with these fields.
+
+    column | kind of split | left child
+
+The right child follows the left. A walk goes right unless threshold >= x. A leaf's threshold is
+a NaN whose bits are ~(the leaf's number), and it is its own right child, so a walk may go on past
+it. At a categorical split, the threshold's bits are the level set's number, or its first word if
+the rest only repeat that word's last bit.
 """
 
-from typing import NamedTuple
+import functools
+import weakref
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
 
+from gpuforest.cpu.bits import as_float, as_int, choose, least, shift_down
 from gpuforest.cpu.jit import inner
-from gpuforest.cpu.state import SET_WORDS
-from gpuforest.cpu.structs import Int32s, Int64s, Struct, pointer_as, run, struct
-from gpuforest.cpu.threads import map_in_threads
-from gpuforest.forest import CATEGORICAL, COLUMN_MASK, Forest, LeafTable, Shares
+from gpuforest.cpu.lanes import Emitter, builtin
+from gpuforest.cpu.state import LEFT_SPLITS, SET_WORDS, SPLIT_WORDS, TEST
+from gpuforest.cpu.structs import (
+    Bytes,
+    Int32s,
+    Int64s,
+    PointerType,
+    Struct,
+    pointer_as,
+    run,
+    struct,
+)
+from gpuforest.cpu.threads import map_in_threads, spans
+from gpuforest.forest import CATEGORICAL, COLUMN_MASK, Forest
 from gpuforest.params import MAX_LEVELS
 
-NODE_WORDS = 2
-ROOT = NODE_WORDS  # after one node of padding, so that siblings share a cache line
-_TEST, _LEFT = 2, 3  # among a node's 32-bit halves
-_MOST_SPLITS = 2**29 - 2  # of one tree, for places to fit in 31 bits
+ROOT = 1  # after one node of padding, so that siblings share a cache line
+KEPT_BYTES = 2**28  # the most that a forest keeps, for each width of float
+
+# What a walk expects to meet. Each includes those before it, and takes longer steps.
+FINITE, MISSING, LEVELS = range(3)
+
+_NAN_RIGHT, _NAN_LEFT, _FEW_LEVELS, _MANY_LEVELS = range(4)
+_KIND_BITS = 2
+_TASK_SPLITS = 2**15
+_MOST_SPLITS = 2**30 - 1  # of one tree, for its nodes' numbers to fit in 31 bits
+_MOST_NARROW_SPLITS = 2**22 - 1  # for its leaves' numbers to fit in a float32 NaN
 
 
 class Linked(NamedTuple):
-    nodes: np.ndarray  # int64
-    node_start: np.ndarray  # int64 (n_trees + 1,)
-    is_plain: bool  # tests have no flags: no split is categorical, and no value will be missing
+    nodes: np.ndarray  # float32 or float64 (n_nodes, 2)
+    node_start: np.ndarray  # int64 (n_trees,), in words
+    child_bits: int
+
+
+_kept: dict[tuple[int, int, int], Linked] = {}
 
 
 @struct
 class Linking(Struct):
-    splits: Int64s
-    n_splits: int
-    test_mask: int
-    votes: Int64s  # by leaf
-    nodes: Int64s
-    subtrees: Int64s  # by split: its place, its number of splits, and its first leaf
+    short_loops = True
+
+    splits: Int32s
+    level_sets: Int32s
+    split_start: Int64s
+    n_trees: int
+    nodes: Bytes
+    node_start: Int64s
+    child_bits: int
 
 
-def link(
-    forest: Forest, table: LeafTable, trees: range, has_missing: bool, n_threads: int
-) -> Linked:
-    split_start, leaf_start = forest.split_start, forest.leaf_start
-    sizes = np.diff(split_start[trees.start : trees.stop + 1])
-    if sizes.max() > _MOST_SPLITS:
-        raise ValueError(f"A tree has {sizes.max():,} splits, and the limit is {_MOST_SPLITS:,}.")
-    node_start = np.concatenate([[0], np.cumsum(NODE_WORDS * (2 * sizes + 2))])
-    nodes = np.empty(node_start[-1], np.int64)
-    is_plain = not has_missing and not len(forest.level_sets)
-
-    def link_tree(i: int) -> None:
-        tree, size = trees[i], int(sizes[i])
-        job = Linking(n_splits=size, test_mask=COLUMN_MASK if is_plain else -1)
-        job.splits = np.ascontiguousarray(forest.splits[split_start[tree] : split_start[tree + 1]])
-        job.votes = _votes(table, leaf_start[tree], leaf_start[tree + 1])
-        job.nodes, job.subtrees = nodes[node_start[i] :], np.empty((size, 3), np.int64)
-        run(_link, job)
-
-    map_in_threads(link_tree, range(len(trees)), n_threads)
-    return Linked(nodes, node_start, is_plain)
+def keep_linked(forest: Forest, X: np.ndarray, n_threads: int) -> None:
+    """Have `link` answer at once for as long as the forest lives, if memory allows."""
+    if is_kept(forest, X):
+        return
+    n_words = 4 * (len(forest.splits) + forest.n_trees)
+    if n_words * _word_type(forest, X).itemsize <= KEPT_BYTES:
+        _kept[_key(forest, X)] = link(forest, range(forest.n_trees), X, n_threads)
+        weakref.finalize(forest.splits, _kept.pop, _key(forest, X), None)
 
 
-def _votes(table: LeafTable, first: int, end: int) -> np.ndarray:
-    """Return the leaves' labels, or the bits of their only value, or else their numbers."""
-    if isinstance(table, Shares):
-        return table.label[first:end].astype(np.int64)
-    if table.shape[1] == 1:
-        return np.ascontiguousarray(table[first:end])
-    return np.arange(first, end, dtype=np.int64)
+def is_kept(forest: Forest, X: np.ndarray) -> bool:
+    return _key(forest, X) in _kept
 
 
-def _link(job: Linking) -> None:
-    _place(job, ROOT, 0, job.n_splits, 0)
-    for split in range(job.n_splits):
-        subtree, words = job.subtrees + 3 * split, job.splits + 2 * split
-        node, size, leaf = job.nodes + subtree[0], subtree[1], subtree[2]
-        left, passed = NODE_WORDS * (2 * split + 2), (words[1] >> 32) + 1
-        halves = pointer_as(node, np.int32)
-        node[0], halves[_TEST], halves[_LEFT] = words[0], (words[1] & job.test_mask) + 1, left
-        _place(job, left, split + 1, passed - 1, leaf)
-        _place(job, left + NODE_WORDS, split + passed, size - passed, leaf + passed)
+def _key(forest: Forest, X: np.ndarray) -> tuple[int, int, int]:
+    return id(forest.splits), X.itemsize, X.shape[1]
+
+
+def _word_type(forest: Forest, X: np.ndarray) -> np.dtype:
+    """Return X's type, or float64 where the fields need more room."""
+    size = int(np.diff(forest.split_start).max())
+    n_bits = (X.shape[1] - 1).bit_length() + _KIND_BITS + (2 * size + 1).bit_length()
+    fits = n_bits < 32 and size <= _MOST_NARROW_SPLITS
+    return X.dtype if fits else np.dtype(np.float64)
+
+
+def link(forest: Forest, trees: range, X: np.ndarray, n_threads: int) -> Linked:
+    """Return these consecutive trees, linked for rows like those of X."""
+    if whole := _kept.get(_key(forest, X)):
+        return whole._replace(node_start=whole.node_start[trees.start : trees.stop])
+    split_start = np.ascontiguousarray(forest.split_start[trees.start : trees.stop + 1], np.int64)
+    sizes = np.diff(split_start)
+    size = int(sizes.max())
+    if size > _MOST_SPLITS:
+        raise ValueError(f"A tree has {size:,} splits, and the limit is {_MOST_SPLITS:,}.")
+    node_start = np.concatenate([[0], np.cumsum(4 * (sizes + 1))])
+    nodes = np.empty((node_start[-1] // 2, 2), _word_type(forest, X))
+    linked = Linked(nodes, node_start[:-1], (2 * size + 1).bit_length())
+    splits = np.ascontiguousarray(forest.splits, np.uint32)
+    level_sets, step = np.ascontiguousarray(forest.level_sets), _link_step(nodes.dtype.type)
+
+    def link_some(some: slice) -> None:
+        job = Linking(splits=splits, split_start=split_start[some], n_trees=some.stop - some.start)
+        job.nodes, job.node_start = nodes, node_start[some]
+        job.level_sets, job.child_bits = level_sets, linked.child_bits
+        run(step, job)
+
+    map_in_threads(link_some, spans(len(trees), _TASK_SPLITS // (size + 1)), n_threads)
+    return linked
+
+
+@functools.cache
+def _link_step(dtype: type) -> Callable[[Linking], None]:
+    def link_trees(job: Linking) -> None:
+        for tree in range(job.n_trees):
+            first, nodes = (
+                job.split_start[tree],
+                pointer_as(job.nodes, dtype) + job.node_start[tree],
+            )
+            _link_tree(
+                job, job.splits + first * SPLIT_WORDS, job.split_start[tree + 1] - first, nodes
+            )
+
+    return link_trees
 
 
 @inner
-def _place(job: Linking, at: int, split: int, size: int, leaf: int) -> None:
-    if size:
-        subtree = job.subtrees + 3 * split
-        subtree[0], subtree[1], subtree[2] = at, size, leaf
-    else:
-        job.nodes[at], job.nodes[at + 1] = job.votes[leaf], at << 32
+def _link_tree(job: Linking, splits: Int32s, n_splits: int, nodes: Any) -> None:
+    """Split s has the children 2s + 2 and 2s + 3. Until its turn, their place holds its subtree."""
+    words = _as_integers(nodes)
+    if n_splits == 0:
+        words[2 * ROOT], words[2 * ROOT + 1] = ~0, ROOT - 1
+        return
+    _place(job, splits, nodes, ROOT, 0, n_splits, 0)
+    for split in range(n_splits):
+        left, passed = 2 * split + 2, splits[split * SPLIT_WORDS + LEFT_SPLITS] + 1
+        size, leaf = as_int(words[2 * left]), as_int(words[2 * left + 1])
+        _place(job, splits, nodes, left, split + 1, passed - 1, leaf)
+        _place(job, splits, nodes, left + 1, split + passed, size - passed, leaf + passed)
 
 
 @inner
-def tested_cell(node: Int64s, is_plain: bool) -> int:
-    test = pointer_as(node, np.int32)[_TEST]
-    return test if is_plain else test & COLUMN_MASK
-
-
-@inner
-def left_child(node: Int64s) -> int:
-    return pointer_as(node, np.int32)[_LEFT]
-
-
-@inner
-def goes_right(node: Int64s, x: float, level_sets: Int32s, is_plain: bool) -> bool:
-    threshold, test = pointer_as(node, np.float64)[0], pointer_as(node, np.int32)[_TEST]
-    if is_plain:
-        return x > threshold
+def _place(
+    job: Linking, splits: Int32s, nodes: Any, at: int, split: int, size: int, leaf: int
+) -> None:
+    """Write the root of a subtree. Half of them are leaves, so this does not branch on that."""
+    source, words = splits + choose(size > 0, split, 0) * SPLIT_WORDS, _as_integers(nodes)
+    test, exact, left = source[TEST], pointer_as(source, np.float64)[0], 2 * split + 2
+    later = words + choose(size > 0, 2 * left, 0)
+    later[0], later[1] = size, leaf
+    # Rounded down, a threshold sends every float32 the same way.
+    nodes[2 * at] = exact
+    bits, kind = as_int(words[2 * at]), choose(test < 0, _NAN_LEFT, _NAN_RIGHT)
+    bits -= choose(nodes[2 * at] > exact, bits >> 63 | 1, 0)
     if test & CATEGORICAL:
-        code = np.int64(x) + 1 if 0 <= x < MAX_LEVELS else 0
-        return level_sets[np.int64(threshold) * SET_WORDS + (code >> 5)] >> (code & 31) & 1 == 0
-    return (x > threshold) | ((x != x) & (test >= 0))
+        bits, kind = _describe_set(job.level_sets, as_int(exact))
+    fields = ((test & COLUMN_MASK) << _KIND_BITS | kind) << job.child_bits | left
+    words[2 * at] = choose(size > 0, bits, ~leaf)
+    words[2 * at + 1] = choose(size > 0, fields, at - 1)
+
+
+@inner
+def _describe_set(level_sets: Int32s, number: int) -> tuple[int, int]:
+    words = level_sets + number * SET_WORDS
+    for i in range(1, SET_WORDS):
+        if words[i] != words[0] >> 31:
+            return number, _MANY_LEVELS
+    return as_int(words[0]), _FEW_LEVELS
+
+
+@builtin(lambda floats: PointerType(types.Integer.from_bitwidth(floats.dtype.bitwidth)))
+def _as_integers(e: Emitter, floats: Any) -> Any:
+    return e.ir.bitcast(floats, e.context.get_value_type(e.result))
+
+
+@inner
+def fields_of(nodes: Any, at: int) -> int:
+    return as_int(_as_integers(nodes)[2 * at + 1])
+
+
+@inner
+def column_in(fields: int, child_bits: int) -> int:
+    return shift_down(fields, child_bits + _KIND_BITS)
+
+
+@inner
+def left_child_in(fields: int, child_bits: int) -> int:
+    return fields & (1 << child_bits) - 1
+
+
+@inner
+def is_split(nodes: Any, at: int, child_bits: int) -> int:
+    """Return 0 or 1."""
+    return as_int(np.uint32(left_child_in(fields_of(nodes, at), child_bits)) > np.uint32(at))
+
+
+@inner
+def leaf_at(nodes: Any, at: int) -> int:
+    return ~as_int(_as_integers(nodes)[2 * at])
+
+
+@inner
+def goes_right(
+    nodes: Any, at: int, x: Any, child_bits: int, level_sets: Int32s, expects: int
+) -> int:
+    """Return 0 or 1."""
+    right = as_int(not nodes[2 * at] >= x)
+    if expects == FINITE:
+        return right
+    kind = fields_of(nodes, at) >> child_bits
+    right -= kind & as_int(x != x)
+    if expects == MISSING:
+        return right
+    bits = as_int(_as_integers(nodes)[2 * at])
+    code = as_int(choose((x >= 0) & (x < MAX_LEVELS), as_float(x), -1.0)) + 1
+    if kind & 3 == _MANY_LEVELS:
+        return ~level_sets[bits * SET_WORDS + (code >> 5)] >> (code & 31) & 1
+    return choose(kind & _FEW_LEVELS != 0, ~bits >> least(code, 31) & 1, right)

@@ -1,23 +1,25 @@
-"""Share out the rows of a prediction among threads."""
+"""Choose how a prediction walks the trees, and share out its rows among threads."""
+
+from functools import partial
 
 import numpy as np
 
-from gpuforest.cpu.linked import link
+from gpuforest.cpu.linked import FINITE, LEVELS, MISSING, is_kept, keep_linked, link
 from gpuforest.cpu.structs import run
-from gpuforest.cpu.sweep import sweep_anything, sweep_numbers
+from gpuforest.cpu.sweep import sweep_step
 from gpuforest.cpu.threads import even_spans, map_in_threads, spans
 from gpuforest.cpu.walk import Walk, walk
 from gpuforest.forest import Forest, LeafTable, Shares
 
-_LEAST_TRIPS = 2**14  # of a task: fewer are done before a thread has started
+_LEAST_TRIPS = 2**14  # of a task: fewer are done before a thread has woken
 _MOST_TRIPS = 2**22  # of a task, so that Ctrl-C answers
-_CACHE_BYTES = 2**19
-_ROW_BYTES_PER_SPLIT = 64
-_LEAST_ROWS_TO_LINK = 1024
+_TILE_BYTES = (2**19, 2**26)
+_TILE_BYTES_PER_SPLIT = 64
+_LEAST_ROWS_TO_SWEEP = 64
 _SPLITS_PER_ROW = 4  # the most at which linking a tree pays
-_COLUMNS_PER_TREE = 64  # the most at which copying the rows for a group of linked trees pays
-_LINKED_SPLITS = 2**19  # in a group, unless that has too few trees for the threads
-_NUMBERED = np.empty((0, 2))  # a table for which linked leaves hold their numbers
+_SCANNED_COLUMNS = 256  # per tree: the most at which a sweep repays reading whole rows,
+_COPIED_COLUMNS = 32  # and copying them into C order
+_LINKED_SPLITS = 2**19  # in a group that is not kept, unless that has too few trees for the threads
 
 
 def apply(
@@ -76,40 +78,56 @@ def _prepare(forest: Forest, X: np.ndarray, trees: range) -> Walk:
 
 
 def _walk_all(w: Walk, forest: Forest, trees: range, n_threads: int) -> None:
-    if w.n_rows * w.n_trees <= _LEAST_TRIPS:
+    n_trips = w.n_rows * w.n_trees
+    if n_trips <= _LEAST_TRIPS and w.n_rows < _LEAST_ROWS_TO_SWEEP:
         run(walk, w)
         return
-    n_threads = min(n_threads, w.n_rows * w.n_trees // _LEAST_TRIPS)
-    tree_splits = len(forest.splits) // forest.n_trees + 1
-    n_groups = -(-len(trees) // max(_LINKED_SPLITS // tree_splits, n_threads))
-    group_trees = -(-len(trees) // n_groups)
-    enough_rows = w.n_rows >= max(_LEAST_ROWS_TO_LINK, tree_splits // _SPLITS_PER_ROW)
-    if enough_rows and trees.step == 1 and w.X.shape[1] <= _COLUMNS_PER_TREE * group_trees:
+    n_threads = max(min(n_threads, n_trips // _LEAST_TRIPS), 1)
+    if group_trees := _plan_sweep(w, forest, trees, n_threads):
         _sweep_all(w, forest, trees, group_trees, n_threads)
     else:
-        tasks = _tasks(w, forest, n_threads)
+        tasks = even_spans(w.n_rows, _tile_rows(w, forest), n_threads)
         map_in_threads(lambda rows: run(walk, _part(w, rows)), tasks, n_threads)
 
 
-def _sweep_all(w: Walk, forest: Forest, trees: range, group_trees: int, n_threads: int) -> None:
-    def sweep(rows: slice) -> None:
-        part = _part(w, rows)
-        part.X = cells = np.empty((rows.stop - rows.start, 1 + w.X.shape[1]), w.X.dtype)
-        cells[:, 0], cells[:, 1:] = -np.inf, w.X[rows]
-        part.row_stride = cells.shape[1]
-        run(sweep_numbers if linked.is_plain else sweep_anything, part)
+def _plan_sweep(w: Walk, forest: Forest, trees: range, n_threads: int) -> int:
+    """Return how many trees to sweep at a time, or 0 if that does not pay."""
+    most_columns = _SCANNED_COLUMNS if w.X.flags.c_contiguous else _COPIED_COLUMNS
+    least_trees = w.X.shape[1] / most_columns
+    if w.n_rows < _LEAST_ROWS_TO_SWEEP or trees.step != 1 or len(trees) < least_trees:
+        return 0
+    tree_splits = len(forest.splits) // forest.n_trees + 1
+    repays = w.n_rows * w.n_trees > _LEAST_TRIPS and w.n_rows * _SPLITS_PER_ROW >= tree_splits
+    # Out-of-bag rows are walked during a fit, which must not leave a larger model behind.
+    if repays and len(trees) == forest.n_trees and "in_bag" not in vars(w):
+        keep_linked(forest, w.X, n_threads)
+    if is_kept(forest, w.X):
+        return len(trees)
+    n_groups = -(-len(trees) // max(_LINKED_SPLITS // tree_splits, n_threads))
+    group_trees = -(-len(trees) // n_groups)
+    return group_trees if repays and group_trees >= least_trees else 0
 
-    w.n_trees = group_trees
-    tasks = _tasks(w, forest, n_threads)
-    has_missing = any(map_in_threads(lambda rows: np.isnan(w.X[rows].min()), tasks, n_threads))
+
+def _sweep_all(w: Walk, forest: Forest, trees: range, group_trees: int, n_threads: int) -> None:
     by_tree = {name: vars(w)[name] for name in ("leaves", "in_bag") if name in vars(w)}
     for group in spans(len(trees), group_trees):
-        linked = link(forest, _NUMBERED, trees[group], has_missing, n_threads)
-        w.nodes, w.node_start = linked.nodes, linked.node_start
+        w.nodes, w.node_start, w.child_bits = link(forest, trees[group], w.X, n_threads)
         w.first_tree, w.n_trees = trees[group.start], len(trees[group])
         for name, array in by_tree.items():
             setattr(w, name, array[group])
-        map_in_threads(sweep, tasks, n_threads)
+        w.tile_rows = _tile_rows(w, forest)
+        task_tiles = -(-_LEAST_TRIPS // (w.tile_rows * w.n_trees))
+        tasks = even_spans(w.n_rows, task_tiles * w.tile_rows, n_threads)
+        map_in_threads(partial(_sweep, w), tasks, n_threads)
+
+
+def _sweep(w: Walk, rows: slice) -> None:
+    part, dtype = _part(w, rows), w.nodes.dtype.type
+    X = np.require(w.X[rows], dtype, ["C", "ALIGNED"])
+    for expects in (LEVELS,) if len(w.level_sets) else (FINITE, MISSING):
+        if part.first_row < rows.stop:
+            part.X, part.row_stride = X[part.first_row - rows.start :], X.shape[1]
+            run(sweep_step(dtype, expects), part)
 
 
 def _part(w: Walk, rows: slice) -> Walk:
@@ -118,8 +136,8 @@ def _part(w: Walk, rows: slice) -> Walk:
     return part
 
 
-def _tasks(w: Walk, forest: Forest, n_threads: int) -> list[slice]:
-    """A task reads its rows once per tree and each tree once, so big trees want many rows."""
-    task_bytes = max(_ROW_BYTES_PER_SPLIT * len(forest.splits) // forest.n_trees, _CACHE_BYTES)
-    most_rows = max(min(task_bytes // w.X[0].nbytes, _MOST_TRIPS // w.n_trees), 1)
-    return even_spans(w.n_rows, most_rows, n_threads)
+def _tile_rows(w: Walk, forest: Forest) -> int:
+    """A tile's rows are read once per tree and each tree once, so big trees want many rows."""
+    wanted = _TILE_BYTES_PER_SPLIT * len(forest.splits) // forest.n_trees
+    tile_bytes = min(max(wanted, _TILE_BYTES[0]), _TILE_BYTES[1])
+    return max(min(tile_bytes // w.X[0].nbytes, _MOST_TRIPS // w.n_trees), 1)

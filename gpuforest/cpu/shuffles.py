@@ -4,15 +4,29 @@ A party of rows goes down a tree together. Where a donor's value first goes the 
 *detour* starts. Then all detours go down together. Neither walk branches on the way that it goes.
 """
 
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
-from gpuforest.cpu.bits import choose, from_bits, prefetch
+from gpuforest.cpu.bits import as_int, choose, prefetch
 from gpuforest.cpu.errors import Ballots, ballots
 from gpuforest.cpu.jit import inner
-from gpuforest.cpu.linked import NODE_WORDS, ROOT, Linked, goes_right, left_child, link, tested_cell
+from gpuforest.cpu.linked import (
+    FINITE,
+    LEVELS,
+    MISSING,
+    ROOT,
+    Linked,
+    column_in,
+    fields_of,
+    goes_right,
+    is_split,
+    leaf_at,
+    left_child_in,
+    link,
+)
 from gpuforest.cpu.structs import Bytes, Floats, Int32s, Int64s, Struct, pointer_as, run, struct
 from gpuforest.cpu.threads import even_spans, map_in_threads, spans
 from gpuforest.engine import WORD_TREES, Shuffles
@@ -35,8 +49,10 @@ class Task(Struct):
 
     short_loops = True
 
-    nodes: Int64s
+    nodes: Bytes
     node_start: Int64s
+    child_bits: int
+    leaf_start: Int64s
     level_sets: Int32s
     table: Ballots
     first_tree: int
@@ -44,16 +60,16 @@ class Task(Struct):
     voters: Int32s
     voters_stride: int
     n_rows: int
-    row_cells: int  # as in linked.py, and one more that holds the row's vote in the current tree
-    first_cell: int  # of the shuffled columns
+    row_cells: int  # the columns, and then the bits of the row's leaf in the current tree
+    first_column: int  # of the shuffled ones
     n_columns: int
     n_repeats: int
-    cells: Floats  # the rows, and then the donors by (row, column, repeat)
+    cells: Bytes  # in the nodes' type: the rows, and then the donors by (row, column, repeat)
     changes: Floats  # by (row, column, repeat, column of the table)
     departed: Bytes  # by (row, column, repeat), in the current tree
     trips: Int64s  # a node and a row for each of the party
     detours: Int64s
-    moving: Int32s  # the detours that have not ended
+    ended: Int64s  # the detours again, as they end
 
 
 def shuffle_votes(
@@ -65,9 +81,12 @@ def shuffle_votes(
     n_workers = min(n_threads, -(-len(X) // _TASK_ROWS[0]))
     tasks = even_spans(len(X), int(np.clip(_TASK_CELLS // n_variants, *_TASK_ROWS)), n_workers)
     has_missing = bool(np.isnan(X.min()) or np.isnan(shuffles.donors.min()))
+    expects = LEVELS if len(forest.level_sets) else MISSING if has_missing else FINITE
     for trees in _batches(forest):
-        linked = link(forest, table, trees, has_missing, n_threads)
-        work = partial(_shuffle_rows, forest, table, trees, linked, X, shuffles, changes)
+        linked = link(forest, trees, X, n_threads)
+        dtype: type = linked.nodes.dtype.type
+        step = _shuffle_step(dtype, expects)
+        work = partial(_shuffle_rows, step, forest, table, trees, linked, X, shuffles, changes)
         map_in_threads(work, tasks, n_threads)
     return changes
 
@@ -79,6 +98,7 @@ def _batches(forest: Forest) -> Iterator[range]:
 
 
 def _shuffle_rows(
+    step: Callable[[Task], None],
     forest: Forest,
     table: LeafTable,
     trees: range,
@@ -90,7 +110,7 @@ def _shuffle_rows(
 ) -> None:
     X, columns, voters = X[rows], shuffles.columns, shuffles.voters
     donors = shuffles.donors[:, rows, columns.start : columns.stop].transpose(1, 2, 0)
-    task = Task(nodes=linked.nodes, node_start=linked.node_start, table=ballots(table))
+    task = Task(**linked._asdict(), leaf_start=forest.leaf_start, table=ballots(table))
     task.level_sets = np.ascontiguousarray(forest.level_sets)
     task.first_tree, task.n_trees, task.changes = trees.start, len(trees), changes[rows]
     if voters is None:
@@ -98,33 +118,28 @@ def _shuffle_rows(
     else:
         task.voters, task.voters_stride = voters[:, rows], voters.shape[1]
     task.n_rows, task.n_columns, task.n_repeats = donors.shape
-    task.row_cells, task.first_cell = X.shape[1] + 2, columns.start + 1
-    edge = np.full(len(X), -np.inf)
-    task.cells = np.concatenate([np.column_stack([edge, X, edge]), donors], axis=None)
+    task.row_cells, task.first_column = X.shape[1] + 1, columns.start
+    padded = np.pad(X, [(0, 0), (0, 1)])
+    task.cells = np.concatenate([padded, donors], axis=None, dtype=linked.nodes.dtype)
     task.departed = np.zeros(donors.size, np.uint8)
     task.trips = np.empty((_PARTY_ROWS, 2), np.int64)
-    task.detours = np.empty((_PARTY_ROWS * donors[0].size + 1, 2), np.int64)
-    task.moving = np.empty(len(task.detours), np.int32)
-    run(_shuffle_numbers if linked.is_plain else _shuffle_anything, task)
+    task.detours, task.ended = np.empty((2, _PARTY_ROWS * donors[0].size + 1, 2), np.int64)
+    run(step, task)
 
 
-def _shuffle_numbers(task: Task) -> None:
-    _shuffle(task, True)
+@cache
+def _shuffle_step(dtype: type, expects: int) -> Callable[[Task], None]:
+    def shuffle(task: Task) -> None:
+        cells = pointer_as(task.cells, dtype)
+        for i in range(task.n_trees):
+            nodes, row = pointer_as(task.nodes, dtype) + task.node_start[i], 0
+            while row < task.n_rows:
+                n_trips, row = _board(task, task.first_tree + i, row)
+                n_detours = _find_departures(task, nodes, cells, n_trips, expects)
+                _follow_departures(task, nodes, cells, n_detours, expects)
+                _move_votes(task, nodes, cells, n_detours, task.leaf_start[task.first_tree + i])
 
-
-def _shuffle_anything(task: Task) -> None:
-    _shuffle(task, False)
-
-
-@inner
-def _shuffle(task: Task, is_plain: bool) -> None:
-    for i in range(task.n_trees):
-        nodes, row = task.nodes + task.node_start[i], 0
-        while row < task.n_rows:
-            n_trips, row = _board(task, task.first_tree + i, row)
-            n_detours = _find_departures(task, nodes, n_trips, is_plain)
-            _follow_departures(task, nodes, n_detours, is_plain)
-            _move_votes(task, nodes, n_detours)
+    return shuffle
 
 
 @inner
@@ -139,31 +154,32 @@ def _board(task: Task, tree: int, row: int) -> tuple[int, int]:
 
 
 @inner
-def _find_departures(task: Task, nodes: Int64s, n_moving: int, is_plain: bool) -> int:
-    cells, trips, departed, level_sets = task.cells, task.trips, task.departed, task.level_sets
+def _find_departures(task: Task, nodes: Any, cells: Any, n_moving: int, expects: int) -> int:
+    trips, departed, level_sets, bits = task.trips, task.departed, task.level_sets, task.child_bits
     row_cells, n_columns, n_repeats = task.row_cells, task.n_columns, task.n_repeats
-    first_donor, first_cell, detours = task.n_rows * row_cells, task.first_cell, task.detours
+    first_donor, first_column, detours = task.n_rows * row_cells, task.first_column, task.detours
     n_detours = 0
     while n_moving:
         n, n_moving = n_moving, 0
         for i in range(n):
             at, row = trips[2 * i], trips[2 * i + 1]
-            node, own_row = nodes + at, row * row_cells
-            cell, left = tested_cell(node, is_plain), left_child(node)
-            if left == at:
-                pointer_as(cells, np.int64)[own_row + row_cells - 1] = node[0]
+            fields, own_row = fields_of(nodes, at), row * row_cells
+            column, left = column_in(fields, bits), left_child_in(fields, bits)
+            if left < at:
+                pointer_as(cells + (own_row + row_cells - 1), np.int32)[0] = leaf_at(nodes, at)
                 continue
-            prefetch(nodes + left)
-            right = goes_right(node, cells[own_row + cell], level_sets, is_plain)
-            trips[2 * n_moving], trips[2 * n_moving + 1] = left + NODE_WORDS * right, row
+            prefetch(nodes + 2 * left)
+            right = goes_right(nodes, at, cells[own_row + column], bits, level_sets, expects)
+            trips[2 * n_moving], trips[2 * n_moving + 1] = left + right, row
             n_moving += 1
-            if not 0 <= cell - first_cell < n_columns:
+            if not 0 <= column - first_column < n_columns:
                 continue
-            first = (row * n_columns + cell - first_cell) * n_repeats
-            head = first_donor + first << 32 | left + NODE_WORDS * (1 - right)
-            tail = own_row + cell << 32 | own_row
+            first = (row * n_columns + column - first_column) * n_repeats
+            head = first_donor + first << 32 | left + 1 - right
+            tail = own_row + column << 32 | own_row
             for variant in range(first, first + n_repeats):
-                turns = goes_right(node, cells[first_donor + variant], level_sets, is_plain) ^ right
+                x = cells[first_donor + variant]
+                turns = goes_right(nodes, at, x, bits, level_sets, expects) ^ right
                 detours[2 * n_detours], detours[2 * n_detours + 1] = head, tail
                 n_detours += turns > departed[variant]
                 departed[variant] |= turns
@@ -172,49 +188,57 @@ def _find_departures(task: Task, nodes: Int64s, n_moving: int, is_plain: bool) -
 
 
 @inner
-def _follow_departures(task: Task, nodes: Int64s, n_moving: int, is_plain: bool) -> None:
-    cells, moving, level_sets = task.cells, task.moving, task.level_sets
-    detours = pointer_as(task.detours, np.int32)
-    for i in range(n_moving):
-        moving[i] = 4 * i
+def _follow_departures(task: Task, nodes: Any, cells: Any, n_moving: int, expects: int) -> None:
+    moving, ended, level_sets, bits = task.detours, task.ended, task.level_sets, task.child_bits
     while n_moving:
         for _ in range(_STRIDE):
             for i in range(n_moving):
-                detour = detours + moving[i]
-                node = nodes + detour[_NODE]
-                cell, left = detour[_ROW] + tested_cell(node, is_plain), left_child(node)
+                detour = pointer_as(moving + 2 * i, np.uint32)
+                at = as_int(detour[_NODE])
+                fields = fields_of(nodes, at)
+                cell = np.uint32(detour[_ROW] + column_in(fields, bits))
                 x = cells[choose(cell == detour[_OWN], detour[_DONOR], cell)]
-                prefetch(nodes + left)
-                detour[_NODE] = left + NODE_WORDS * goes_right(node, x, level_sets, is_plain)
+                right = goes_right(nodes, at, x, bits, level_sets, expects)
+                detour[_NODE] = at = left_child_in(fields, bits) + right
+                prefetch(nodes + 2 * at)
         n, n_moving = n_moving, 0
         for i in range(n):
-            moving[n_moving] = place = moving[i]
-            at = detours[place + _NODE]
-            n_moving += left_child(nodes + at) != at
+            head, tail, n_ended = moving[2 * i], moving[2 * i + 1], i - n_moving
+            moving[2 * n_moving], moving[2 * n_moving + 1] = head, tail
+            ended[2 * n_ended], ended[2 * n_ended + 1] = head, tail
+            n_moving += is_split(nodes, head & 2**32 - 1, bits)
+        ended = ended + 2 * (n - n_moving)
 
 
 @inner
-def _move_votes(task: Task, nodes: Int64s, n_detours: int) -> None:
+def _move_votes(task: Task, nodes: Any, cells: Any, n_detours: int, first_leaf: int) -> None:
     table, first_donor, departed = task.table, task.n_rows * task.row_cells, task.departed
-    votes, detours = pointer_as(task.cells + (task.row_cells - 1), np.int64), task.detours
-    is_dense, width, values, all_changes = table.is_dense, table.width, table.values, task.changes
+    own_leaves, ended, all_changes = cells + (task.row_cells - 1), task.ended, task.changes
+    is_dense, width, values, labels = table.is_dense, table.width, table.values, table.label
     for i in range(n_detours):
-        detour = pointer_as(detours + 2 * i, np.int32)
-        before, after = votes[detour[_ROW]], nodes[detour[_NODE]]
+        detour = pointer_as(ended + 2 * i, np.int32)
+        before = first_leaf + pointer_as(own_leaves + detour[_ROW], np.int32)[0]
+        after = first_leaf + leaf_at(nodes, as_int(detour[_NODE]))
         variant = detour[_DONOR] - first_donor
         changes, departed[variant] = all_changes + variant * width, 0
         if is_dense and width == 1:
-            changes[0] += from_bits(after) - from_bits(before)
+            changes[0] += values[after] - values[before]
         elif is_dense:
             for column in range(width):
                 changes[column] += values[after * width + column] - values[before * width + column]
-        elif before | after >= 0:
-            moved = 1.0 * (before != after)
-            changes[before] -= moved
-            changes[after] += moved
-        elif before != after:
-            _add_shares(table, before, -1.0, changes)
-            _add_shares(table, after, 1.0, changes)
+        else:
+            _move_shares(table, as_int(labels[before]), as_int(labels[after]), changes)
+
+
+@inner
+def _move_shares(table: Ballots, before: int, after: int, changes: Floats) -> None:
+    if before | after >= 0:
+        moved = 1.0 * (before != after)
+        changes[before] -= moved
+        changes[after] += moved
+    elif before != after:
+        _add_shares(table, before, -1.0, changes)
+        _add_shares(table, after, 1.0, changes)
 
 
 @inner

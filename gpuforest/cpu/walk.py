@@ -30,13 +30,12 @@ TRIPS = 256
 _LOW_32 = 2**32 - 1
 
 # A batch is one array of these rows, each with TRIPS places.
-PLACE = 0  # of the trips under way: the split's place in words,
-_SIZE_AND_LEAF = TRIPS  # the leaves passed << 32 | the splits below,
-TRIP = 2 * TRIPS  # and the trip's number
-ROW = 3 * TRIPS  # by trip
-ROW_OFFSET = 4 * TRIPS
-FIRST_LEAF = 5 * TRIPS  # where the tree's leaves begin; for `apply`, its row of the result
-LEAF = 6 * TRIPS
+_PLACE = 0  # of the trips under way: the split's place in words,
+_SIZE_AND_LEAF = TRIPS  # the first leaf below << 32 | the splits below,
+_TRIP = 2 * TRIPS  # and the trip's number
+_ROW_OFFSET = 3 * TRIPS  # by trip
+ROW = 4 * TRIPS  # these two count from `origins_of`
+LEAF = 5 * TRIPS
 
 
 @struct
@@ -48,8 +47,10 @@ class Walk(Struct):
     split_start: Int64s
     splits: Int32s
     level_sets: Int32s
-    nodes: Int64s  # for a sweep: the n_trees trees, linked
+    nodes: Bytes  # for a sweep: the n_trees trees, linked
     node_start: Int64s
+    child_bits: int
+    tile_rows: int
     first_tree: int
     tree_step: int
     n_trees: int
@@ -90,9 +91,10 @@ def walk(w: Walk) -> None:
 
 
 @inner
-def first_leaf_of(w: Walk, i: int) -> int:
+def origins_of(w: Walk, i: int) -> tuple[int, int]:
+    """Return what `deliver` wants added to the rows and to the leaves of tree i."""
     tree = w.first_tree + i * w.tree_step
-    return i * w.n_rows if is_set(w.leaves) else w.split_start[tree] + tree
+    return (i * w.n_rows, 0) if is_set(w.leaves) else (0, w.split_start[tree] + tree)
 
 
 @inner
@@ -101,7 +103,7 @@ def _board(w: Walk, batch: Int64s, i: int, row: int, n: int, n_moving: int) -> t
     tree = w.first_tree + i * w.tree_step
     root = w.split_start[tree]
     size = w.split_start[tree + 1] - root
-    first_leaf = first_leaf_of(w, i)
+    first_row, first_leaf = origins_of(w, i)
     end_row, stride, skips, in_bag = (
         w.end_row,
         w.row_stride,
@@ -109,10 +111,10 @@ def _board(w: Walk, batch: Int64s, i: int, row: int, n: int, n_moving: int) -> t
         w.in_bag + i * w.n_rows,
     )
     while n < TRIPS and row < end_row:
-        batch[PLACE + n_moving], batch[_SIZE_AND_LEAF + n_moving] = root * SPLIT_WORDS, size
-        batch[TRIP + n_moving] = n
-        batch[ROW + n], batch[ROW_OFFSET + n] = row, row * stride
-        batch[FIRST_LEAF + n], batch[LEAF + n] = first_leaf, 0
+        batch[_PLACE + n_moving], batch[_TRIP + n_moving] = root * SPLIT_WORDS, n
+        batch[_SIZE_AND_LEAF + n_moving] = first_leaf << 32 | size
+        batch[_ROW_OFFSET + n], batch[ROW + n] = row * stride, first_row + row
+        batch[LEAF + n] = first_leaf
         goes = in_bag[row] == 0 if skips else True
         n, n_moving, row = n + goes, n_moving + (goes & (size > 0)), row + 1
     return n, n_moving, row
@@ -124,15 +126,15 @@ def _travel(w: Walk, batch: Int64s, n_moving: int, X: Any) -> None:
     while n_moving:
         n, n_moving = n_moving, 0
         for i in range(n):
-            split, state, trip = batch[PLACE + i], batch[_SIZE_AND_LEAF + i], batch[TRIP + i]
+            split, state, trip = batch[_PLACE + i], batch[_SIZE_AND_LEAF + i], batch[_TRIP + i]
             words = splits + split
-            x = at_offset(X, batch[ROW_OFFSET + trip] + (words[TEST] & COLUMN_MASK) * stride)
+            x = at_offset(X, batch[_ROW_OFFSET + trip] + (words[TEST] & COLUMN_MASK) * stride)
             left, skipped = goes_left(w, words, x), words[LEFT_SPLITS] + 1
             split += choose(left, 1, skipped) * SPLIT_WORDS
             state = choose(left, (state & ~_LOW_32) + skipped - 1, state + skipped * _LOW_32)
             prefetch(splits + split)
-            batch[PLACE + n_moving], batch[_SIZE_AND_LEAF + n_moving] = split, state
-            batch[TRIP + n_moving] = trip
+            batch[_PLACE + n_moving], batch[_SIZE_AND_LEAF + n_moving] = split, state
+            batch[_TRIP + n_moving] = trip
             batch[LEAF + trip] = state >> 32
             n_moving += state & _LOW_32 != 0
 
@@ -151,7 +153,7 @@ def deliver(w: Walk, batch: Int64s, n: int) -> None:
     """Record the leaves of n trips, or add their votes in the order of the trips."""
     if is_set(w.leaves):
         for trip in range(n):
-            w.leaves[batch[FIRST_LEAF + trip] + batch[ROW + trip]] = batch[LEAF + trip]
+            w.leaves[batch[ROW + trip]] = batch[LEAF + trip]
     elif is_set(w.means):
         _add_means(w, batch, n)
     else:
@@ -164,7 +166,7 @@ def _add_means(w: Walk, batch: Int64s, n: int) -> None:
     for output in range(width):
         for trip in range(n):
             row = batch[ROW + trip]
-            value = means[(batch[FIRST_LEAF + trip] + batch[LEAF + trip]) * width + output]
+            value = means[batch[LEAF + trip] * width + output]
             if is_set(centre):
                 away = value - centre[row * width + output]
                 sums[(2 * row + 1) * width + output] += away * away
@@ -176,7 +178,7 @@ def _add_means(w: Walk, batch: Int64s, n: int) -> None:
 def _add_shares(w: Walk, batch: Int64s, n: int) -> None:
     width, labels, start, column, share = w.width, w.label, w.start, w.column, w.share
     for trip in range(n):
-        batch[LEAF + trip] = labels[batch[FIRST_LEAF + trip] + batch[LEAF + trip]]
+        batch[LEAF + trip] = labels[batch[LEAF + trip]]
     for trip in range(n):
         label, sums = batch[LEAF + trip], w.sums + batch[ROW + trip] * width
         if label >= 0:

@@ -18,6 +18,15 @@ from gpuforest.cpu.middle import ANSWER
 def answer():
     return ANSWER
 """
+CLOSURES = """
+from gpuforest.cpu.jit import compiled
+
+def giving(n):
+    return compiled(lambda: n)
+
+giving(1)()
+answer = giving(2)
+"""
 REPORT = "from gpuforest.cpu.user import answer as f; print(f(), len(f.stats.cache_hits))"
 
 
@@ -45,6 +54,12 @@ def test_the_cache_serves_code_until_a_file_that_it_depends_on_changes(folder):
     assert answer_and_cache_hits(folder) == "1 1"
     (folder / "gpuforest" / "constants.py").write_text("ANSWER = 2")
     assert answer_and_cache_hits(folder) == "2 0"
+
+
+def test_closures_with_different_constants_do_not_share_code(folder):
+    (folder / "gpuforest" / "cpu" / "user.py").write_text(CLOSURES)
+    assert answer_and_cache_hits(folder) == "2 0"
+    assert answer_and_cache_hits(folder) == "2 1"
 
 
 def test_code_runs_where_no_cache_folder_can_be_made(folder):

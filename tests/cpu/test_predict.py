@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from gpuforest.cpu import predict
+from gpuforest.cpu import linked, predict
 from gpuforest.cpu.engine import CpuEngine
 from gpuforest.forest import Shares, table_width
 from gpuforest.params import Rule
@@ -65,7 +65,9 @@ def test_few_and_many_rows_reach_the_right_leaves_in_any_layout(n_rows, rarely, 
 
 
 @pytest.mark.parametrize("n_classes", [0, 3])
-def test_groups_of_trees_and_tasks_do_not_change_the_sums(n_classes, monkeypatch):
+@pytest.mark.parametrize("kept_bytes", [0, 2**30])
+def test_groups_of_trees_and_tasks_do_not_change_the_sums(kept_bytes, n_classes, monkeypatch):
+    monkeypatch.setattr(linked, "KEPT_BYTES", kept_bytes)
     monkeypatch.setattr(predict, "_LINKED_SPLITS", 1)
     monkeypatch.setattr(predict, "_MOST_TRIPS", 1000)
     rng = np.random.default_rng(0)
@@ -74,6 +76,8 @@ def test_groups_of_trees_and_tasks_do_not_change_the_sums(n_classes, monkeypatch
     problem = plain_problem(X, rng.random(3000) * 3, n_classes, bootstrap=True, min_samples_leaf=3)
     forest, engine, trees = problem.grow(range(15)), CpuEngine(2), range(2, 15)
     leaves = np.hstack([engine.apply(forest, part, trees) for part in np.split(X, 6)])
+    assert_array_equal(engine.apply(forest, X, range(15))[2:], leaves)
+    assert linked.is_kept(forest, X) == (kept_bytes > 0)
     assert_array_equal(engine.apply(forest, X, trees), leaves)
     in_bag, sums = engine.bootstrap(problem.sampling, trees), np.zeros((3000, n_classes or 1))
     assert_array_equal(engine.apply(forest, X, trees, in_bag), np.where(in_bag, -1, leaves))
