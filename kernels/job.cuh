@@ -38,7 +38,7 @@ struct Job {
     const f64* factors;  // real weights: row r of tree t is at t * factor_stride + r
     const f64* root_weight;
     Entry* entries;   // two halves of n_entries; a split moves a node's rows to the other half
-    Code* staged;     // (tile, entry, draw): the drawn codes of nodes above stage_rows
+    Code* staged;     // the drawn codes of nodes above stage_rows: staged_draws for each entry
     u32* level_sets;  // (n_entries, SET_WORDS): a split's set lies at its right child's first entry
     u64 seed;
     f64 min_weight_fraction;
@@ -60,6 +60,7 @@ struct Job {
     i32 fine_buckets;
     i32 dense_rows;
     i32 stage_rows;
+    i32 staged_draws;
 };
 
 struct __align__(16) Node {

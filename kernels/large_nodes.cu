@@ -215,8 +215,7 @@ extern "C" __global__ void __launch_bounds__(256)
     const Choice& choice = best_choice(tier, level, task.number);
     if (!will_split(choice)) return;
     Test test = test_of(choice);
-    Source source =
-        best_source(job, task.node, test.window.column, tier.tile_draws, choice.tile, choice.draw);
+    Source source = source_of(job, task.node, choice);
     Progress& progress = level.progress[task.number];
     Gap gap = {0, 0};
     for (i32 base = task.span.first; base < task.span.end; base += blockDim.x * PARTITION_ROWS) {

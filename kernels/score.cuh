@@ -124,7 +124,8 @@ struct Choice {
     Window window;
     f64 middle;  // the monotonic bound between the children
     i32 tile;
-    i32 draw;
+    u16 tile_draws;
+    u16 draw;
     i32 decreases_enough;
     i32 run_goes_on;
     u32 level_set[8];

@@ -90,6 +90,7 @@ INLINE void search_histogram(const Job& job, const Tier& tier, const Node& node,
     if (!elect(team, best) || !beats(best, choice->candidate)) return;
     choice->candidate = best;
     choice->tile = tile;
+    choice->tile_draws = team.draws;
     choice->draw = team.draw;
     if (best.merit > NOT_ALLOWED) describe_choice(job, node, scales, window, cuts, best, choice);
 }

@@ -62,6 +62,18 @@ INLINE Tier lone_tier(Tier tier) {
     return tier;
 }
 
+// A slab is sized for all classes. Where few are left, several tiles fit in it as one.
+INLINE Tier joined_tier(Tier tier, Classes classes) {
+    constexpr i32 MOST_DRAWS = 16;  // wider tiles leave lanes idle
+    i32 spare = 2 * CATEGORIES, room = (tier.slab_words - tier.cells_at) * (8 / sizeof(Sum));
+    tier.n_planes = FIRST_CHANNEL + classes.count;
+    i32 most = min(room / (tier.n_slots * (tier.n_planes + spare) + spare), MOST_DRAWS);
+    i32 joined = max(most / tier.tile_draws, 1);
+    while (tier.n_tiles % joined) --joined;
+    tier.tile_draws *= joined, tier.n_tiles /= joined;
+    return tier;
+}
+
 // One round of draws.
 INLINE void search_round(const Job& job, const Tier& tier, const Node& node,
                          const Team<false>& team, bool is_tiny, const Scales& scales,
@@ -69,10 +81,13 @@ INLINE void search_round(const Job& job, const Tier& tier, const Node& node,
     i32 winner = is_tiny ? search_tiny(job, node, scales, first_draw, choice) : NO_COLUMN;
     if (is_tiny && winner == NO_COLUMN) return;
     Classes classes = BY_CLASS ? number_classes(job, node, slab) : Classes{};
-    for (i32 tile = 0; !is_tiny && tile < tier.n_tiles; ++tile) {
-        i32 column = drawn_column(job, node, first_draw, tile * team.draws + team.draw);
+    bool joins = BY_CLASS && tier.n_tiles > 1;
+    Tier own_tier = joins ? joined_tier(tier, classes) : tier;
+    Team<false> own = joins ? Team<false>(own_tier.tile_draws) : team;
+    for (i32 tile = 0; !is_tiny && tile < own_tier.n_tiles; ++tile) {
+        i32 column = drawn_column(job, node, first_draw, tile * own.draws + own.draw);
         if (is_crowded(job, tier, column)) column = NO_COLUMN;
-        search_tile(job, tier, node, team, scales, tile, column, classes, slab, choice);
+        search_tile(job, own_tier, node, own, scales, tile, column, classes, slab, choice);
     }
     i32 n_draws = is_tiny ? 1 : tier.lone_slots > tier.n_slots ? job.max_features : 0;
     for (i32 draw = 0; LONE_SEARCH && draw < n_draws; draw += 32) {
@@ -105,11 +120,9 @@ INLINE bool choose_split(const Job& job, const Tier& tier, const Node& node,
 }
 
 // Move the node's rows to the other half, and return how many went left.
-INLINE i32 partition(const Job& job, const Tier& tier, const Node& node, const Choice& choice,
-                     Gap& gap) {
+INLINE i32 partition(const Job& job, const Node& node, const Choice& choice, Gap& gap) {
     Test test = test_of(choice);
-    Source source =
-        best_source(job, node, test.window.column, tier.tile_draws, choice.tile, choice.draw);
+    Source source = source_of(job, node, choice);
     u32 n_left = 0, n_right = 0;
     for (i32 i = lane_id(); i - lane_id() < node.n_rows; i += 32) {
         i32 place = min(i, node.n_rows - 1);  // repeating a row leaves the gap as it is
@@ -134,7 +147,7 @@ INLINE i32 grow_subtree(const Job& job, const Tier& tier, const Subtrees& work, 
         if (node.n_rows <= work.small_rows &&
             choose_split(job, tier, node, team, work.tiny_rows, slab, choice)) {
             Gap gap = {0, 0};
-            i32 n_left = partition(job, tier, node, *choice, gap);
+            i32 n_left = partition(job, node, *choice, gap);
             if (lane_id() == 0) {
                 work.splits[first + n_splits] = draft_split(job, node, *choice, n_left, gap);
                 stack[n_splits - n_leaves] = child_of(job, node, n_splits, *choice, n_left, true);

@@ -19,6 +19,11 @@ INLINE Test test_of(const Choice& choice) {
     return {choice.window, choice.candidate.cut, choice.level_set};
 }
 
+INLINE Source source_of(const Job& job, const Node& node, const Choice& choice) {
+    return best_source(job, node, choice.window.column, choice.tile_draws, choice.tile,
+                       choice.draw);
+}
+
 INLINE bool goes_left(const Test& test, u32 code) {
     if (CATEGORIES && test.window.categorical) return in_level_set(test.level_set, code);
     if (MISSING && code == 0) return test.cut & 1;

@@ -204,7 +204,7 @@ INLINE i32 search_tiny(const Job& job, const Node& node, const Scales& scales, i
         choice->candidate = best;
         choice->window = best_window;
         choice->decreases_enough = true;
-        choice->tile = choice->draw = 0;  // no tiny node is staged
+        choice->tile = choice->tile_draws = choice->draw = 0;  // no tiny node is staged
     }
     return LONE_SEARCH ? __shfl_sync(ALL_LANES, again ? column : NO_COLUMN, winner) : NO_COLUMN;
 }

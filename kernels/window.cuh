@@ -61,9 +61,10 @@ INLINE bool is_staged(const Job& job, const Node& node, i32 tile) {
     return node.n_rows > job.stage_rows && !(LONE_SEARCH && tile == LONE_TILE);
 }
 
+// A node's part of job.staged holds (tile, row, draw).
 INLINE Code* staged_codes(const Job& job, const Node& node, i32 tile_draws, i32 tile, i32 draw) {
-    return job.staged + ((i64)tile * job.n_entries + in_first_half(job, node.start)) * tile_draws +
-           draw;
+    return job.staged + (i64)in_first_half(job, node.start) * job.staged_draws +
+           (i64)tile * tile_draws * node.n_rows + draw;
 }
 
 INLINE Source table_source(const Job& job, i32 column) {

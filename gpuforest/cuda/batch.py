@@ -133,5 +133,6 @@ def _job(
         coarse_buckets=problem.buckets(1),
         fine_buckets=problem.buckets(MAX_ROWS),
         dense_rows=columns.dense_rows,
+        staged_draws=staged_draws,
         stage_rows=max(tuning.stage_rows, tuning.tiny_rows) if staged_draws else MAX_ROWS,
     )
