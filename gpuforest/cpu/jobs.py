@@ -160,6 +160,7 @@ def _choose_steps(job: Job) -> None:
     for name, step in steps.items():
         if step:
             setattr(job, name, step_address(step))
+    job.is_plain = squares and not (job.limit_sizes or job.limit_means or job.score_branches)
 
 
 def _make_room_for_rows(job: Job, n_rows: int) -> None:

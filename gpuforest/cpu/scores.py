@@ -27,9 +27,16 @@ def score_squares(job: Job) -> None:
             left_terms += on_left * on_left
             right_terms += on_right * on_right
         on_left, on_right = _sides(left, total, WEIGHT)
-        product = on_left * on_right
-        score = (left_terms * on_right + right_terms * on_left) / product
-        store(scores + cut * LANES, choose(product > 0.0, score, NOT_ALLOWED))
+        store(scores + cut * LANES, score_of_squares(left_terms, right_terms, on_left, on_right))
+
+
+@inner
+def score_of_squares(
+    left_terms: Lanes, right_terms: Lanes, on_left: Lanes, on_right: Lanes
+) -> Lanes:
+    product = on_left * on_right
+    score = (left_terms * on_right + right_terms * on_left) / product
+    return choose(product > 0.0, score, NOT_ALLOWED)
 
 
 def score_logarithms(job: Job) -> None:

@@ -128,6 +128,7 @@ class Job(Struct):
     record_levels: int
     check_gain: int
     summarise_leaf: int
+    is_plain: int  # whether `score_cuts` is by squares, and the three steps after it are absent
     abandoned: Int64s  # set by another thread, to stop
 
     # A few trees. The one being grown is number `grown.n_trees` of them.

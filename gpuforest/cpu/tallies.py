@@ -6,7 +6,7 @@ from gpuforest.cpu.bits import as_float, as_int, as_int32, choose, least, most
 from gpuforest.cpu.block import used_lanes
 from gpuforest.cpu.jit import inner
 from gpuforest.cpu.keys import LOW_32
-from gpuforest.cpu.lanes import LANES, Lanes, lane_numbers, load, spread, store
+from gpuforest.cpu.lanes import LANES, Lanes, any_lane, lane_numbers, load, spread, store
 from gpuforest.cpu.rows import NO_CODE, labels_of
 from gpuforest.cpu.state import CHUNK_ROWS, SUMS, WEIGHT, Job
 from gpuforest.cpu.structs import Int32s, Int64s
@@ -38,7 +38,7 @@ def tally_rows(job: Job, n_slots: int, any_missing: bool, ranked: bool) -> None:
     low, multiplier, slots, places = load(job.low), load(job.multiplier), job.slots, job.places
     slot_size, lanes, step = job.width * LANES, as_int32(lane_numbers()), job.block_stride
     missing, used = lanes + n_slots * slot_size, used_lanes(job)
-    first = 0
+    first, merges_codes = 0, any_lane(multiplier < _ONE)
     while first < job.node.n_rows:
         n, block = least(job.node.n_rows - first, CHUNK_ROWS), job.block + first * step
         if ranked:
@@ -49,7 +49,8 @@ def tally_rows(job: Job, n_slots: int, any_missing: bool, ranked: bool) -> None:
         else:
             for i in range(n):
                 codes = load(block + i * step) & used
-                place = bucket_of(codes, low, multiplier) * slot_size + lanes
+                slot = bucket_of(codes, low, multiplier) if merges_codes else codes - low
+                place = slot * slot_size + lanes
                 store(places + i * LANES, choose(codes == 0, missing, place))
         _add_rows(job, first, n, n_slots + any_missing)
         first += n
@@ -63,11 +64,18 @@ def _rank_buckets(job: Job) -> None:
     for i in range(n):
         codes = load(block + i * LANES)
         store(buckets + i * LANES, choose(codes == 0, NO_CODE, bucket_of(codes, low, multiplier)))
-    for i in range(n):
-        bucket, rank = load(buckets + i * LANES), spread(np.int32(0))
+    for i in range(0, n, 4):  # a row at a time, the loops' ends would cost more than their work
+        at, ranks = buckets + i * LANES, slots + i * LANES
+        a, b, c, d = load(at), load(at + LANES), load(at + 2 * LANES), load(at + 3 * LANES)
+        below_a = below_b = below_c = below_d = spread(np.int32(0))
         for j in range(n):
-            rank += load(buckets + j * LANES) < bucket
-        store(slots + i * LANES, rank)
+            other = load(buckets + j * LANES)
+            below_a, below_b = below_a + (other < a), below_b + (other < b)
+            below_c, below_d = below_c + (other < c), below_d + (other < d)
+        store(ranks, below_a)
+        store(ranks + LANES, below_b)
+        store(ranks + 2 * LANES, below_c)
+        store(ranks + 3 * LANES, below_d)
 
 
 @inner
