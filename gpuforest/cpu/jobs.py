@@ -9,6 +9,7 @@ from gpuforest.cpu.keys import as_key
 from gpuforest.cpu.lanes import LANES
 from gpuforest.cpu.leaves import summarise_leaf_classes, summarise_leaf_means
 from gpuforest.cpu.levels import order_levels, record_levels
+from gpuforest.cpu.many_classes import FEWEST_CLASSES, score_by_sorting
 from gpuforest.cpu.random_cuts import draw_cuts
 from gpuforest.cpu.ranks import TableCodes
 from gpuforest.cpu.rows import ORDERS
@@ -144,12 +145,17 @@ def _set_rule(job: Job, rule: Rule) -> None:
 def _choose_steps(job: Job) -> None:
     categorical = job.n_levels.any()
     squares = job.criterion in (Criterion.GINI, Criterion.VARIANCE)
+    is_gini_of_counts = (
+        job.criterion == Criterion.GINI and job.n_outputs == 1 and not job.real_weights
+    )
+    can_sort = is_gini_of_counts and not (job.min_weight_fraction_leaf or job.multiway)
     steps = {
         "survey": survey_classes if job.n_classes else survey_means,
         "search": search_columns,
         "order_levels": categorical and order_levels,
         "draw_cuts": job.random_cuts and draw_cuts,
         "score_cuts": score_squares if squares else score_logarithms,
+        "score_by_sorting": can_sort and job.n_classes > FEWEST_CLASSES and score_by_sorting,
         "limit_sizes": (job.counts_rows or job.min_weight_fraction_leaf) and limit_sizes,
         "limit_means": job.monotonic.any() and limit_means,
         "score_branches": categorical and job.multiway and score_branches,
@@ -160,7 +166,8 @@ def _choose_steps(job: Job) -> None:
     for name, step in steps.items():
         if step:
             setattr(job, name, step_address(step))
-    job.is_plain = squares and not (job.limit_sizes or job.limit_means or job.score_branches)
+    is_limited = job.limit_sizes or job.limit_means or job.score_branches
+    job.allows_all_squares = squares and not is_limited
 
 
 def _make_room_for_rows(job: Job, n_rows: int) -> None:
@@ -172,10 +179,10 @@ def _make_room_for_rows(job: Job, n_rows: int) -> None:
         planes=job.n_planes * job.plane_size,
         sides=n_rows // LANES,
         weights=n_rows,
-        entries=0 if job.n_classes else job.n_outputs * job.plane_size,
+        entries=job.plane_size * (bool(job.score_by_sorting) if job.n_classes else job.n_outputs),
         best_codes=n_rows,
         block=n_cells,
-        block_values=n_cells * job.random_cuts,
+        block_values=(n_cells + LANES) * job.random_cuts * (4 << job.is_double),
     )
 
 

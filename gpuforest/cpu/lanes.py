@@ -83,6 +83,8 @@ class Emitter:
             return self.shuffle(first, [0] * LANES)
         if given.dtype == types.float32:
             return self.ir.fpext(value, target)
+        if wanted.dtype == types.float32:
+            return self.ir.fptrunc(value, target)
         if wanted.dtype == types.float64:
             widen = self.ir.uitofp if given.dtype == types.boolean else self.ir.sitofp
             return widen(value, target)

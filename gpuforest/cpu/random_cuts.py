@@ -37,20 +37,26 @@ _STEP_53 = 2.0**-53
 
 
 def draw_cuts(job: Job) -> None:
+    values, found = job.values, job.block_values
+    if job.is_double:
+        _draw_cuts(job, pointer_as(values, np.float64), pointer_as(found, np.float64))
+    else:
+        _draw_cuts(job, pointer_as(values, np.float32), pointer_as(found, np.float32))
+
+
+@inner
+def _draw_cuts(job: Job, values: Any, found: Any) -> None:
     columns = load(job.columns)
     numeric = (load_from(job.n_levels, columns) == 0) & (lane_numbers() < job.n_lanes)
-    if job.is_double:
-        a, b, complete = _gather_values(job, pointer_as(job.values, np.float64), numeric)
-    else:
-        a, b, complete = _gather_values(job, pointer_as(job.values, np.float32), numeric)
+    a, b, complete = _gather_values(job, values, found, numeric)
     chance = derive(job.node.key, as_int(columns) + FIRST_CHANCE)
     u = as_float(shift_down(chance, 11)) * _STEP_53
     t = a * (1.0 - u) + b * u
     threshold = first_within(snap(t), t, a, b)
     store(job.drawn_thresholds, threshold)
-    block, values, step, mixed = job.block, job.block_values, job.block_stride, job.order_levels
+    block, step, mixed = job.block, job.block_stride, job.order_levels
     for i in range(job.node.n_rows):
-        x = load(values + i * step)
+        x = load(found + i * step)
         sides = choose(x > threshold, 2, as_int32(x <= threshold))
         store(
             block + i * step, choose(numeric, sides, load(block + i * step) if mixed else sides & 0)
@@ -63,16 +69,16 @@ def draw_cuts(job: Job) -> None:
 
 
 @inner
-def _gather_values(job: Job, values: Any, numeric: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """Fill `block_values`. Return the lowest, the highest, and whether none is missing."""
-    rows, block, found, step = plane(job, ROW_PLANE), job.block, job.block_values, job.block_stride
+def _gather_values(job: Job, values: Any, found: Any, numeric: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """Fill `found`. Return the lowest, the highest, and whether none is missing."""
+    rows, block, step = plane(job, ROW_PLANE), job.block, job.block_stride
     places, stride = load_from(job.column_start, load(job.columns)), job.value_stride
     is_cached = job.node.n_rows <= job.most_cached_rows // 4
     low, high, complete = spread(np.inf), spread(-np.inf), spread(True)
     if job.values_by_row:
         for i in range(job.node.n_rows):
             if not is_cached:
-                prefetch_from(values + rows[i + ROWS_AHEAD // 2] * stride, places)
+                prefetch_from(values + rows[i + ROWS_AHEAD] * stride, places)
             x = load_from(values + rows[i] * stride, places)
             store(found + i * step, x)
             low, high, complete = least(x, low), most(x, high), complete & (x == x)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuforest.cpu.bits import as_float, choose
+from gpuforest.cpu.bits import as_float, choose, most
 from gpuforest.cpu.jit import inner
 from gpuforest.cpu.lanes import LANES, Lanes, highest, load, load_from, spread, store
 from gpuforest.cpu.reals import LN_2, own_log, xlogx
@@ -37,6 +37,41 @@ def score_of_squares(
     product = on_left * on_right
     score = (left_terms * on_right + right_terms * on_left) / product
     return choose(product > 0.0, score, NOT_ALLOWED)
+
+
+@inner
+def best_cuts(job: Job) -> tuple[Lanes, Lanes]:
+    """Return each lane's highest score, and the first slot that has it."""
+    scores, tops, slots = job.scores, spread(NOT_ALLOWED), spread(0)
+    for slot in range(job.n_cuts):
+        score = load(scores + slot * LANES)
+        tops, slots = most(score, tops), choose(score > tops, slot, slots)
+    return tops, slots
+
+
+@inner
+def best_packed_cuts(job: Job, then_clear: bool) -> tuple[Lanes, Lanes]:
+    """Do `accumulate`, `score_squares` and `best_cuts` in one pass, on tallies of one word."""
+    tallies, size, shift, of_two = job.tallies, job.width * LANES, job.weight_shift, job.n_classes
+    weight, first = as_float(job.total[WEIGHT]), as_float(job.total[SUMS])
+    missing, kept = tallies + job.n_slots * size, then_clear - 1
+    running, tops, slots = load(missing) & -job.missing_left, spread(NOT_ALLOWED), spread(0)
+    for slot in range(job.n_cuts):
+        tally = load(tallies + slot * size)
+        store(tallies + slot * size, tally & kept)
+        running += tally
+        on_left, left = as_float(running >> shift), as_float(running & ((1 << shift) - 1))
+        on_right, right = weight - on_left, first - left
+        left_terms, right_terms = left * left, right * right
+        if of_two:
+            left_terms += (on_left - left) * (on_left - left)
+            right_terms += (on_right - right) * (on_right - right)
+        score = score_of_squares(left_terms, right_terms, on_left, on_right)
+        tops, slots = most(score, tops), choose(score > tops, slot, slots)
+    if then_clear:
+        store(missing + -size, 0)
+        store(missing, 0)
+    return tops, slots
 
 
 def score_logarithms(job: Job) -> None:

@@ -5,7 +5,7 @@ Categorical columns and random cuts only recode a lane, after which it is search
 
 import numpy as np
 
-from gpuforest.cpu.bits import as_float, as_int, choose, least, most
+from gpuforest.cpu.bits import as_int, choose, least, most
 from gpuforest.cpu.block import gather
 from gpuforest.cpu.jit import inner
 from gpuforest.cpu.keys import scramble
@@ -21,9 +21,10 @@ from gpuforest.cpu.lanes import (
     spread,
     store,
 )
+from gpuforest.cpu.many_classes import pays_to_sort
 from gpuforest.cpu.rows import in_node
-from gpuforest.cpu.scores import NOT_ALLOWED, score_of_squares
-from gpuforest.cpu.state import LOOSE_ROWS, SUMS, WEIGHT, Cut, Job
+from gpuforest.cpu.scores import NOT_ALLOWED, best_cuts, best_packed_cuts
+from gpuforest.cpu.state import LOOSE_ROWS, Cut, Job
 from gpuforest.cpu.structs import call
 from gpuforest.cpu.tallies import (
     accumulate,
@@ -61,64 +62,50 @@ def search_columns(job: Job) -> None:
             continue
         job.found_cut = True
         ranked = n <= least(n_slots, _MOST_RANKED_ROWS)
-        n_slots = n if ranked else n_slots
-        tally_rows(job, n_slots, any_missing, ranked)
-        job.n_cuts, job.best.lane = n_slots - 1 + any_missing, -1
-        if job.is_plain and job.first_plain == job.width:
-            _scan_packed(job, n_slots, any_missing)
-        else:
-            _scan(job, n_slots, any_missing)
+        job.n_slots = n if ranked else n_slots
+        _try_cuts(job, any_missing, ranked)
         if job.best.lane >= 0:
             _keep_column(job, ranked)
 
 
 @inner
-def _scan(job: Job, n_slots: int, any_missing: bool) -> None:
-    """Try every cut, and clear the tallies."""
-    accumulate(job, n_slots)
+def _try_cuts(job: Job, any_missing: bool, ranked: bool) -> None:
+    """Score the block's cuts in the fastest of three ways, which all give the same bits."""
+    n_slots = job.n_slots
+    job.n_cuts, job.best.lane = n_slots - 1 + any_missing, -1
+    packed = job.allows_all_squares and job.first_plain == job.width
+    by_sorting = job.score_by_sorting != 0 and not ranked and pays_to_sort(job)
+    if not by_sorting:
+        tally_rows(job, n_slots, any_missing, ranked)
     for missing_left in range(1 + any_missing):
-        if missing_left:
-            send_missing_left(job, n_slots)
-        call(job.score_cuts, job)
-        if job.limit_sizes:
-            call(job.limit_sizes, job)
-        if job.limit_means:
-            call(job.limit_means, job)
-        if job.score_branches:
-            call(job.score_branches, job)
-        tops, slots, scores = spread(NOT_ALLOWED), spread(0), job.scores
-        for slot in range(job.n_cuts):
-            score = load(scores + slot * LANES)
-            tops, slots = most(score, tops), choose(score > tops, slot, slots)
+        job.missing_left, is_last = missing_left, missing_left == any_missing
+        if packed:
+            tops, slots = best_packed_cuts(job, is_last)
+        else:
+            if by_sorting:
+                call(job.score_by_sorting, job)
+            else:
+                _score_tallies(job, is_last)
+            tops, slots = best_cuts(job)
         _take_best(job, tops, slots, missing_left)
-    tallies = job.tallies
-    for i in range((n_slots + 1) * job.width):
-        store(tallies + i * LANES, 0)
 
 
 @inner
-def _scan_packed(job: Job, n_slots: int, any_missing: bool) -> None:
-    """Do the same in one pass, where a tally is one word and every cut is allowed."""
-    tallies, size, shift, of_two = job.tallies, job.width * LANES, job.weight_shift, job.n_classes
-    weight, first = as_float(job.total[WEIGHT]), as_float(job.total[SUMS])
-    for missing_left in range(1 + any_missing):
-        running = load(tallies + n_slots * size) & -missing_left
-        tops, slots, kept = spread(NOT_ALLOWED), spread(0), missing_left - any_missing
-        for slot in range(job.n_cuts):
-            tally = load(tallies + slot * size)
-            store(tallies + slot * size, tally & kept)
-            running += tally
-            on_left, left = as_float(running >> shift), as_float(running & ((1 << shift) - 1))
-            on_right, right = weight - on_left, first - left
-            left_terms, right_terms = left * left, right * right
-            if of_two:
-                left_terms += (on_left - left) * (on_left - left)
-                right_terms += (on_right - right) * (on_right - right)
-            score = score_of_squares(left_terms, right_terms, on_left, on_right)
-            tops, slots = most(score, tops), choose(score > tops, slot, slots)
-        _take_best(job, tops, slots, missing_left)
-    store(tallies + (n_slots - 1) * size, 0)
-    store(tallies + n_slots * size, 0)
+def _score_tallies(job: Job, then_clear: bool) -> None:
+    if job.missing_left:
+        send_missing_left(job, job.n_slots)
+    else:
+        accumulate(job, job.n_slots)
+    call(job.score_cuts, job)
+    if job.limit_sizes:
+        call(job.limit_sizes, job)
+    if job.limit_means:
+        call(job.limit_means, job)
+    if job.score_branches:
+        call(job.score_branches, job)
+    tallies = job.tallies
+    for i in range((job.n_slots + 1) * job.width * then_clear):
+        store(tallies + i * LANES, 0)
 
 
 @inner

@@ -122,13 +122,14 @@ class Job(Struct):
     order_levels: int
     draw_cuts: int
     score_cuts: int
+    score_by_sorting: int
     limit_sizes: int
     limit_means: int
     score_branches: int
     record_levels: int
     check_gain: int
     summarise_leaf: int
-    is_plain: int  # whether `score_cuts` is by squares, and the three steps after it are absent
+    allows_all_squares: int  # whether `score_cuts` is by squares, and no step changes its scores
     abandoned: Int64s  # set by another thread, to stop
 
     # A few trees. The one being grown is number `grown.n_trees` of them.
@@ -173,7 +174,7 @@ class Job(Struct):
     # Of two classes, the second has the rest of the weight.
     weight_shift: int
     weights: Int64s  # (n_rows,)
-    entries: Int64s  # (n_outputs, plane_size): weight times rescaled target
+    entries: Int64s  # (n_outputs, plane_size): weight times rescaled target; see also many_classes
     ones: Int64s  # (CHUNK_ROWS,)
     by_class: int  # whether a row adds its weight to the channels of its classes instead
     first_channels: int  # the first output's, whose sum is then the tally's weight
@@ -189,7 +190,7 @@ class Job(Struct):
     columns: Int32s
     n_lanes: int
     block: Int32s  # (n_rows,): the node's codes
-    block_values: Floats  # (n_rows,): ExtraTrees
+    block_values: Bytes  # (n_rows,), of the dtype of `values`: ExtraTrees
     # From row to row of those two. Above LOOSE_ROWS rows it is n_lanes, to save memory and cache,
     # so the spare lanes hold the next row.
     block_stride: int
@@ -204,7 +205,9 @@ class Job(Struct):
     tallies: Int64s  # (n_slots + 1, width), the missing values last; zero between uses
     whole: Int64s  # (width,): the node's tally
     nothing: Int64s  # (width,): zeros
+    n_slots: int
     n_cuts: int
+    missing_left: int  # in the cuts being scored
     scores: Floats  # (n_cuts,)
     middles: Floats  # (n_cuts,): see Cut.middle
 

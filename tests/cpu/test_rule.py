@@ -73,6 +73,19 @@ def test_large_nodes_follow_the_rule_with_any_features(seed):
     assert_follows_the_rule(problem._replace(rule=rule, sampling=sampling))
 
 
+@pytest.mark.parametrize("min_samples_leaf", [1, 30])
+@pytest.mark.parametrize("n_draws", [None, 400])
+def test_many_classes_follow_the_rule(n_draws, min_samples_leaf):
+    """Their rows are sorted in place of tallies."""
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.normal(size=(150, 2)), rng.integers(60, size=150)]
+    y = np.floor(np.tanh(X[:, 0] + X[:, 1]) * 40) + 40
+    X[rng.random(X.shape) < 0.1] = np.nan
+    problem = plain_problem(X, y, 80, max_depth=3, min_samples_leaf=min_samples_leaf)
+    sampling = Sampling(1, 150, n_draws)
+    assert_follows_the_rule(problem._replace(n_levels=np.int32([0, 0, 60]), sampling=sampling))
+
+
 @pytest.mark.parametrize("random_cuts", [False, True])
 def test_many_levels_follow_the_rule(random_cuts):
     rng = np.random.default_rng(0)
