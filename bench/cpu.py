@@ -1,7 +1,7 @@
 """Time the CPU engine beside scikit-learn, scikit-learn-intelex and YDF. Linux only.
 
 All get the same tables, settings and cores, each in a fresh process, after a warm-up. The times
-include validation, binning and copies. A whole run takes under nine minutes on two cores.
+include validation, binning and copies. A whole run takes about six minutes on two cores.
 """
 
 import argparse
@@ -48,7 +48,8 @@ class Bench:
 
     def settings(self, workload: Workload) -> Settings:
         n_trees = self.options.trees or workload.n_trees
-        return Settings(n_trees, self.options.cores, workload.max_depth, workload.family)
+        rule = workload.max_depth, workload.family, workload.criterion, workload.weighted
+        return Settings(n_trees, self.options.cores, *rule)
 
     def chosen(self, *names: str) -> list[Workload]:
         """Those of the named workloads that were asked for, at the default 100 trees."""

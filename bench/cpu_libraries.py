@@ -5,6 +5,7 @@ import importlib
 import math
 import multiprocessing
 import re
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -35,6 +36,8 @@ class Settings(NamedTuple):
     n_threads: int
     max_depth: int | None = None
     family: str = "RandomForest"
+    criterion: str | None = None
+    weighted: bool = False  # uneven sample weights, in place of a bootstrap
 
 
 class Result(NamedTuple):
@@ -62,10 +65,13 @@ class Ydf:
             winner_take_all=False,
             compute_oob_performances=False,
             num_threads=settings.n_threads,
+            bootstrap_training_dataset=not settings.weighted,
+            weights="weight" if settings.weighted else None,
         )
 
-    def fit(self, X: Any, y: np.ndarray) -> "Ydf":
-        table = X.assign(y=y) if _is_frame(X) else {"X": X, "y": y}
+    def fit(self, X: Any, y: np.ndarray, sample_weight: np.ndarray | None = None) -> "Ydf":
+        columns = {"y": y} if sample_weight is None else {"y": y, "weight": sample_weight}
+        table = X.assign(**columns) if _is_frame(X) else {"X": X, **columns}
         self.model = self.learner.train(table, verbose=0)
         return self
 
@@ -88,6 +94,10 @@ def make_forest(library: str, problem: Problem, settings: Settings) -> Any:
     forest = getattr(importlib.import_module(MODULES[library]), name)(
         settings.n_trees, max_depth=settings.max_depth, n_jobs=settings.n_threads, random_state=0
     )
+    if settings.criterion:
+        forest.set_params(criterion=settings.criterion)
+    if settings.weighted:
+        forest.set_params(bootstrap=False)
     if library == OURS:
         return forest.set_params(device="cpu")
     if not _is_frame(problem.X):
@@ -99,9 +109,16 @@ def make_forest(library: str, problem: Problem, settings: Settings) -> Any:
     )
 
 
+def _fit_options(settings: Settings, n_rows: int) -> dict[str, np.ndarray]:
+    weights = np.random.default_rng(0).lognormal(size=n_rows)
+    return {"sample_weight": weights} if settings.weighted else {}
+
+
 def _warm_up(library: str, problem: Problem, settings: Settings) -> None:
     forest = make_forest(library, problem, settings._replace(n_trees=8))
-    forest.fit(problem.X[:_WARM_UP_ROWS], problem.y[:_WARM_UP_ROWS]).predict(problem.X_test)
+    X, y = problem.X[:_WARM_UP_ROWS], problem.y[:_WARM_UP_ROWS]
+    warnings.filterwarnings("ignore", "The number of unique classes")  # in so few rows
+    forest.fit(X, y, **_fit_options(settings, len(y))).predict(problem.X_test)
     forest.predict(problem.X_test[:1])
     last = forest[-1] if isinstance(forest, Pipeline) else forest
     if library == "intelex" and not hasattr(last, "_onedal_estimator"):
@@ -114,10 +131,11 @@ def _memory(field: str) -> int:
 
 def _measure(library: str, problem: Problem, settings: Settings, one_row: bool) -> Result:
     def fit() -> Any:
-        forest = make_forest(library, problem, settings).fit(problem.X, problem.y)
+        forest = make_forest(library, problem, settings).fit(problem.X, problem.y, **options)
         peaks.append(_memory("VmHWM") - before)
         return forest
 
+    options = _fit_options(settings, len(problem.y))
     _warm_up(library, problem, settings)
     ctypes.CDLL(None).malloc_trim(0)  # or the fit would reuse what the warm-up freed, unseen
     before, peaks = _memory("VmRSS"), list[int]()

@@ -11,8 +11,8 @@ from bench import datasets
 from bench.problems import REGRESSION, Problem, generate, hold_out
 
 PEERS = ("scikit-learn", "intelex", "YDF")
-# Intelex hands missing values, several outputs and sparse input back to scikit-learn.
-# YDF has no several outputs, no sparse input and no ExtraTrees.
+# Intelex hands missing values, several outputs, entropy, Poisson and sparse input back to
+# scikit-learn. YDF has no several outputs, no Poisson, no sparse input and no ExtraTrees.
 _NO_INTELEX, _NO_YDF, _NEITHER = PEERS[::2], PEERS[:2], PEERS[:1]
 
 
@@ -24,6 +24,8 @@ class Workload(NamedTuple):
     family: str = "RandomForest"
     peers: tuple[str, ...] = PEERS
     exempt: bool = False  # from the targets
+    criterion: str | None = None
+    weighted: bool = False  # see Settings
 
 
 def generated(n_rows: int, n_columns: int, n_classes: int, n_test: int = 50_000) -> Problem:
@@ -59,11 +61,37 @@ def _strings() -> Problem:
     return hold_out(table, price, is_regression=True)
 
 
-def _outputs() -> Problem:
-    """Two columns of a generated table join its target."""
-    X, y, X_test, y_test, _ = generated(20_000, 18, REGRESSION)
+def _outputs(n_rows: int, n_outputs: int, n_test: int = 50_000) -> Problem:
+    """All but 16 columns of a generated table join its target."""
+    X, y, X_test, y_test, _ = generated(n_rows, 15 + n_outputs, REGRESSION, n_test)
     y, y_test = np.c_[y, X[:, 16:]], np.c_[y_test, X_test[:, 16:]]
     return Problem(X[:, :16].copy(), y, X_test[:, :16].copy(), y_test, True)
+
+
+def _integers() -> Problem:
+    return _with_tables(binary(), lambda X: np.clip(X.round(), -3, 3).astype(np.int64))
+
+
+def _doubles() -> Problem:
+    rng = np.random.default_rng(0)
+    problem = generated(20_000, 28, 2, 20_000)
+    return _with_tables(problem, lambda X: X + rng.normal(0, 1e-6, X.shape))
+
+
+def _counts() -> Problem:
+    problem, rng = generated(20_000, 16, REGRESSION, 20_000), np.random.default_rng(0)
+    y, y_test = (rng.poisson(np.exp(each / 4)) for each in (problem.y, problem.y_test))
+    return problem._replace(y=y, y_test=y_test)
+
+
+def _grid() -> Problem:
+    """Each of 20 classes is cut up by the deciles of two columns."""
+    X, y, X_test, y_test, _ = generated(10_000, 28, 20, 2000)
+    for column in (1, 2):
+        deciles = np.quantile(X[:, column], np.arange(1, 10) / 10)
+        y = 10 * y + np.searchsorted(deciles, X[:, column])
+        y_test = 10 * y_test + np.searchsorted(deciles, X_test[:, column])
+    return Problem(X, y, X_test, y_test, False)
 
 
 WORKLOADS = {
@@ -75,11 +103,25 @@ WORKLOADS = {
     "binary": Workload("2 classes", binary, 24),
     "shallow": Workload("2 classes, Fortran order", _by_column, 40, max_depth=8),
     "tall": Workload("2 classes", partial(generated, 2_000_000, 5, 2, 200_000), 2),
+    "narrow": Workload("2 classes", partial(generated, 50_000, 5, 2), 16),
     "wide": Workload("2 classes", partial(generated, 5000, 2000, 2, 5000), 24),
     "classes": Workload("200 classes", partial(generated, 20_000, 28, 200, 20_000), 10),
+    "grid": Workload("up to 2,000 classes", _grid, 2),
+    "integers": Workload("2 classes, integers from -3 to 3", _integers, 16),
+    "entropy": Workload("entropy, float64", _doubles, 12, peers=_NO_INTELEX, criterion="entropy"),
+    "weights": Workload(
+        "sample weights, no bootstrap", partial(generated, 20_000, 28, 2, 20_000), 12, weighted=True
+    ),
+    "poisson": Workload("Poisson", _counts, 4, peers=_NEITHER, criterion="poisson"),
     "regression": Workload("regression", partial(generated, 50_000, 32, REGRESSION), 6),
-    "outputs": Workload("regression, 3 outputs", _outputs, 24, peers=_NEITHER),
+    "outputs": Workload("regression, 3 outputs", partial(_outputs, 20_000, 3), 24, peers=_NEITHER),
+    "vectors": Workload(
+        "regression, 32 outputs", partial(_outputs, 5000, 32, 5000), 8, peers=_NEITHER
+    ),
     "missing": Workload("2 classes, 10% missing", _missing, 20, peers=_NO_INTELEX),
     "extra": Workload("ExtraTrees, 2 classes", binary, 60, None, "ExtraTrees", _NO_YDF),
+    "extra-regression": Workload(
+        "ExtraTrees, diamonds", datasets.diamonds, 16, None, "ExtraTrees", _NO_YDF
+    ),
     "sparse": Workload("2 classes, sparse (exempt)", _sparse, 20, peers=_NEITHER, exempt=True),
 }
