@@ -15,8 +15,6 @@ def clip_leaves(forest: Forest, monotonic: np.ndarray) -> Forest:
     all leaves of the other, so it holds whatever the other columns hold.
     """
     is_classifier = isinstance(forest.values, Shares)
-    if is_classifier and forest.values.width == 1:
-        return forest
     last = np.concatenate([_clipped(tree, monotonic) for tree in trees(forest)])
     return forest._replace(values=_two_classes(last) if is_classifier else last[:, None])
 

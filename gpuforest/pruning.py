@@ -21,8 +21,6 @@ def prune(
     ccp_alpha: float,
 ) -> Forest:
     """Limit the leaves and then prune by cost and complexity, in scikit-learn's order."""
-    if max_leaf_nodes is None and ccp_alpha == 0:
-        return forest
     pruned = []
     for tree in trees(forest):
         gains, unit = tree.gains(criterion, n_classes)

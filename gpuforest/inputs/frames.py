@@ -91,6 +91,12 @@ class FrameSource:
 class PandasSource(FrameSource):
     """Most columns are read directly, as going through narwhals costs 0.1 ms for each."""
 
+    def __init__(self, X: Any, wanted: tuple[str, ...] | None, n_threads: int = 1) -> None:
+        super().__init__(X, wanted, n_threads)
+        if self.n_threads > 1 and self.keys:
+            # pandas fills its table of names at the first look-up, which threads must not share.
+            self.frame.to_native().columns.get_loc(self.keys[0])
+
     def column(self, j: int) -> Values:
         series = self.frame.to_native()[self.keys[j]]
         dtype = series.dtype

@@ -34,8 +34,9 @@ class Numbers(NamedTuple):
         """Whether these are times, and some are not at midnight."""
         if self.kind != "time":
             return False
-        midnights = np.floor(self.values / DAY) * DAY
-        return self.remainders is not None or bool((midnights < self.values).any())
+        if self.remainders is not None:
+            return True
+        return bool((np.floor(self.values / DAY) * DAY < self.values).any())
 
 
 class Labels(NamedTuple):
