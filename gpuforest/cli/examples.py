@@ -66,7 +66,7 @@ def read_test(table: Table, name: str, schema: Schema, classes: np.ndarray | Non
     if classes is None:
         return _with_target(columns, target, X, columns.values(target).cast(pl.Float64))
     known = {str(label): label for label in classes.tolist()}
-    text = read_text(table, target)
+    text = read_text(table, target).str.normalize("NFC")
     X, y = _with_target(columns, target, X, match_spellings(text, known).fill_null(text))
     if unseen := sorted(set(y) - set(known)):
         note(f"{table.path} has classes that the training table lacks: {listed(unseen)}.")
@@ -105,7 +105,7 @@ def _task_of_numbers(values: pl.Series) -> Task:
 def _classes(table: Table, target: int, roles: Roles) -> pl.Series:
     """Return whole numbers or booleans as such. Codes such as 007 stay text."""
     labels = learn_labels(table, target, roles.keep_case)
-    classes, n_rows = labels.drop_nulls().unique(), labels.count()
+    classes, n_rows = labels.drop_nulls().unique(maintain_order=True), labels.count()
     title = f"{table.path}: the target {quote(roles.target)}"
     if len(classes) == 1:
         raise Mistake(
@@ -116,6 +116,8 @@ def _classes(table: Table, target: int, roles: Roles) -> pl.Series:
             f"{title} has {len(classes):,} labels in {n_rows:,} rows, as an ID would. If they are "
             "classes, pass --task classification."
         )
+    if len(lone := classes.filter(labels.drop_nulls().unique_counts() == 1)):
+        note(f"{title} has classes with one row each, which may be misspelt: {listed(lone)}.")
     if table.columns[target].dtype == pl.Boolean:
         return table.columns[target]
     if classes.str.contains(r"^-?(?:0|[1-9][0-9]{0,17})(?:[.,]0)?$").all():

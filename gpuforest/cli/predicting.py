@@ -31,10 +31,21 @@ def predict_table(forest: Any, table: Table, name: str, with_probabilities: bool
         raise Mistake(
             f"{table.path} already has a column {quote(clash)}. Name the new one with --column."
         )
+    _note_empty_rows(table, X)
+    return Predictions(table, added, columns.decimal_mark or _likely_mark(table), features)
+
+
+def _note_empty_rows(table: Table, X: pl.DataFrame) -> None:
     numbers = table.row_numbers
     if n_empty := numbers[-1] - numbers[0] + 1 - len(numbers):
         note(f"{table.path}: left out {counted(n_empty, 'empty row')} between the others.")
-    return Predictions(table, added, columns.decimal_mark or _likely_mark(table), features)
+    if not all(column.has_nulls() for column in X):
+        return
+    if len(blank := numbers.filter(X.select(pl.all_horizontal(pl.all().is_null())).to_series())):
+        note(
+            f"{table.path}: predicted {counted(len(blank), 'row')} with no value in any of the "
+            f"model's columns, such as row {blank[0]}."
+        )
 
 
 def _predictions(forest: Any, X: pl.DataFrame, name: str) -> list[pl.Series]:

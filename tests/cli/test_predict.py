@@ -67,6 +67,13 @@ def test_empty_rows_are_left_out_with_a_note(cli, forest):
     assert_array_equal(predictions(), forest.predict(NEW))
 
 
+def test_a_row_of_units_is_predicted_with_a_note(cli, forest):
+    Path("new.csv").write_text(NEW.to_csv(index=False).replace("\n", "\n-,-,-,,,\n", 1))
+    _, err = cli("predict m new.csv --output out.csv")
+    assert "1 row with no value in any of the model's columns, such as row 2" in err
+    assert_array_equal(predictions()[1:], forest.predict(NEW))
+
+
 @pytest.mark.parametrize("output", ["csv", "tsv", "parquet", "xlsx"])
 @pytest.mark.parametrize("source", ["csv", "parquet", "xlsx"])
 def test_any_format_converts_to_any_other(cli, forest, source, output):

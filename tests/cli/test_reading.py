@@ -270,6 +270,11 @@ def test_a_spelling_counts_with_and_without_its_spaces(capsys):
     assert "(2 rows in all)" in capsys.readouterr().err
 
 
+def test_a_class_of_one_row_is_reported(capsys):
+    assert read_text("x,price\n1,low\n2,low.\n3,low\n4,top\n5,top").y[1] == "low."
+    assert "may be misspelt: 'low.'." in capsys.readouterr().err
+
+
 def test_an_empty_column_can_be_categorical():
     assert read_column(["", "NA"], roles=Roles("price", categorical=["x"])) == [None, None]
 
