@@ -1,12 +1,13 @@
 """The workers that one fit uses, and the ways in which work and data reach them."""
 
 import weakref
-from collections.abc import Callable, Iterable, Sequence
-from operator import getitem
+from collections.abc import Callable, Sequence
+from itertools import chain, product
+from operator import attrgetter, getitem
 from typing import Any
 
 from dask.sizeof import sizeof
-from distributed import Client, Future
+from distributed import Client, Future, futures_of
 
 from gpuforest.inputs import Table
 
@@ -22,12 +23,25 @@ class Cluster:
         self.client = client
         self.workers: dict[str, dict[str, Any]] = client.scheduler_info(n_workers=-1)["workers"]
         self._futures: weakref.WeakSet[Future] = weakref.WeakSet()
+        self._blocks: weakref.WeakSet[Future] = weakref.WeakSet()
 
     def __enter__(self) -> "Cluster":
         return self
 
     def __exit__(self, *error: object) -> None:
         self.client.cancel(list(self._futures))
+        for block in list(self._blocks):  # to cancel one would also take it from the caller
+            block.release()
+
+    def load(self, collections: dict[str, Any]) -> dict[str, list[Future]]:
+        """Start to compute collections of one kind, and return the blocks of each in order.
+
+        Only when they are optimised together does Dask load a source that they share just once.
+        """
+        held = self.client.persist(list(collections.values())) if collections else []
+        blocks = [sorted(futures_of(one), key=attrgetter("key")) for one in held]
+        self._blocks.update(chain(*blocks))
+        return dict(zip(collections, blocks, strict=True))
 
     def submit(self, task: Callable[..., Any], *inputs: Any, on: str | None = None) -> Future:
         """Run task(*inputs), on the worker `on` for as long as that lives.
@@ -41,28 +55,32 @@ class Cluster:
         self._futures.add(future)
         return future
 
+    def map(
+        self, task: Callable[..., Any], *inputs: Sequence[Any], priority: int = PRIORITY
+    ) -> list[Future]:
+        """Submit a task for each place in the inputs, in one message to the scheduler."""
+        futures = self.client.map(task, *inputs, pure=False, priority=priority)
+        self._futures.update(futures)
+        return futures
+
     def gather(self, futures: Sequence[Future]) -> list[Any]:
         return self.client.gather(list(futures))
 
-    def send(self, value: Any) -> Future:
+    def send(self, value: Any) -> Future | None:
         """Put a value on one worker. No task can make it again, so it is lost with that worker."""
+        if value is None:
+            return None
         # Alone, a list or a tuple would be scattered item by item.
         (future,) = self.client.scatter([value], hash=False)
         self._futures.add(future)
         return future
 
-    def exchange(self, lists: Iterable[Future], n_items: int) -> list[list[Future]]:
+    def exchange(self, lists: Sequence[Future], n_items: int) -> list[list[Future]]:
         """Regroup lists of `n_items` by position, so that each item can travel alone."""
-        groups: list[list[Future]] = [[] for _ in range(n_items)]
-        for one in lists:
-            # Ahead of the next list's task. A list that waited would be spilled and read back.
-            items = self.client.map(
-                getitem, [one] * n_items, range(n_items), pure=False, priority=PRIORITY + 1
-            )
-            self._futures.update(items)
-            for group, item in zip(groups, items, strict=True):
-                group.append(item)
-        return groups
+        owners, places = zip(*product(lists, range(n_items)), strict=True)
+        # Ahead of the next list's task. A list that waited would be spilled and read back.
+        items = self.map(getitem, owners, places, priority=PRIORITY + 1)
+        return [items[place::n_items] for place in range(n_items)]
 
 
 @sizeof.register(Table)

@@ -16,7 +16,7 @@ from gpuforest.dask.growing import (
     start_growing,
     watching,
 )
-from gpuforest.dask.parts import Data, Part, even_runs, join, submit_on
+from gpuforest.dask.parts import Data, Part, even_runs, join, map_parts
 from gpuforest.dask.remote import Fitted, Request, caught_warnings
 from gpuforest.dask.survey import Survey, read_answers, survey
 from gpuforest.estimators.fitting import Fitting
@@ -44,7 +44,7 @@ def fit_partitioned(cluster: Cluster, request: Request, data: Data, n_shards: in
     # One copy of the levels for each worker, from a task that Dask can repeat if its worker dies.
     sent = cluster.submit(partial(Survey, *found))
     split = partial(_split, seed, n_shards)
-    shards = cluster.exchange((submit_on(cluster, part, split, sent) for part in parts), n_shards)
+    shards = cluster.exchange(map_parts(cluster, split, parts, sent), n_shards)
     parts.clear()  # each is freed once it is split
     groves = [
         Grove(trees, [sent, *pieces], partial(_plan, estimator, seed, trees))

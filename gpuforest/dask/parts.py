@@ -1,7 +1,7 @@
 """X, y and the weights as runs of rows on the cluster, from Dask collections or from memory."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import accumulate, pairwise
 from math import prod
 from typing import Any, NamedTuple
@@ -30,7 +30,7 @@ class Size(NamedTuple):
 class Part(NamedTuple):
     """The same rows of X, y and the weights, as the caller gave them.
 
-    The client's Part holds futures, and `submit_on` gives a task the Part of their values.
+    The client's Part holds futures, and `map_parts` gives a task the Part of their values.
     """
 
     rows: range  # their numbers in the whole
@@ -40,21 +40,22 @@ class Part(NamedTuple):
 
 
 class Argument:
-    """One of X, y and sample_weight. A Dask collection starts to compute at once."""
+    """One of X, y and sample_weight: in memory, or else in blocks on the cluster."""
 
     def __init__(self, cluster: Cluster, name: str, value: Any, blocks: list[Future]) -> None:
         self.cluster, self.name, self.value, self.blocks = cluster, name, value, blocks
-        self.sizes: list[Size] = cluster.gather([cluster.submit(_measure, one) for one in blocks])
 
-    def whole(self) -> list[Future]:
+    @cached_property
+    def sizes(self) -> list[Size]:
+        return self.cluster.gather(self.cluster.map(_measure, self.blocks)) if self.blocks else []
+
+    def whole(self) -> Sequence[Future | None]:
         """Return blocks that `join` makes the whole of."""
         return self.blocks or [self.cluster.send(to_host(self.value))]
 
     def cut(self, runs: Sequence[range]) -> list[Future | None]:
         """Return each of these runs of rows, which together are all the rows of X."""
-        if self.value is None:
-            return [None] * len(runs)
-        if not self.blocks and not np.iterable(self.value):  # one weight for all
+        if not self.blocks and not np.iterable(self.value):  # None, or one weight for all
             return [self.cluster.send(self.value)] * len(runs)
         own = _runs(self.sizes) if self.blocks else [range(count_rows(self.value))]
         if own[-1].stop != runs[-1].stop:
@@ -77,30 +78,34 @@ class Argument:
 
 
 class Data:
-    """The three arguments of a fit, and the size of X."""
+    """The three arguments of a fit."""
 
     def __init__(self, cluster: Cluster, X: Any, y: Any, sample_weight: Any) -> None:
         named = {"X": X, "y": y, "sample_weight": sample_weight}
-        lazy = [delayed_blocks(value) for value in named.values()]
-        # In one call, so that what their graphs share is computed once.
-        futures = iter(cluster.client.compute([block for blocks in lazy for block in blocks]))
+        for value in named.values():
+            check_collection(value)
+        arrays = {name: whole_rows(v) for name, v in named.items() if isinstance(v, da.Array)}
+        frames = {name: v for name, v in named.items() if isinstance(v, dd.DataFrame | dd.Series)}
+        blocks = cluster.load(arrays) | cluster.load(frames)
         self._arguments = [
-            Argument(cluster, name, value, [next(futures) for _ in blocks])
-            for (name, value), blocks in zip(named.items(), lazy, strict=True)
+            Argument(cluster, name, value, blocks.get(name, [])) for name, value in named.items()
         ]
-        self._sizes = self._arguments[0].sizes
-        if self._sizes:
-            self.size = Size._make(map(sum, zip(*self._sizes, strict=True)))
-        else:
-            self.size = _size(open_source(X, None).shape, X)
 
-    def whole(self) -> list[list[Future]]:
+    @cached_property
+    def size(self) -> Size:
+        """The size of X. Asking for it waits for all of its blocks."""
+        X = self._arguments[0]
+        if X.blocks:
+            return Size._make(map(sum, zip(*X.sizes, strict=True)))
+        return _size(open_source(X.value, None).shape, X.value)
+
+    def whole(self) -> list[Sequence[Future | None]]:
         """Hand over the blocks of X, y and the weights. They are freed once the caller is done."""
         return [argument.whole() for argument in self._hand_over()]
 
     def parts(self, n_parts: int) -> list[Part]:
         """Hand over a Part for each block of X with rows, or `n_parts` if X is in memory."""
-        runs = _runs(self._sizes) or even_runs(range(self.size.n_rows), n_parts)
+        runs = _runs(self._arguments[0].sizes) or even_runs(range(self.size.n_rows), n_parts)
         runs = [run for run in runs if run]
         columns = [argument.cut(runs) for argument in self._hand_over()]
         return list(map(Part._make, zip(runs, *columns, strict=True)))
@@ -110,26 +115,23 @@ class Data:
         return arguments
 
 
-def submit_on(cluster: Cluster, part: Part, task: Callable[..., Any], *inputs: Future) -> Future:
-    """Run task(*inputs, part) on the cluster. An error in the data says which part it is in."""
-    return cluster.submit(partial(_run_on, part.rows, task), list(part[1:]), *inputs)
+def map_parts(
+    cluster: Cluster, task: Callable[..., Any], parts: Sequence[Part], *inputs: Future
+) -> list[Future]:
+    """Run task(*inputs, part) for each part. An error in the data says which part it is in."""
+    rows, values = [part.rows for part in parts], [list(part[1:]) for part in parts]
+    return cluster.map(partial(_run_on, task), rows, values, [list(inputs)] * len(parts))
 
 
-def delayed_blocks(value: Any) -> list[Any]:
-    """Return a Dask collection's runs of whole rows, or nothing for a value in memory."""
-    if isinstance(value, da.Array):
-        return _whole_rows(value).to_delayed().ravel().tolist()
-    if isinstance(value, dd.DataFrame | dd.Series):
-        return value.to_delayed()
-    if is_dask_collection(value):
+def check_collection(value: Any) -> None:
+    if is_dask_collection(value) and not isinstance(value, da.Array | dd.DataFrame | dd.Series):
         raise TypeError(
             f"A forest cannot read a Dask {type(value).__name__}. Pass a Dask array or data "
             "frame, or a table held in memory."
         )
-    return []
 
 
-def _whole_rows(array: da.Array) -> da.Array:
+def whole_rows(array: da.Array) -> da.Array:
     split = [axis for axis in range(1, array.ndim) if array.numblocks[axis] > 1]
     return array.rechunk(dict.fromkeys(split, -1)) if split else array
 
@@ -161,7 +163,7 @@ def join(blocks: Sequence[Any]) -> Any:
     return (np.ma if np.ma.isMaskedArray(blocks[0]) else np).concatenate(blocks)
 
 
-def _run_on(rows: range, task: Callable[..., Any], values: list[Any], *inputs: Any) -> Any:
+def _run_on(task: Callable[..., Any], rows: range, values: list[Any], inputs: list[Any]) -> Any:
     try:
         return task(*inputs, Part(rows, *map(to_host, values)))
     except (TypeError, ValueError) as error:

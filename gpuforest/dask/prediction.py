@@ -1,5 +1,6 @@
 """Predictions as lazy Dask collections, one task for each block of rows."""
 
+import math
 from typing import Any
 
 import dask
@@ -9,13 +10,14 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 
-from gpuforest.dask.parts import count_rows, delayed_blocks, even_runs, take
+from gpuforest.dask.parts import check_collection, count_rows, even_runs, take, whole_rows
 from gpuforest.dask.remote import bare_copy, check_forest
 from gpuforest.devices import to_host
 from gpuforest.inputs import read_rows
 from gpuforest.inputs.reading import open_source
 
-BLOCK_CELLS = 2**24  # of a table in memory, for each task
+# The most of a table in memory for each task. A task has one thread, so there must be several.
+BLOCK_ROWS, BLOCK_CELLS = 2**15, 2**24
 
 
 def predict(model: Any, X: Any) -> Any:
@@ -79,31 +81,35 @@ class _Predictor:
 
 
 def _lazily(predictor: _Predictor, X: Any) -> Any:
+    check_collection(X)
     # One key in the graph, so that a worker fetches the forest once for all its blocks.
     held = dask.delayed(predictor, traverse=False, pure=False)
     schema = predictor.estimator._model.facts.schema
     if isinstance(X, dd.DataFrame):
         read_rows(pd.DataFrame(np.nan, [0], X.columns), schema)  # wrong columns fail now
         return X.map_partitions(_predict_frame, held, meta=predictor.frame(X._meta))
+    empty = predictor.empty
     if isinstance(X, da.Array):
         read_rows(np.full((1, *X.shape[1:]), np.nan), schema)
-        blocks, lengths = delayed_blocks(X), X.chunks[0]
-    else:
-        blocks, lengths = _cut(X)
-    empty = predictor.empty
-    return da.concatenate(
-        [
-            da.from_delayed(held.array(block), (n, *empty.shape[1:]), meta=empty)
-            for block, n in zip(blocks, lengths, strict=True)
-        ]
-    )
+        axes, width = ("i", {}) if empty.ndim == 1 else ("ik", {"k": empty.shape[1]})
+        return da.blockwise(
+            _predict_array, axes, whole_rows(X), "ij", held, None, new_axes=width, meta=empty
+        )
+    blocks = []
+    for run in _runs(*open_source(X, None).shape):
+        rows = dask.delayed(to_host(take(X, run)), traverse=False, pure=False)
+        blocks.append(da.from_delayed(held.array(rows), (len(run), *empty.shape[1:]), meta=empty))
+    return da.concatenate(blocks)
 
 
-def _cut(X: Any) -> tuple[list[Any], list[int]]:
-    n_rows, n_columns = open_source(X, None).shape
-    runs = even_runs(range(n_rows), min(n_rows * n_columns // BLOCK_CELLS + 1, n_rows))
-    blocks = [dask.delayed(to_host(take(X, run)), traverse=False, pure=False) for run in runs]
-    return blocks, list(map(len, runs))
+def _runs(n_rows: int, n_columns: int) -> list[range]:
+    most_rows = max(min(BLOCK_ROWS, BLOCK_CELLS // n_columns), 1)
+    return even_runs(range(n_rows), math.ceil(n_rows / most_rows))
+
+
+def _predict_array(blocks: list[Any], predictor: _Predictor) -> np.ndarray:
+    (X,) = blocks  # the blocks side by side, of which whole rows leave one
+    return predictor.array(X)
 
 
 def _predict_frame(X: pd.DataFrame, predictor: _Predictor) -> pd.Series | pd.DataFrame:

@@ -24,7 +24,7 @@ from gpuforest.forest import concatenate
 def fit_shared(cluster: Cluster, request: Request, data: Data) -> Fitted:
     """One worker reads the table. The others fetch the floats that it makes of it."""
     estimator, earlier = request.estimator, request.earlier
-    sent = None if earlier is None else cluster.send(earlier)
+    sent = cluster.send(earlier)
     planned = cluster.submit(partial(_plan, estimator, request.seed), sent, *data.whole())
     with watching(cluster, len(request.trees), request.verbose) as topic:
         futures = start_growing(cluster, estimator, [Grove(request.trees, planned, _as_is)], topic)

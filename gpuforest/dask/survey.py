@@ -9,7 +9,7 @@ from sklearn.base import is_classifier
 
 from gpuforest import devices
 from gpuforest.dask.cluster import Cluster
-from gpuforest.dask.parts import Part, submit_on
+from gpuforest.dask.parts import Part, map_parts
 from gpuforest.dask.remote import Request
 from gpuforest.estimators.targets import Labels, as_columns, read_classes, read_numbers
 from gpuforest.estimators.weights import ClassWeight, as_given, balanced, read_weights
@@ -37,7 +37,7 @@ def survey(cluster: Cluster, request: Request, parts: Sequence[Part], n_shards: 
     known = earlier.facts.classes if earlier else []
     has_classes = is_classifier(estimator)
     glance = partial(_glance, has_classes, estimator.categorical_features, not earlier)
-    glances = cluster.gather([submit_on(cluster, part, glance) for part in parts])
+    glances = cluster.gather(map_parts(cluster, glance, parts))
     if earlier and glances[0].n_outputs != earlier.facts.n_outputs:
         raise ValueError("A warm start cannot change the number of outputs.")
     classes, totals = _merge_classes(glances, known)
@@ -124,14 +124,12 @@ def _learn_schema(
     if not outline.to_tally:
         return found.schema
     tally = partial(_tally, outline, found, n_buckets)
-    buckets = cluster.exchange((submit_on(cluster, part, tally) for part in parts), n_buckets)
-    sums = [cluster.submit(tallies.add_up, bucket) for bucket in buckets]
-    digests = cluster.gather([cluster.submit(tallies.digest, one) for one in sums])
+    buckets = cluster.exchange(map_parts(cluster, tally, parts), n_buckets)
+    sums = cluster.map(tallies.add_up, buckets)
+    digests = cluster.gather(cluster.map(tallies.digest, sums))
     if ranked := {j for one in digests for j in one.to_rank}:
         # The model itself has to hold every value of these columns.
-        digests = cluster.gather(
-            [cluster.submit(partial(tallies.digest, ranked=ranked), one) for one in sums]
-        )
+        digests = cluster.gather(cluster.map(partial(tallies.digest, ranked=ranked), sums))
     return tallies.conclude(outline, digests)
 
 

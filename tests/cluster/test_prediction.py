@@ -38,6 +38,12 @@ def test_arrays_and_tables_in_memory_give_a_dask_array(client, monkeypatch, conv
         assert_array_equal(lazy.compute(scheduler=client), eagerly(X), strict=True)
 
 
+def test_a_long_table_in_memory_has_tasks_for_several_threads():
+    X, y, _ = numbers()
+    lazy = predict(RandomForestClassifier(1).fit(X, y), np.tile(X, (250, 1)))
+    assert lazy.chunks == ((30_000,) * 5,)
+
+
 def test_a_frame_keeps_its_index_and_names_the_classes(client, tmp_path):
     X, y = messy()
     model = RandomForestClassifier(5).fit(X, y)

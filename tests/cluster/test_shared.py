@@ -95,11 +95,44 @@ def test_csv_files_give_the_forest_of_the_table_that_pandas_reads(client, tmp_pa
     assert_array_equal(labels, alone.predict(whole))
 
 
+def load_anew(i, log):
+    """Like a query with no order, this gives other rows each time."""
+    with log.open("a") as file:
+        file.write("x")
+    values = np.random.default_rng().integers(2, size=50)
+    return pd.DataFrame({"x": values, "y": values})
+
+
+@pytest.mark.parametrize("as_array", [False, True])
+def test_a_source_of_both_x_and_y_is_loaded_once(client, tmp_path, as_array):
+    log = tmp_path / "loads"
+    table = dd.from_map(load_anew, range(12), log=log, meta={"x": int, "y": int})
+    X, y = table[["x"]], table["y"]
+    if as_array:
+        both = table.to_dask_array(lengths=[50] * 12)
+        X, y = both[:, :1], both[:, 1]
+    forest = gpuforest.dask.fit(RandomForestRegressor(2), X, y, client=client)
+    assert log.read_text() == "x" * 12
+    assert forest.predict([[0], [1]]).tolist() == [0, 1]
+
+
+def test_more_than_ten_partitions_keep_their_order(client):
+    X, y, _ = numbers()
+    alone = RandomForestClassifier(2, random_state=0).fit(X, y)
+    held = client.persist(dd.from_pandas(pd.DataFrame(X), npartitions=12))
+    fitted = gpuforest.dask.fit(clone(alone), held, da.from_array(y, chunks=40), client=client)
+    assert_same_fit(fitted, alone)
+
+
 @pytest.mark.parametrize("n_shards", [1, 2])
 def test_a_fit_leaves_on_the_cluster_only_what_the_caller_put_there(client, n_shards):
     X, y, _ = numbers()
     held = client.persist(da.from_array(X, chunks=300) + 1)
     gpuforest.dask.fit(RandomForestClassifier(2), held, y, client=client, n_shards=n_shards)
+    with pytest.raises(ValueError, match="inconsistent") as still_holds_the_frames:
+        estimator, labels = RandomForestClassifier(2), da.from_array(y[1:], chunks=300)
+        gpuforest.dask.fit(estimator, held, labels, client=client, n_shards=n_shards)
+    assert still_holds_the_frames.tb
     assert_array_equal(held.compute(scheduler=client), X + 1)
     deadline = time.monotonic() + PATIENCE
     while {key for keys in client.has_what().values() for key in keys} != set(held.dask):
