@@ -91,6 +91,12 @@ def test_the_small_benchmarks_print_their_tables(module, arguments, line):
     assert line in done.stdout, done.stderr
 
 
+def test_the_interfaces_benchmark_prints_its_tables():
+    done = bench("interfaces", "--parts fit methods --shapes small --scale 0.2 --only oob")
+    assert "| oob_score |" in done.stdout, done.stderr
+    assert "| plot.oob_curve |" in done.stdout, done.stderr
+
+
 def test_the_accuracy_benchmark_prints_its_tables():
     done = bench("accuracy", "--sets diabetes credit_data --seeds 2 --trees 3 --depths 6")
     assert "| diabetes |" in done.stdout, done.stderr

@@ -66,6 +66,10 @@ class Cluster:
     def gather(self, futures: Sequence[Future]) -> list[Any]:
         return self.client.gather(list(futures))
 
+    def count_bytes(self, futures: Sequence[Future]) -> int:
+        """Return what finished tasks hold. Dask has weighed it, which is slow for a wide frame."""
+        return sum(self.client.nbytes([one.key for one in futures], summary=False).values())
+
     def send(self, value: Any) -> Future | None:
         """Put a value on one worker. No task can make it again, so it is lost with that worker."""
         if value is None:

@@ -1,14 +1,15 @@
 """X, y and the weights as runs of rows on the cluster, from Dask collections or from memory."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, starmap
 from math import prod
 from typing import Any, NamedTuple
 
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
+import pyarrow as pa
 from dask import is_dask_collection
 from dask.dataframe.dispatch import concat
 from dask.sizeof import sizeof
@@ -46,25 +47,35 @@ class Argument:
         self.cluster, self.name, self.value, self.blocks = cluster, name, value, blocks
 
     @cached_property
-    def sizes(self) -> list[Size]:
-        return self.cluster.gather(self.cluster.map(_measure, self.blocks)) if self.blocks else []
+    def shapes(self) -> list[tuple[int, ...]]:
+        """The shape of each block, or of the value in memory. This waits for all blocks."""
+        if self.blocks:
+            return self.cluster.gather(self.cluster.map(shape_of, self.blocks))
+        return [shape_of(self.value)]
+
+    @property
+    def runs(self) -> list[range]:
+        ends = accumulate((shape[0] for shape in self.shapes), initial=0)
+        return list(starmap(range, pairwise(ends)))
 
     def whole(self) -> Sequence[Future | None]:
         """Return blocks that `join` makes the whole of."""
-        return self.blocks or [self.cluster.send(to_host(self.value))]
+        if self.blocks:
+            return self.blocks
+        return [self.cluster.send(to_host(self.value))]
 
-    def cut(self, runs: Sequence[range]) -> list[Future | None]:
+    def cut(self, runs: Sequence[range]) -> Sequence[Future | None]:
         """Return each of these runs of rows, which together are all the rows of X."""
         if not self.blocks and not np.iterable(self.value):  # None, or one weight for all
             return [self.cluster.send(self.value)] * len(runs)
-        own = _runs(self.sizes) if self.blocks else [range(count_rows(self.value))]
+        own = self.runs
         if own[-1].stop != runs[-1].stop:
             raise ValueError(
                 f"Found input variables with inconsistent numbers of samples: X has "
                 f"{runs[-1].stop} rows and {self.name} has {own[-1].stop}."
             )
         if not self.blocks:
-            return [self.cluster.send(to_host(take(self.value, run))) for run in runs]
+            return list(map(self.cluster.send, take_each(self.value, runs)))
         blocks = dict(zip(own, self.blocks, strict=True))
         return [blocks[run] if run in blocks else self._recut(blocks, run) for run in runs]
 
@@ -93,11 +104,13 @@ class Data:
 
     @cached_property
     def size(self) -> Size:
-        """The size of X. Asking for it waits for all of its blocks."""
+        """The size of X."""
         X = self._arguments[0]
-        if X.blocks:
-            return Size._make(map(sum, zip(*X.sizes, strict=True)))
-        return _size(open_source(X.value, None).shape, X.value)
+        shapes = X.shapes if X.blocks else [open_source(X.value, None).shape]
+        n_bytes = X.cluster.count_bytes(X.blocks) if X.blocks else sizeof(X.value)
+        n_cells = sum(map(prod, shapes))
+        # Dask cannot weigh every kind of table, and a sparse one is dense once it is ranked.
+        return Size(sum(shape[0] for shape in shapes), n_cells, max(n_bytes, 4 * n_cells))
 
     def whole(self) -> list[Sequence[Future | None]]:
         """Hand over the blocks of X, y and the weights. They are freed once the caller is done."""
@@ -105,7 +118,8 @@ class Data:
 
     def parts(self, n_parts: int) -> list[Part]:
         """Hand over a Part for each block of X with rows, or `n_parts` if X is in memory."""
-        runs = _runs(self._arguments[0].sizes) or even_runs(range(self.size.n_rows), n_parts)
+        X = self._arguments[0]
+        runs = X.runs if X.blocks else even_runs(range(self.size.n_rows), n_parts)
         runs = [run for run in runs if run]
         columns = [argument.cut(runs) for argument in self._hand_over()]
         return list(map(Part._make, zip(runs, *columns, strict=True)))
@@ -146,9 +160,17 @@ def overlap(one: range, other: range) -> range:
 
 
 def take(value: Any, rows: range) -> Any:
+    if isinstance(value, pa.Table | pa.RecordBatch | pa.ChunkedArray | pa.Array):
+        return value.take(np.arange(rows.start, rows.stop))  # a slice is pickled with all rows
     if sparse.issparse(value):
         value = value.tocsr()
     return getattr(value, "iloc", value)[rows.start : rows.stop]
+
+
+def take_each(value: Any, runs: Sequence[range]) -> Iterator[Any]:
+    """Yield these runs of a table in memory, on the host."""
+    value = value.tocsr() if sparse.issparse(value) else value  # once, and not for each run
+    return (to_host(take(value, run)) for run in runs)
 
 
 def join(blocks: Sequence[Any]) -> Any:
@@ -171,18 +193,5 @@ def _run_on(task: Callable[..., Any], rows: range, values: list[Any], inputs: li
         raise kind(f"In the partition that starts at row {rows.start}: {error}") from error
 
 
-def _measure(block: Any) -> Size:
-    return _size(block.shape or (1,), block)
-
-
-def _size(shape: tuple[int, ...], value: Any) -> Size:
-    # Dask cannot weigh every kind of table, and a sparse one is dense once it is ranked.
-    return Size(shape[0], prod(shape), max(sizeof(value), 4 * prod(shape)))
-
-
-def count_rows(value: Any) -> int:
-    return value.shape[0] if hasattr(value, "shape") else len(value)
-
-
-def _runs(sizes: Sequence[Size]) -> list[range]:
-    return [range(*ends) for ends in pairwise(accumulate((one.n_rows for one in sizes), initial=0))]
+def shape_of(value: Any) -> tuple[int, ...]:
+    return (value.shape or (1,)) if hasattr(value, "shape") else (len(value),)

@@ -1,6 +1,7 @@
 """Predictions as lazy Dask collections, one task for each block of rows."""
 
 import math
+from functools import partial
 from typing import Any
 
 import dask
@@ -8,9 +9,10 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+from dask.delayed import Delayed
 from sklearn.base import is_classifier
 
-from gpuforest.dask.parts import check_collection, count_rows, even_runs, take, whole_rows
+from gpuforest.dask.parts import check_collection, even_runs, shape_of, take_each, whole_rows
 from gpuforest.dask.remote import bare_copy, check_forest
 from gpuforest.devices import to_host
 from gpuforest.inputs import read_rows
@@ -63,7 +65,7 @@ class _Predictor:
         self.empty = np.empty((0, *width), dtype)
 
     def array(self, X: Any) -> np.ndarray:
-        if not count_rows(X):
+        if not shape_of(X)[0]:
             return self.empty
         result = getattr(self.estimator, self.method)(X)
         if isinstance(result, list):
@@ -84,27 +86,29 @@ def _lazily(predictor: _Predictor, X: Any) -> Any:
     check_collection(X)
     # One key in the graph, so that a worker fetches the forest once for all its blocks.
     held = dask.delayed(predictor, traverse=False, pure=False)
-    schema = predictor.estimator._model.facts.schema
+    schema, empty = predictor.estimator._model.facts.schema, predictor.empty
     if isinstance(X, dd.DataFrame):
         read_rows(pd.DataFrame(np.nan, [0], X.columns), schema)  # wrong columns fail now
         return X.map_partitions(_predict_frame, held, meta=predictor.frame(X._meta))
-    empty = predictor.empty
-    if isinstance(X, da.Array):
-        read_rows(np.full((1, *X.shape[1:]), np.nan), schema)
-        axes, width = ("i", {}) if empty.ndim == 1 else ("ik", {"k": empty.shape[1]})
-        return da.blockwise(
-            _predict_array, axes, whole_rows(X), "ij", held, None, new_axes=width, meta=empty
-        )
-    blocks = []
-    for run in _runs(*open_source(X, None).shape):
-        rows = dask.delayed(to_host(take(X, run)), traverse=False, pure=False)
-        blocks.append(da.from_delayed(held.array(rows), (len(run), *empty.shape[1:]), meta=empty))
-    return da.concatenate(blocks)
+    if not isinstance(X, da.Array):
+        return _from_memory(X, held, empty)
+    read_rows(np.full((1, *X.shape[1:]), np.nan), schema)
+    axes, width = ("i", {}) if empty.ndim == 1 else ("ik", {"k": empty.shape[1]})
+    return da.blockwise(
+        _predict_array, axes, whole_rows(X), "ij", held, None, new_axes=width, meta=empty
+    )
 
 
-def _runs(n_rows: int, n_columns: int) -> list[range]:
+def _from_memory(X: Any, held: Delayed, empty: np.ndarray) -> da.Array:
+    n_rows, n_columns = open_source(X, None).shape
     most_rows = max(min(BLOCK_ROWS, BLOCK_CELLS // n_columns), 1)
-    return even_runs(range(n_rows), math.ceil(n_rows / most_rows))
+    runs = even_runs(range(n_rows), math.ceil(n_rows / most_rows))
+    blocks = []
+    for run, rows in zip(runs, take_each(X, runs), strict=True):
+        # Bound to their task, the rows go straight to the worker that predicts them.
+        task = dask.delayed(partial(_predict_array, [rows]), pure=False)(held)
+        blocks.append(da.from_delayed(task, (len(run), *empty.shape[1:]), meta=empty))
+    return da.concatenate(blocks)
 
 
 def _predict_array(blocks: list[Any], predictor: _Predictor) -> np.ndarray:

@@ -1,10 +1,12 @@
 """Lazy predictions equal the model's own."""
 
+import cloudpickle
 import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
@@ -42,6 +44,15 @@ def test_a_long_table_in_memory_has_tasks_for_several_threads():
     X, y, _ = numbers()
     lazy = predict(RandomForestClassifier(1).fit(X, y), np.tile(X, (250, 1)))
     assert lazy.chunks == ((30_000,) * 5,)
+
+
+def test_a_task_carries_only_its_own_rows_of_an_arrow_table(monkeypatch):
+    monkeypatch.setattr(prediction, "BLOCK_ROWS", 1000)
+    X, y, _ = numbers(20_000)
+    model = RandomForestClassifier(1, max_depth=2).fit(X, y)
+    lazy = predict(model, pa.table(dict(zip("abcdef", X.T, strict=True))))
+    assert len(cloudpickle.dumps(lazy)) < 2 * X.nbytes
+    assert_array_equal(lazy.compute(scheduler="sync"), model.predict(X))
 
 
 def test_a_frame_keeps_its_index_and_names_the_classes(client, tmp_path):

@@ -1,0 +1,43 @@
+"""What one writes with pandas and scikit-learn in place of `gpuforest fit` and `predict`."""
+
+import json
+import sys
+from typing import Any
+
+import joblib
+import pandas as pd
+from sklearn.ensemble import RandomForestClassifier
+
+
+def read(path: str) -> pd.DataFrame:
+    table = pd.read_csv(path)
+    table["day"] = pd.to_datetime(table["day"])
+    return table
+
+
+def as_numbers(table: pd.DataFrame, levels: dict[str, Any]) -> pd.DataFrame:
+    codes = {name: known.get_indexer(table[name]) for name, known in levels.items()}
+    return table.drop(columns="label").assign(day=table["day"].dt.as_unit("s").astype(int), **codes)
+
+
+def fit(path: str, model: str, settings: str) -> None:
+    table = read(path)
+    levels = {name: pd.Index(table[name].unique()) for name in ("kind", "town")}
+    forest = RandomForestClassifier(oob_score=True, n_jobs=-1, **json.loads(settings))
+    labels, classes = table["label"].factorize()  # scikit-learn is slow to sort strings
+    forest.fit(as_numbers(table, levels), labels)
+    print(forest.oob_score_, forest.feature_importances_)
+    del forest.oob_decision_function_
+    joblib.dump((forest, levels, classes), model)
+
+
+def predict(model: str, path: str, output: str) -> None:
+    forest, levels, classes = joblib.load(model)
+    table = read(path)
+    table["prediction"] = classes[forest.predict(as_numbers(table, levels))]
+    table.to_csv(output, index=False)
+
+
+if __name__ == "__main__":
+    command: Any = {"fit": fit, "predict": predict}[sys.argv[1]]
+    command(*sys.argv[2:])

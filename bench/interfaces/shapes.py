@@ -1,0 +1,70 @@
+"""The sizes of table that are timed, and such a table as a frame with strings and dates."""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from bench.problems import Problem, generate
+from bench.tables import ABSENT, duration, times
+
+Row: TypeAlias = list[str]
+TARGET, DATE = "label", "day"
+FEWEST_ROWS = 100
+
+
+class Shape(NamedTuple):
+    n_rows: int
+    n_columns: int
+    n_trees: int  # few enough for scikit-learn to end in seconds
+    max_samples: int | None = None  # likewise
+
+    def __str__(self) -> str:
+        draws = f" of {self.max_samples:,} rows" if self.max_samples else ""
+        return f"{self.n_rows:,} x {self.n_columns:,}, {self.n_trees} trees{draws}"
+
+    def scaled(self, share: float) -> "Shape":
+        n_rows = max(round(self.n_rows * share), FEWEST_ROWS)
+        max_samples = self.max_samples and min(self.max_samples, n_rows)
+        return self._replace(n_rows=n_rows, max_samples=max_samples)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"n_estimators": self.n_trees, "max_samples": self.max_samples, "random_state": 0}
+
+    def problem(self, n_classes: int = 2) -> Problem:
+        return generate(self.n_rows, self.n_columns, n_classes, label_noise=0.05, n_test=0)
+
+    def frame(self) -> pd.DataFrame:
+        """Return decimals, a column with gaps, two of strings, one of dates, and the target."""
+        X, y, *_ = self.problem()
+        frame = pd.DataFrame(X[:, :-4].astype(np.float64).round(4)).add_prefix("x")
+        gaps, kind, town, day = (column.argsort().argsort() / len(X) for column in X[:, -4:].T)
+        more = {
+            "gaps": np.where(gaps < 0.1, np.nan, gaps.round(4)),
+            "kind": _labels("kind", 5, kind),
+            "town": _labels("town", 200, town),
+            DATE: np.datetime64("2020-01-01", "s") + (day * 1000).astype("m8[D]"),
+            TARGET: _labels("class", 2, y / 2),
+        }
+        return pd.concat([frame, pd.DataFrame(more)], axis=1)
+
+
+SHAPES = {
+    "small": Shape(500, 16, 100),
+    "medium": Shape(50_000, 16, 10),
+    "tall": Shape(2_000_000, 8, 10, max_samples=50_000),
+    "wide": Shape(2000, 2000, 10),
+}
+
+
+def compare(ours: float, theirs: float | None) -> Row:
+    """Return both times, and how many times faster ours is."""
+    if theirs is None:
+        return [duration(ours), ABSENT, ABSENT]
+    return [duration(ours), duration(theirs), times(theirs / ours)]
+
+
+def _labels(stem: str, n_levels: int, shares: np.ndarray) -> Any:
+    names = pd.array([f"{stem} {i}" for i in range(n_levels)], dtype="str")
+    return names.take((shares * n_levels).astype(np.intp))
