@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Collection
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -65,8 +64,7 @@ class Columns:
         """`advice` ends the message about a cell that is not of its column's kind."""
         self.table, self.kinds, self._advice = table, kinds, advice
         texts = [j for j, kind in kinds.items() if kind not in ("category", _stored_kind(table, j))]
-        with ThreadPoolExecutor(pl.thread_pool_size()) as pool:  # Polars releases the GIL
-            self._readings = dict(zip(texts, pool.map(self._read_every_way, texts), strict=True))
+        self._readings = {j: self._read_every_way(j) for j in texts}
         self._possible = {kind: self._fitting_all(kind) for kind in GRAMMARS}
         self._values: dict[int, pl.Series] = {}
 
@@ -150,10 +148,9 @@ def infer_kind(table: Table, j: int) -> Kind | None:
         return kind
     if column.dtype == pl.String and numbers.is_mostly_plain(_sample(column)):
         return "number"
-    text = read_text(table, j, MISSING_AMOUNTS).drop_nulls()
-    if text.is_empty():
+    sample = _filled_sample(_as_text(table, j), _blanks(table.dialect, MISSING_AMOUNTS))
+    if sample.is_empty():
         return "category" if read_text(table, j).n_unique() > 1 else None
-    sample = _sample(text)
     distinct = sample.unique()
     for kind, grammar in GRAMMARS.items():
         # Numbers may also be outnumbered by one word, such as "unknown".
@@ -220,7 +217,16 @@ def _keep_stored_numbers(text: pl.Series, cells: list[object]) -> pl.Series:
 
 
 def _sample(text: pl.Series) -> pl.Series:
-    return text.gather_every(max(len(text) // _SAMPLE_ROWS, 1))
+    step = len(text) // _SAMPLE_ROWS
+    return text.gather_every(step) if step > 1 else text
+
+
+def _filled_sample(text: pl.Series, blanks: frozenset[str]) -> pl.Series:
+    """Only a column that is mostly blank needs a look at all of its cells."""
+    sample = _without_blanks(_sample(text), blanks)
+    if 2 * sample.count() < len(sample):
+        return _sample(_without_blanks(text, blanks).drop_nulls())
+    return sample.drop_nulls()
 
 
 def _stored_kind(table: Table, j: int) -> Kind | None:

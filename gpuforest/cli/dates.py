@@ -77,15 +77,11 @@ def _read_days(text: pl.Series, order: str) -> pl.Series:
     century = pl.when(year < _FIRST_SHORT_YEAR).then(2000).when(year < 100).then(1900).otherwise(0)
     month, day = pl.col("m").replace(_MONTHS), pl.col("d").replace("", "1")
     iso = pl.concat_str(year + century, month, day, separator="-")
-    found = [
-        text.str.to_lowercase()
-        .str.extract_groups(f"^{pattern}$")
-        .struct.unnest()
-        .select(iso)
-        .to_series()
-        for pattern in _CERTAIN + _DOUBTFUL[order]
-    ]
-    spelled = pl.select(pl.coalesce(found)).to_series()
+    text, spelled = text.str.to_lowercase(), text.clear(len(text))
+    for pattern in _CERTAIN + _DOUBTFUL[order]:
+        if spelled.has_nulls():
+            parts = text.str.extract_groups(f"^{pattern}$").struct.unnest()
+            spelled = spelled.fill_null(parts.select(iso).to_series())
     return spelled.str.to_datetime("%Y-%m-%d", time_unit="us", strict=False)
 
 

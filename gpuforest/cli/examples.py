@@ -70,7 +70,7 @@ def read_test(table: Table, name: str, schema: Schema, classes: np.ndarray | Non
     X, y = _with_target(columns, target, X, match_spellings(text, known).fill_null(text))
     if unseen := sorted(set(y) - set(known)):
         note(f"{table.path} has classes that the training table lacks: {listed(unseen)}.")
-    return Examples(X, np.array([known.get(label, label) for label in y], dtype=object))
+    return Examples(X, np.fromiter(map(known.get, y, y), object))
 
 
 def _task_without_values(table: Table, target: int, roles: Roles) -> Task | None:
@@ -105,7 +105,8 @@ def _task_of_numbers(values: pl.Series) -> Task:
 def _classes(table: Table, target: int, roles: Roles) -> pl.Series:
     """Return whole numbers or booleans as such. Codes such as 007 stay text."""
     labels = learn_labels(table, target, roles.keep_case)
-    classes, n_rows = labels.drop_nulls().unique(maintain_order=True), labels.count()
+    classes, counts = labels.alias("label").drop_nulls().value_counts()
+    n_rows = labels.count()
     title = f"{table.path}: the target {quote(roles.target)}"
     if len(classes) == 1:
         raise Mistake(
@@ -116,7 +117,7 @@ def _classes(table: Table, target: int, roles: Roles) -> pl.Series:
             f"{title} has {len(classes):,} labels in {n_rows:,} rows, as an ID would. If they are "
             "classes, pass --task classification."
         )
-    if len(lone := classes.filter(labels.drop_nulls().unique_counts() == 1)):
+    if len(lone := classes.filter(counts == 1).sort()):
         note(f"{title} has classes with one row each, which may be misspelt: {listed(lone)}.")
     if table.columns[target].dtype == pl.Boolean:
         return table.columns[target]

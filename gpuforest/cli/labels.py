@@ -8,7 +8,7 @@ import polars as pl
 
 def factorize(values: pl.Series) -> tuple[pl.Series, pl.Series]:
     """Return the distinct values in the order of their first rows, and each row's place there."""
-    coded = values.to_arrow().dictionary_encode()
+    coded = values.to_arrow(compat_level=pl.CompatLevel.newest()).dictionary_encode()
     return pl.Series(coded.dictionary), pl.Series(coded.indices)
 
 

@@ -6,6 +6,7 @@ from decimal import Decimal
 from functools import partial
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from gpuforest.cli.labels import by_distinct
@@ -39,7 +40,8 @@ def looks_like_number(text: pl.Series) -> pl.Series:
 
 def is_mostly_plain(text: pl.Series) -> bool:
     """Say whether more than half of the cells are bare numbers."""
-    return 2 * read_bare(text, _shown_mark(text) or ".").is_finite().sum() > len(text)
+    numbers = read_bare(text, _shown_mark(text) or ".").to_numpy()
+    return 2 * np.count_nonzero(np.isfinite(numbers)) > len(text)
 
 
 def read_plain(text: pl.Series, blanks: Collection[str]) -> dict[str, pl.Series]:

@@ -216,6 +216,11 @@ def test_the_first_fraction_may_come_late(late, value):
     assert read_column([*range(300), late, "NA"], ";") == [*range(300), value, None]
 
 
+@pytest.mark.parametrize(("cell", "value"), [("a", "a"), ("2024-01-31", datetime(2024, 1, 31))])
+def test_one_cell_among_thousands_of_blanks_decides_the_kind(cell, value):
+    assert read_column(["", cell, *["NA"] * 5000]) == [None, value, *[None] * 5000]
+
+
 def test_a_table_of_many_blocks_keeps_its_values_and_row_numbers(monkeypatch):
     monkeypatch.setattr("gpuforest.cli.delimited._BLOCK_BYTES", 256)
     monkeypatch.setattr("gpuforest.cli.delimited._PIECE_CHARACTERS", 7)
