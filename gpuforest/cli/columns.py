@@ -1,24 +1,18 @@
 """What kind each column is, and its values as that kind. A doubtful cell stops the run."""
 
 import math
-from collections.abc import Callable, Collection
-from functools import cache, partial
+from collections.abc import Callable
+from functools import partial
 from typing import Literal, NamedTuple, TypeAlias
 
-import numpy as np
 import polars as pl
 
-from gpuforest.cli import dates, labels, numbers
-from gpuforest.cli.messages import Mistake, counted, listed, note, quote
-from gpuforest.cli.table import Dialect, Table
+from gpuforest.cli import dates, numbers
+from gpuforest.cli.cells import MISSING_AMOUNTS, as_text, blanks, read_text, tidy
+from gpuforest.cli.table import Table
 from gpuforest.inputs.values import NumberKind
 
 Kind: TypeAlias = NumberKind | Literal["category"]
-
-_SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
-MISSING = ("NA", "N/A", "NaN", "NaT", "NULL", "<NA>", r"\N", *_SPREADSHEET_ERRORS)
-# The further ones can be levels, so they are missing only among numbers and dates.
-MISSING_AMOUNTS = (*MISSING, "None", "n.a.", "?", ".", "-", "--", "\u2013", "\u2014")
 
 _SAMPLE_ROWS = 2000  # spread evenly, these decide a column's kind
 _MANY_VALUES = 8
@@ -100,8 +94,8 @@ class Columns:
         kind, table = self.kinds[j], self.table
         conventions = self._conventions(kind)
         if kind == "number" and not table.sheet_columns:
-            cells = read_text(table, j) if table.dialect.missing else _as_text(table, j)
-            plain = numbers.read_plain(cells, _blanks(table.dialect, MISSING_AMOUNTS))
+            cells = read_text(table, j) if table.dialect.missing else as_text(table, j)
+            plain = numbers.read_plain(cells, blanks(table.dialect, MISSING_AMOUNTS))
             if fitting := {c: plain[c] for c in conventions if c in plain}:
                 return fitting
         grammar, text = GRAMMARS[kind], read_text(self.table, j, MISSING_AMOUNTS)
@@ -148,7 +142,7 @@ def infer_kind(table: Table, j: int) -> Kind | None:
         return kind
     if column.dtype == pl.String and numbers.is_mostly_plain(_sample(column)):
         return "number"
-    sample = _filled_sample(_as_text(table, j), _blanks(table.dialect, MISSING_AMOUNTS))
+    sample = _filled_sample(table, j)
     if sample.is_empty():
         return "category" if read_text(table, j).n_unique() > 1 else None
     distinct = sample.unique()
@@ -159,55 +153,6 @@ def infer_kind(table: Table, j: int) -> Kind | None:
         if is_varied or (n_distinct and 2 * grammar.resembles(sample).sum() >= len(sample)):
             return kind
     return "category"
-
-
-def read_text(table: Table, j: int, also_missing: tuple[str, ...] = ()) -> pl.Series:
-    """Return a column as text with no outer spaces, and null for what is missing."""
-    return _without_blanks(_as_text(table, j), _blanks(table.dialect, also_missing))
-
-
-@cache
-def _blanks(dialect: Dialect, also_missing: tuple[str, ...] = ()) -> frozenset[str]:
-    marks = ("", *(dialect.missing or MISSING), *also_missing)
-    return frozenset(s for m in marks for s in (m, m.lower(), m.upper(), m.title()))
-
-
-def _without_blanks(text: pl.Series, blanks: frozenset[str]) -> pl.Series:
-    text = text.str.strip_chars()
-    is_missing = text.is_in(blanks).fill_null(False)
-    return text.set(is_missing, None) if is_missing.any() else text
-
-
-def learn_labels(table: Table, j: int, keep_case: bool) -> pl.Series:
-    """Return a training column's labels, each in one spelling."""
-    distinct, places = labels.factorize(_as_text(table, j))
-    text = _without_blanks(distinct, _blanks(table.dialect)).str.normalize("NFC")
-    counts = np.bincount(places.drop_nulls().to_numpy())
-    merged = labels.merge_spellings(text, counts, keep_case)
-    if len(changed := (merged != text).arg_true()):
-        note(
-            f"Column {quote(table.names[j])} spells some labels in several ways, so "
-            f"{quote(text[changed[0]])} is read as {quote(merged[changed[0]])} "
-            f"({counted(counts[changed].sum(), 'row')} in all)."
-            + ("" if keep_case else " Pass --keep-case if letter case tells labels apart.")
-        )
-    return merged.gather(places)
-
-
-def match_levels(table: Table, j: int, levels: Collection[str]) -> pl.Series:
-    """Return a column in the model's spellings. What it never saw is missing, with a note."""
-    if not levels:  # such as a unique ID, which the model ignores
-        return pl.repeat(None, len(table.row_numbers), dtype=pl.String, eager=True)
-    text = _as_text(table, j)
-    matched = labels.match_spellings(text, levels)
-    unknown = _without_blanks(text.filter(matched.is_null()), _blanks(table.dialect)).drop_nulls()
-    if len(unknown):
-        note(
-            f"{table.path}, column {quote(table.names[j])}: {counted(len(unknown), 'row')} with "
-            f"levels that were absent or rare when fitting, and so count as missing: "
-            f"{listed(unknown.unique(maintain_order=True), 3)}."
-        )
-    return matched
 
 
 def _keep_stored_numbers(text: pl.Series, cells: list[object]) -> pl.Series:
@@ -221,11 +166,11 @@ def _sample(text: pl.Series) -> pl.Series:
     return text.gather_every(step) if step > 1 else text
 
 
-def _filled_sample(text: pl.Series, blanks: frozenset[str]) -> pl.Series:
+def _filled_sample(table: Table, j: int) -> pl.Series:
     """Only a column that is mostly blank needs a look at all of its cells."""
-    sample = _without_blanks(_sample(text), blanks)
+    sample = tidy(_sample(as_text(table, j)), table.dialect, MISSING_AMOUNTS)
     if 2 * sample.count() < len(sample):
-        return _sample(_without_blanks(text, blanks).drop_nulls())
+        return _sample(read_text(table, j, MISSING_AMOUNTS).drop_nulls())
     return sample.drop_nulls()
 
 
@@ -237,17 +182,6 @@ def _stored_kind(table: Table, j: int) -> Kind | None:
     if dtype.is_temporal():
         return "time" if dtype in (pl.Date, pl.Datetime) else "duration"
     return "category" if dtype in (pl.Categorical, pl.Enum) else None
-
-
-def _as_text(table: Table, j: int) -> pl.Series:
-    column = table.columns[j]
-    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration):
-        raise Mistake(
-            f"{table.path}, column {quote(table.names[j])}: {column.dtype} values cannot be read "
-            "here. Store numbers, dates or text, or leave the column out with --ignore."
-        )
-    text = column.cast(pl.String)
-    return text.str.strip_suffix(".0") if column.dtype.is_float() else text
 
 
 def _first(mask: pl.Series) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import polars as pl
 
-from gpuforest.cli.labels import by_distinct, factorize
+from gpuforest.cli.cells import by_distinct, factorize
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 _MICROSECONDS = 1_000_000

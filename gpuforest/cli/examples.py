@@ -7,9 +7,10 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 import polars as pl
 
-from gpuforest.cli.columns import Columns, Kind, infer_kind, learn_labels, read_text
+from gpuforest.cli.cells import by_distinct, factorize, read_text
+from gpuforest.cli.columns import Columns, Kind, infer_kind
 from gpuforest.cli.features import choose_features, known_features, known_frame, training_frame
-from gpuforest.cli.labels import by_distinct, factorize, match_spellings
+from gpuforest.cli.labels import learn_labels, match_spellings
 from gpuforest.cli.messages import Mistake, counted, listed, note, quote
 from gpuforest.cli.table import Table
 from gpuforest.inputs import Schema

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from gpuforest.cli.columns import Columns, Kind, infer_kind, learn_labels, match_levels
+from gpuforest.cli.columns import Columns, Kind, infer_kind
+from gpuforest.cli.labels import learn_labels, match_levels
 from gpuforest.cli.messages import Mistake, counted, listed, note, quote
 from gpuforest.cli.numbers import looks_like_number
 from gpuforest.cli.table import Table

@@ -1,24 +1,48 @@
 """Levels and classes, whose spelling varies from row to row and from file to file."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 
 import numpy as np
 import polars as pl
 
-
-def factorize(values: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """Return the distinct values in the order of their first rows, and each row's place there."""
-    coded = values.to_arrow(compat_level=pl.CompatLevel.newest()).dictionary_encode()
-    return pl.Series(coded.dictionary), pl.Series(coded.indices)
+from gpuforest.cli.cells import as_text, by_distinct, factorize, tidy
+from gpuforest.cli.messages import counted, listed, note, quote
+from gpuforest.cli.table import Table
 
 
-def by_distinct(values: pl.Series, read: Callable[[pl.Series], pl.Series]) -> pl.Series:
-    """Return `read(values)`, having read each distinct value once."""
-    distinct, places = factorize(values)
-    return read(distinct).gather(places)
+def learn_labels(table: Table, j: int, keep_case: bool) -> pl.Series:
+    """Return a training column's labels, each in one spelling."""
+    distinct, places = factorize(as_text(table, j))
+    text = tidy(distinct, table.dialect).str.normalize("NFC")
+    counts = np.bincount(places.drop_nulls().to_numpy())
+    merged = _merge_spellings(text, counts, keep_case)
+    if len(changed := (merged != text).arg_true()):
+        note(
+            f"Column {quote(table.names[j])} spells some labels in several ways, so "
+            f"{quote(text[changed[0]])} is read as {quote(merged[changed[0]])} "
+            f"({counted(counts[changed].sum(), 'row')} in all)."
+            + ("" if keep_case else " Pass --keep-case if letter case tells labels apart.")
+        )
+    return merged.gather(places)
 
 
-def merge_spellings(labels: pl.Series, counts: np.ndarray, keep_case: bool) -> pl.Series:
+def match_levels(table: Table, j: int, levels: Collection[str]) -> pl.Series:
+    """Return a column in the model's spellings. What it never saw is missing, with a note."""
+    if not levels:  # such as a unique ID, which the model ignores
+        return pl.repeat(None, len(table.row_numbers), dtype=pl.String, eager=True)
+    text = as_text(table, j)
+    matched = match_spellings(text, levels)
+    unknown = tidy(text.filter(matched.is_null()), table.dialect).drop_nulls()
+    if len(unknown):
+        note(
+            f"{table.path}, column {quote(table.names[j])}: {counted(len(unknown), 'row')} with "
+            f"levels that were absent or rare when fitting, and so count as missing: "
+            f"{listed(unknown.unique(maintain_order=True), 3)}."
+        )
+    return matched
+
+
+def _merge_spellings(labels: pl.Series, counts: np.ndarray, keep_case: bool) -> pl.Series:
     """Return the commonest spelling of each label, given how many rows hold it."""
     rows = pl.DataFrame({"label": labels, "key": _key(labels, keep_case), "count": counts})
     rows = rows.with_columns(pl.col("count").sum().over("label"))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from gpuforest.cli.labels import by_distinct
+from gpuforest.cli.cells import by_distinct
 from gpuforest.inputs.values import EXACT_FLOAT64
 
 DECIMAL_MARKS = (".", ",")
@@ -41,7 +41,7 @@ def looks_like_number(text: pl.Series) -> pl.Series:
 def is_mostly_plain(text: pl.Series) -> bool:
     """Say whether more than half of the cells are bare numbers."""
     numbers = read_bare(text, _shown_mark(text) or ".").to_numpy()
-    return 2 * np.count_nonzero(np.isfinite(numbers)) > len(text)
+    return 2 * int(np.isfinite(numbers).sum()) > len(text)
 
 
 def read_plain(text: pl.Series, blanks: Collection[str]) -> dict[str, pl.Series]:

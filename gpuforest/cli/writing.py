@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 
 import polars as pl
 
-from gpuforest.cli.columns import read_text
+from gpuforest.cli.cells import read_text
 from gpuforest.cli.messages import Mistake, counted, note, quote
 from gpuforest.cli.numbers import read_bare
 from gpuforest.cli.predicting import Predictions
