@@ -14,7 +14,7 @@ from gpuforest.forest import Forest, LeafTable, Shares
 _LEAST_TRIPS = 2**14  # of a task: fewer are done before a thread has woken
 _MOST_TRIPS = 2**22  # of a task, so that Ctrl-C answers
 _TILE_BYTES = (2**19, 2**26)
-_TILE_BYTES_PER_SPLIT = 64
+_TILE_BYTES_PER_SPLIT = 32
 _LEAST_ROWS_TO_SWEEP = 64
 _SPLITS_PER_ROW = 4  # the most at which linking a tree pays
 _SCANNED_COLUMNS = 256  # per tree: the most at which a sweep repays reading whole rows,

@@ -4,6 +4,7 @@ import numpy as np
 
 from gpuforest.cpu.bits import bit_length, choose, least, most, prefetch, wrapping_add
 from gpuforest.cpu.jit import inner
+from gpuforest.cpu.lanes import LANES, load, store
 from gpuforest.cpu.structs import Int32s, Int64s, Struct, run, struct
 from gpuforest.cpu.threads import map_in_threads, spans
 from gpuforest.engine import Distributions, Visits
@@ -24,6 +25,7 @@ class Search(Struct):
     n_rows: int
     start: Int64s
     steps: Int64s
+    n_steps: int
     ranks: Int32s  # the result of `find_quantiles`, and the question of `add_heights`
     sums: Int64s
     goals: Int64s
@@ -39,15 +41,19 @@ def find_quantiles(
     visits: Visits, leaves: Distributions, goals: np.ndarray, n_threads: int
 ) -> np.ndarray:
     n_trees, n_rows = visits.leaves.shape
-    ranks = np.empty((n_rows, len(goals)), np.int32)
+    # Rows that are close in one tree are close in the others, and find their steps in the cache.
+    order = np.argsort(visits.leaves[0])
+    visits = visits._replace(leaves=_take_columns(visits.leaves, order, n_threads))
+    ranks, found = np.empty((2, n_rows, len(goals)), np.int32)
 
     def find(rows: slice) -> None:
-        s = _search(visits, leaves, ranks, rows)
-        s.goals, s.n_goals = goals, len(goals)
+        s = _search(visits, leaves, found, rows)
+        s.goals, s.n_goals, s.n_steps = goals, len(goals), len(leaves.steps)
         s.spans, s.windows = np.empty((s.n_rows, n_trees, 2), "i8"), np.empty((n_trees, 4), "i8")
         s.pool_room = FEW_STEPS * n_trees
-        s.pool, s.buckets = np.empty(2 * s.pool_room + 2, "i8"), np.empty(2 * _BUCKETS, "i8")
+        s.pool, s.buckets = np.empty(2 * s.pool_room + LANES, "i8"), np.empty(2 * _BUCKETS, "i8")
         run(_find_quantiles, s)
+        ranks[order[rows]] = found[rows]
 
     task_rows = max(_TASK_VISITS // (n_trees * max(len(goals), 4)), 1)
     map_in_threads(find, spans(n_rows, task_rows), n_threads)
@@ -63,6 +69,16 @@ def add_heights(
         run(_add_heights, s)
 
     map_in_threads(add, spans(len(ranks), max(_TASK_VISITS // len(visits.leaves), 1)), n_threads)
+
+
+def _take_columns(table: np.ndarray, columns: np.ndarray, n_threads: int) -> np.ndarray:
+    taken = np.empty_like(table)
+    map_in_threads(
+        lambda some: table[some].take(columns, axis=1, out=taken[some], mode="clip"),  # no buffer
+        spans(len(table), _TASK_VISITS // len(columns)),
+        n_threads,
+    )
+    return taken
 
 
 def _search(visits: Visits, leaves: Distributions, ranks: np.ndarray, rows: slice) -> Search:
@@ -106,9 +122,12 @@ def _find_quantiles(s: Search) -> None:
     n_trees, steps = s.n_trees, s.steps
     for tree in range(n_trees):
         leaves, start = s.leaves + tree * s.leaves_stride, s.start + s.leaf_start[tree]
+        following = s.start + s.leaf_start[least(tree + 1, n_trees - 1)]
+        later = s.leaves + least(tree + 1, n_trees - 1) * s.leaves_stride
         for row in range(s.n_rows):
             span = s.spans + 2 * (row * n_trees + tree)
             span[0], span[1] = start[leaves[row]], start[leaves[row] + 1]
+            prefetch(following + later[row])
     for row in range(s.n_rows):
         own, ranks = s.spans + 2 * row * n_trees, s.ranks + row * s.n_goals
         following = s.spans + 2 * least(row + 1, s.n_rows - 1) * n_trees
@@ -116,11 +135,12 @@ def _find_quantiles(s: Search) -> None:
         for tree in range(n_trees):
             first, end = own[2 * tree], own[2 * tree + 1]
             low, high = least(low, steps[first] & _LOW_32), most(high, steps[end - 1] & _LOW_32)
-            n_steps += end - first
             prefetch(steps + following[2 * tree])
             prefetch(steps + (following[2 * tree + 1] - 1))
+            if n_steps + (end - first) <= s.pool_room:
+                _pool_steps(s, first, end, s.pool + n_steps)
+            n_steps += end - first
         if n_steps <= s.pool_room:
-            _pool_steps(s, own)
             _select_all(s, n_steps, low, high, ranks)
         else:
             for i in range(s.n_goals):
@@ -177,27 +197,33 @@ def _cut_windows(s: Search, n_open: int, rank: int) -> None:
 
 
 @inner
-def _pool_steps(s: Search, own: Int64s) -> None:
-    steps, pool, n = s.steps, s.pool, 0
-    for tree in range(s.n_trees):
-        before = 0  # minus the height so far, in the place of a height
-        for i in range(own[2 * tree], own[2 * tree + 1]):
-            pool[n] = wrapping_add(steps[i], before)
-            before = -_height(steps[i]) << 32
-            n += 1
+def _pool_steps(s: Search, first: int, end: int, pool: Int64s) -> None:
+    """Copy a leaf's steps, with their weights in place of their heights."""
+    steps = s.steps
+    pool[0] = steps[first]
+    if end + LANES <= s.n_steps:  # lanes read and write past the leaf's end
+        for i in range(first + 1, end, LANES):
+            store(pool + (i - first), load(steps + i) - (load(steps + (i - 1)) & ~_LOW_32))
+    else:
+        for i in range(first + 1, end):
+            pool[i - first] = wrapping_add(steps[i], -_height(steps[i - 1]) << 32)
 
 
 @inner
 def _select_all(s: Search, n_steps: int, low: int, high: int, ranks: Int32s) -> None:
     """A radix selection, whose first pass serves every goal."""
-    first_shift = _weigh_buckets(s.pool, n_steps, low, high, s.buckets)
+    first_shift, wanted = _weigh_buckets(s.pool, n_steps, low, high, s.buckets), 0
     for i in range(s.n_goals):
-        pool, n, buckets, shift, goal = s.pool, n_steps, s.buckets, first_shift, s.goals[i]
+        wanted |= 1 << _bucket_reaching(s.buckets, s.goals[i])
+    n_wanted, pool = 0, s.pool
+    for k in range(n_steps):
+        pool[n_wanted] = step = pool[k]
+        n_wanted += wanted >> ((step & _LOW_32) - low >> first_shift) & 1
+    for i in range(s.n_goals):
+        pool, n, buckets, shift, goal = s.pool, n_wanted, s.buckets, first_shift, s.goals[i]
         rank = low
         while True:
-            bucket = 0
-            for other in range(_BUCKETS):
-                bucket += buckets[other] < goal
+            bucket = _bucket_reaching(buckets, goal)
             goal -= buckets[bucket - 1] if bucket else 0
             rank += bucket << shift
             if not shift:
@@ -211,6 +237,14 @@ def _select_all(s: Search, n_steps: int, low: int, high: int, ranks: Int32s) -> 
                 break
             shift = _weigh_buckets(pool, n, rank, top, buckets)
         ranks[i] = rank
+
+
+@inner
+def _bucket_reaching(buckets: Int64s, goal: int) -> int:
+    bucket = 0
+    for other in range(_BUCKETS):
+        bucket += buckets[other] < goal
+    return bucket
 
 
 @inner

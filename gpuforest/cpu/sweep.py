@@ -25,7 +25,7 @@ from gpuforest.cpu.linked import (
 from gpuforest.cpu.structs import Int32s, Int64s, is_set, on_stack, pointer_as
 from gpuforest.cpu.walk import LEAF, ROW, TRIPS, Walk, deliver, origins_of
 
-_STRIDE = 4  # steps between looks for the trips that have arrived
+_STRIDE = 5  # steps between looks for the trips that have arrived
 _ARRIVED = TRIPS + 8  # in the batch, after the moving trips and before what `deliver` reads
 
 
