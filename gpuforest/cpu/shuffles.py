@@ -27,6 +27,7 @@ from gpuforest.cpu.linked import (
     left_child_in,
     link,
 )
+from gpuforest.cpu.predict import apply
 from gpuforest.cpu.structs import Bytes, Floats, Int32s, Int64s, Struct, pointer_as, run, struct
 from gpuforest.cpu.threads import even_spans, map_in_threads, spans
 from gpuforest.engine import WORD_TREES, Shuffles
@@ -80,6 +81,8 @@ def shuffle_votes(
     changes = np.zeros((len(X), n_variants, table_width(table)))
     n_workers = min(n_threads, -(-len(X) // _TASK_ROWS[0]))
     tasks = even_spans(len(X), int(np.clip(_TASK_CELLS // n_variants, *_TASK_ROWS)), n_workers)
+    # Rows that are close in one tree take the same paths in the others.
+    order = np.argsort(apply(forest, X, range(1), n_threads)[0])
     has_missing = bool(np.isnan(X.min()) or np.isnan(shuffles.donors.min()))
     expects = LEVELS if len(forest.level_sets) else MISSING if has_missing else FINITE
     for trees in _batches(forest):
@@ -87,7 +90,7 @@ def shuffle_votes(
         dtype: type = linked.nodes.dtype.type
         step = _shuffle_step(dtype, expects)
         work = partial(_shuffle_rows, step, forest, table, trees, linked, X, shuffles, changes)
-        map_in_threads(work, tasks, n_threads)
+        map_in_threads(work, (order[span] for span in tasks), n_threads)
     return changes
 
 
@@ -106,7 +109,7 @@ def _shuffle_rows(
     X: np.ndarray,
     shuffles: Shuffles,
     changes: np.ndarray,
-    rows: slice,
+    rows: np.ndarray,
 ) -> None:
     X, columns, voters = X[rows], shuffles.columns, shuffles.voters
     donors = shuffles.donors[:, rows, columns.start : columns.stop].transpose(1, 2, 0)
@@ -116,7 +119,7 @@ def _shuffle_rows(
     if voters is None:
         task.voters = np.full(len(X), -1, np.int32)
     else:
-        task.voters, task.voters_stride = voters[:, rows], voters.shape[1]
+        task.voters, task.voters_stride = voters.take(rows, axis=1), len(rows)
     task.n_rows, task.n_columns, task.n_repeats = donors.shape
     task.row_cells, task.first_column = X.shape[1] + 1, columns.start
     padded = np.pad(X, [(0, 0), (0, 1)])
@@ -125,6 +128,7 @@ def _shuffle_rows(
     task.trips = np.empty((_PARTY_ROWS, 2), np.int64)
     task.detours, task.ended = np.empty((2, _PARTY_ROWS * donors[0].size + 1, 2), np.int64)
     run(step, task)
+    changes[rows] = task.changes
 
 
 @cache
@@ -175,14 +179,15 @@ def _find_departures(task: Task, nodes: Any, cells: Any, n_moving: int, expects:
             if not 0 <= column - first_column < n_columns:
                 continue
             first = (row * n_columns + column - first_column) * n_repeats
+            prefetch(task.changes + first * task.table.width)
             head = first_donor + first << 32 | left + 1 - right
             tail = own_row + column << 32 | own_row
             for variant in range(first, first + n_repeats):
-                x = cells[first_donor + variant]
+                x, gone = cells[first_donor + variant], as_int(departed[variant])
                 turns = goes_right(nodes, at, x, bits, level_sets, expects) ^ right
                 detours[2 * n_detours], detours[2 * n_detours + 1] = head, tail
-                n_detours += turns > departed[variant]
-                departed[variant] |= turns
+                n_detours += turns & ~gone
+                departed[variant] = gone | turns
                 head += 2**32
     return n_detours
 
