@@ -1,4 +1,4 @@
-"""CUDA arrays. Only categorical columns and integers past 2**53 visit the host."""
+"""CUDA arrays. Only the distinct values of a category, and integers past 2**53, visit the host."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from gpuforest.forest import Array
 from gpuforest.inputs.arrays import ArraySource
+from gpuforest.inputs.objects import as_labels
 from gpuforest.inputs.table import Table
-from gpuforest.inputs.values import Values, read_numbers
+from gpuforest.inputs.values import Labels, Values, read_numbers
 
 _DLPACK_CUDA = (2, 13)  # device memory and managed memory
 
@@ -18,6 +20,21 @@ def is_on_device(X: Any) -> bool:
         with suppress(TypeError):  # Arrow has the method, but not for nulls or text
             return X.__dlpack_device__()[0] in _DLPACK_CUDA
     return hasattr(X, "__cuda_array_interface__")
+
+
+class DeviceLabels(Labels):
+    """Labels whose codes are on a GPU."""
+
+    def count_rows(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        with self.codes.device:
+            counts: Array = super().count_rows(rows)
+            return counts.get()
+
+    def spread(self, values: np.ndarray) -> Array:
+        from gpuforest.cuda.arrays import upload
+
+        with self.codes.device:
+            return upload(values)[self.codes]
 
 
 class DeviceSource(ArraySource):
@@ -35,13 +52,27 @@ class DeviceSource(ArraySource):
     def column(self, j: int) -> Values:
         return read_numbers(self.X[:, j].get())
 
-    def table(self, converted: dict[int, np.ndarray]) -> Table:
+    def labels(self, j: int) -> DeviceLabels:
+        from gpuforest.cuda.arrays import upload
+
+        with self.X.device:
+            # As bits, since a GPU compares the smallest floats as zero.
+            found: Any = np.unique(self.X[:, j].view(f"u{self.X.itemsize}"), return_inverse=True)
+            bits, index = found
+            distinct = as_labels(read_numbers(bits.get().view(self.X.dtype)))
+            return DeviceLabels(distinct.labels, upload(distinct.codes)[index])
+
+    def table(self, converted: dict[int, Array]) -> Table:
+        from gpuforest.cuda.arrays import upload
+
         with self.X.device:
             if not converted:
                 return Table(self.X.astype(self.dtype, copy=False), self.X.device.id)
-            X = self.X.astype(self._common_dtype(converted), order="F")
+            X = self.X.astype(self._common_dtype(converted))
             for j, values in converted.items():
-                X[:, j].set(np.ascontiguousarray(values, X.dtype))
+                X[:, j] = (
+                    upload(values.astype(X.dtype)) if isinstance(values, np.ndarray) else values
+                )
             return Table(X, X.device.id)
 
     def find_infinity(self, table: Table) -> tuple[int, int] | None:

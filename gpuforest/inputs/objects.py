@@ -80,7 +80,7 @@ def as_numbers(column: Values) -> Numbers:
     if isinstance(column, Numbers):
         return column
     parsed: list[Decimal | None] = [None] * (len(column.labels) + 1)
-    for i in np.flatnonzero(count_rows(column)):
+    for i in np.flatnonzero(column.count_rows()):
         try:
             parsed[i] = Decimal(column.labels[i])
         except InvalidOperation:
@@ -89,11 +89,6 @@ def as_numbers(column: Values) -> Numbers:
                 "number. A column of text must be among the categorical_features when fitting."
             ) from None
     return _spread(_read_number_objects(parsed, True), column.codes)
-
-
-def count_rows(column: Labels, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
-    """Return how many of these rows hold each label."""
-    return np.bincount(column.codes[rows] + 1, minlength=len(column.labels) + 1)[1:]
 
 
 def factorize(items: list[Any]) -> tuple[list[Any], np.ndarray]:

@@ -60,9 +60,9 @@ def read_rows(X: Any, schema: Schema, hurry: bool = False, n_threads: int = 1) -
 
     def read(j: int) -> np.ndarray:
         column = schema.column(j)
-        ignored = column.levels == {}  # such as a unique ID, which is slow to read
-        values = Labels([], np.full(source.shape[0], -1)) if ignored else source.column(j)
-        return convert(values, column)
+        if column.levels == {}:  # such as a unique ID, which is slow to read
+            return convert(Labels([], np.full(source.shape[0], -1)), column)
+        return convert(_labels(source, j) if column.levels else source.column(j), column)
 
     columns = {*source.irregular_columns(), *schema.special}
     converted = map_columns(read, source, columns) if columns else {}
@@ -80,7 +80,7 @@ def map_training_columns(
     """Work on each column that may be more than plain numbers, as Labels if it is a category."""
     chosen = _chosen_columns(categorical_features, source)
     return map_columns(
-        lambda j: work(_as_chosen(source.column(j), None if chosen is None else j in chosen)),
+        lambda j: work(_as_chosen(source, j, None if chosen is None else j in chosen)),
         source,
         {*source.irregular_columns(), *(chosen or ())},
     )
@@ -154,9 +154,14 @@ def _chosen_columns(choice: Any, source: Source) -> set[int] | None:
     )
 
 
-def _as_chosen(values: Values, categorical: bool | None) -> Values:
+def _labels(source: Source, j: int) -> Labels:
+    return source.labels(j) if isinstance(source, DeviceSource) else as_labels(source.column(j))
+
+
+def _as_chosen(source: Source, j: int, categorical: bool | None) -> Values:
     if categorical is not None:
-        return as_labels(values) if categorical else as_numbers(values)
+        return _labels(source, j) if categorical else as_numbers(source.column(j))
+    values = source.column(j)
     if isinstance(values, Labels) and not values.declared:
         with suppress(ValueError):  # text that does not spell numbers is a category
             return as_numbers(values)

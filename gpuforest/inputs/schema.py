@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from gpuforest.inputs.objects import as_labels, as_numbers, count_rows
+from gpuforest.inputs.objects import as_labels, as_numbers
 from gpuforest.inputs.values import Labels, NumberKind, Numbers, Values
 from gpuforest.params import FEW_LEVELS, MAX_LEVELS, RARE_ROWS
 
@@ -57,7 +57,7 @@ def plain_column(kind: NumberKind, has_time_of_day: bool) -> Column:
 def learn(values: Values, rows: np.ndarray | slice) -> Column:
     """Describe a training column by these rows alone. Labels make it a category."""
     if isinstance(values, Labels):
-        return Column("category", levels=number_levels(values.labels, count_rows(values, rows)))
+        return Column("category", levels=number_levels(values.labels, values.count_rows(rows)))
     if values.remainders is None or not values.can_merge:
         return plain_column(values.kind, values.has_time_of_day())
     pairs = values.exact()[rows]
@@ -71,11 +71,11 @@ def learn(values: Values, rows: np.ndarray | slice) -> Column:
 def convert(values: Values, column: Column) -> np.ndarray:
     """Return the floats that the forest reads."""
     if column.levels is not None:
-        labels, index, _ = as_labels(values)
-        if not column.levels:
-            return np.zeros(len(index), np.float32)  # all NaN would slow the search in every column
-        found = map(column.levels.get, labels, repeat(np.nan))
-        return np.array([*found, np.nan], np.float32).take(index)
+        labels = as_labels(values)
+        if not column.levels:  # all NaN would slow the search in every column
+            return np.zeros(len(labels.codes), np.float32)
+        found = map(column.levels.get, labels.labels, repeat(np.nan))
+        return labels.spread(np.array([*found, np.nan], np.float32))
     numbers = as_numbers(values)
     if numbers.kind != column.kind and not np.isnan(numbers.values).all():
         raise ValueError(f"It holds {numbers.kind}s, but held {column.kind}s when fitting.")

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from gpuforest.cpu.memory import require_memory
 from gpuforest.engine import Engine
+from gpuforest.forest import Array
 from gpuforest.inputs.schema import Schema
 from gpuforest.inputs.table import Table
 from gpuforest.inputs.values import EXACT_FLOAT64, Values, exact_float, read_numbers
@@ -25,12 +26,21 @@ class SparseTable(Table):
         _check_room(*self.shape, code_bytes=1)  # the least, which is known before any ranking
         return engine.adopt_codes(_rank(self.X.tocsc(), schema.n_levels))
 
-    def blocks(self, engine: Engine) -> Iterator[tuple[slice, np.ndarray]]:
+    def blocks(self, engine: Engine) -> Iterator[tuple[slice, Array]]:
         n_rows, n_columns = self.shape
         step = max(BLOCK_BYTES // (n_columns * self.X.dtype.itemsize), 1)
         for first in range(0, n_rows, step):
             rows = slice(first, min(first + step, n_rows))
-            yield rows, self.X[rows].toarray()
+            yield rows, _fill_in(self.X[rows], engine)
+
+
+def _fill_in(X: sparse.csr_array, engine: Engine) -> Array:
+    """Return the dense table. Its zeros are made on the engine, not sent there."""
+    if engine.xp is np:
+        return X.toarray()
+    dense, entries = engine.xp.zeros(X.shape, X.dtype), X.tocoo()
+    dense[engine.adopt(entries.row), engine.adopt(entries.col)] = engine.adopt(entries.data)
+    return dense
 
 
 class SparseSource:

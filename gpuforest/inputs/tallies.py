@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuforest.inputs.objects import as_labels, as_numbers, count_rows
+from gpuforest.inputs.objects import as_labels, as_numbers
 from gpuforest.inputs.reading import map_columns, map_training_columns, open_source
 from gpuforest.inputs.schema import Column, Schema, learn, make_schema, number_levels, plain_column
 from gpuforest.inputs.values import Labels, Numbers, Values
@@ -128,7 +128,7 @@ def _sign(values: Values) -> Sign:
 def _tally_labels(labels: Labels, rows: np.ndarray | slice, j: int, buckets: list[Tally]) -> None:
     for bucket in buckets:
         bucket.counts[j] = Counter()
-    for label, count in zip(labels.labels, count_rows(labels, rows).tolist(), strict=True):
+    for label, count in zip(labels.labels, labels.count_rows(rows).tolist(), strict=True):
         if count:  # Python's own hash differs between processes
             chosen = zlib.crc32(label.encode(errors="surrogatepass")) % len(buckets)
             buckets[chosen].counts[j][label] = count

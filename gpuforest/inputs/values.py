@@ -43,8 +43,16 @@ class Labels(NamedTuple):
     """Unordered values, as text."""
 
     labels: list[str]  # distinct, in any order; some may have no row
-    codes: np.ndarray  # integers (n_rows,) into `labels`; -1 for missing
+    codes: Array  # integers (n_rows,) into `labels`; -1 for missing
     declared: bool = True  # False where the container cannot tell "1.5" from 1.5
+
+    def count_rows(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Return how many of these rows hold each label."""
+        return np.bincount(self.codes[rows] + 1, minlength=len(self.labels) + 1)[1:]
+
+    def spread(self, values: np.ndarray) -> Array:
+        """Return each row's value, given one for each label and a last one for missing."""
+        return values.take(self.codes)
 
 
 Values: TypeAlias = Numbers | Labels

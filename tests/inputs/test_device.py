@@ -22,6 +22,11 @@ def test_device_floats_are_not_copied(cuda):
         ([[2**24 + 1, 2], [3, 4]], None),
         ([[2**62, 2], [2**62 + 1, 4]], None),
         ([[0.1, 70], [0.2, np.nan], [np.nan, 5]], [1]),
+        ([[0.0, 2], [-0.0, 2], [1e-320, 2], [np.nan, 2], [-np.nan, 2]], [0]),
+        (np.float32([[1e-44, 2], [0, 0.1], [2e-44, 0.1]]), [0, 1]),
+        ([[2**62, -2, 1], [2**62 + 1, 4, 1]], [0, 1]),
+        ([[True, False], [False, False]], [0]),
+        ([[i, i % 3] for i in range(20)], [0, 1]),
     ],
 )
 def test_device_arrays_read_as_host_arrays_do(cuda, rows, categorical_features):
@@ -33,6 +38,15 @@ def test_device_arrays_read_as_host_arrays_do(cuda, rows, categorical_features):
     assert_array_equal(table.X.get(), expected.X, strict=True)
     assert_array_equal(read_rows(X, schema).take(np.array([1])).X.get(), expected.X[1:2])
     assert_array_equal(X.get(), rows)
+
+
+def test_only_kept_rows_decide_the_levels_of_a_device_column(cuda):
+    import cupy
+
+    X = cupy.asarray(np.array([[5.0], [7], [9], [7]]))
+    table, schema = read_training(X, [0], keep=np.array([False, True, True, True]))
+    assert schema.column(0).levels == {"7": 0, "9": 1}
+    assert_array_equal(table.X.get()[:, 0], [np.nan, 0, 1, 0])
 
 
 def test_infinity_on_the_device_is_named(cuda):
