@@ -7,14 +7,25 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.cpu.bits import choose, most
+from gpuforest.cpu.bits import choose, least, most
 from gpuforest.cpu.jit import inner
 from gpuforest.cpu.state import LEFT_SPLITS, SPLIT_WORDS, TEST
-from gpuforest.cpu.structs import Floats, Int32s, Int64s, Struct, nth, run, struct
+from gpuforest.cpu.structs import (
+    STACK_WORDS,
+    Floats,
+    Int32s,
+    Int64s,
+    Struct,
+    nth,
+    on_stack,
+    run,
+    struct,
+)
 from gpuforest.forest import COLUMN_MASK, Forest
 from gpuforest.terms import Terms
 
 AT_LEAVES = NO_DEPTH = -1
+_PATH_LEVELS = STACK_WORDS // 3
 
 
 @struct
@@ -100,18 +111,26 @@ def _room(kind: Any, n: int) -> Any:
 
 def measure_tasks(p: Plan) -> None:
     """Find the most steps and frames that the tasks can need."""
-    n_steps = n_frames = 0
+    n_steps = n_frames = depth = 0
+    path = on_stack()  # the split, first leaf and size at each of the last term's first levels
     for task in range(p.n_tasks):
         first = p.term_start[task]
         for term in range(first, p.term_start[task + 1]):
-            tree, depth = p.tree[term], 0
+            tree, goal = p.tree[term], p.leaf[term]
             previous = p.leaf[term - 1] if term > first and p.tree[term - 1] == tree else -1
-            split, leaf = p.split_start[tree], 0
-            size = p.split_start[tree + 1] - split
+            if previous < 0:
+                root, depth = p.split_start[tree], 0
+                path[0], path[1], path[2] = root, 0, p.split_start[tree + 1] - root
+            depth = least(depth, _PATH_LEVELS - 1)
+            while goal > path[3 * depth + 1] + path[3 * depth + 2]:
+                depth -= 1
+            split, leaf, size = path[3 * depth], path[3 * depth + 1], path[3 * depth + 2]
             while size:
-                split, leaf, size, _ = _towards(p, split, leaf, size, p.leaf[term])
+                split, leaf, size, _ = _towards(p, split, leaf, size, goal)
                 n_steps += choose(size == 0, 1, 2 * (leaf > previous))
                 depth += 1
+                if depth < _PATH_LEVELS:
+                    path[3 * depth], path[3 * depth + 1], path[3 * depth + 2] = split, leaf, size
             n_frames = most(n_frames, depth)
     p.most_steps, p.n_frames = n_steps, n_frames
 
