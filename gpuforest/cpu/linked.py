@@ -55,7 +55,7 @@ class Linked(NamedTuple):
     child_bits: int
 
 
-_kept: dict[tuple[int, int, int], Linked] = {}
+_kept: dict[tuple[int, ...], Linked] = {}
 
 
 @struct
@@ -77,16 +77,17 @@ def keep_linked(forest: Forest, X: np.ndarray, n_threads: int) -> None:
         return
     n_words = 4 * (len(forest.splits) + forest.n_trees)
     if n_words * _word_type(forest, X).itemsize <= KEPT_BYTES:
-        _kept[_key(forest, X)] = link(forest, range(forest.n_trees), X, n_threads)
+        # In this order, Ctrl-C cannot leave an entry for the next array with the same id.
         weakref.finalize(forest.splits, _kept.pop, _key(forest, X), None)
+        _kept[_key(forest, X)] = link(forest, range(forest.n_trees), X, n_threads)
 
 
 def is_kept(forest: Forest, X: np.ndarray) -> bool:
     return _key(forest, X) in _kept
 
 
-def _key(forest: Forest, X: np.ndarray) -> tuple[int, int, int]:
-    return id(forest.splits), X.itemsize, X.shape[1]
+def _key(forest: Forest, X: np.ndarray) -> tuple[int, ...]:
+    return id(forest.splits), forest.n_trees, X.itemsize, X.shape[1]
 
 
 def _word_type(forest: Forest, X: np.ndarray) -> np.dtype:

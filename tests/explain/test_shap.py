@@ -197,6 +197,13 @@ def test_a_column_can_return_at_any_depth(device):
     assert_allclose(explain(device, forest, X), expected, rtol=0, atol=1e-12)
 
 
+def test_the_cpu_plans_paths_of_a_thousand_levels():
+    forest = chain(1000)
+    X = np.random.default_rng(0).random((2, 1000)) - np.array([[1], [0.999]])
+    expected = [chain_shapley(forest, x) for x in X]
+    assert_allclose(explain("cpu", forest, X)[..., 0], expected, rtol=0, atol=1e-11)
+
+
 SMALL_PIECES = {
     "explain": {"BATCH_TERMS": 50, "BLOCK_VALUES": 1100},
     "cpu": {"TASK_TERMS": 7, "JOB_TASKS": 2, "JOB_ROWS": 64},
