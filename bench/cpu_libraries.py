@@ -115,7 +115,7 @@ def _fit_options(settings: Settings, n_rows: int) -> dict[str, np.ndarray]:
 
 
 def _warm_up(library: str, problem: Problem, settings: Settings) -> None:
-    forest = make_forest(library, problem, settings._replace(n_trees=8))
+    forest = make_forest(library, problem, settings._replace(n_trees=max(settings.n_trees, 8)))
     X, y = problem.X[:_WARM_UP_ROWS], problem.y[:_WARM_UP_ROWS]
     warnings.filterwarnings("ignore", "The number of unique classes")  # in so few rows
     forest.fit(X, y, **_fit_options(settings, len(y))).predict(problem.X_test)

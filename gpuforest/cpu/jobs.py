@@ -58,7 +58,7 @@ def make_template(
     _set_targets(job, targets, has_real_weights(sampling))
     _set_rule(job, rule)
     _choose_steps(job)
-    _transpose_if_wide(job, n_threads)
+    _transpose_if_wide(job, int(codes.value_start[-1]), n_threads)
     return job
 
 
@@ -111,12 +111,14 @@ def _set_targets(job: Job, targets: Targets, real_weights: bool) -> None:
     job.n_planes = job.target_plane + job.n_outputs * job.targets.itemsize // 4
 
 
-def _transpose_if_wide(job: Job, n_threads: int) -> None:
-    """Copy the codes column after column, if a large node would use little of each row."""
+def _transpose_if_wide(job: Job, n_values: int, n_threads: int) -> None:
+    """Copy the codes column after column, if large nodes would use little of each row."""
     codes, row_bytes = job.codes[:, : job.n_columns], job.n_columns * job.code_bytes
     job.most_rows_by_row = len(codes)
     is_wide = row_bytes > 2 * LINE_BYTES and job.n_columns > 4 * job.max_features
-    if not is_wide or (job.draw_cuts and job.values_by_row) or codes.nbytes <= _FAR_BYTES:
+    # Many equal values make splits lopsided, so more of the work is in large nodes.
+    is_large = codes.nbytes > (_MIDDLE_BYTES if 8 * n_values < codes.size else _FAR_BYTES)
+    if not (is_wide and is_large) or (job.draw_cuts and job.values_by_row):
         return
     job.most_rows_by_row = _MIDDLE_BYTES // row_bytes
     job.codes_by_column = by_column = np.empty(codes.shape[::-1], codes.dtype)
