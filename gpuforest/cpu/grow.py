@@ -16,7 +16,7 @@ from gpuforest.cpu.structs import run, step_address
 from gpuforest.cpu.threads import even_spans, stream_from_threads
 from gpuforest.cpu.tree import grow_trees
 from gpuforest.forest import Forest, Shares, number_level_sets
-from gpuforest.params import Codes, Rule, Sampling, Targets
+from gpuforest.params import MAX_ROWS, Codes, Rule, Sampling, Targets
 from gpuforest.sampling import draw_odds, weigh
 
 # Small trees share a task, up to this many rows and leaves in all.
@@ -42,6 +42,7 @@ def grow_forest(
     step_address(grow_trees)  # compile on this thread, where Ctrl-C can interrupt it
     odds = draw_odds(sampling)
     tree_rows = min(sampling.n_rows, sampling.n_draws or sampling.n_rows)
+    tree_leaves = _most_leaves(rule, tree_rows)
     per_thread = threading.local()
     piles: dict[str, Pile] = {}
     emptied: SimpleQueue[Grown] = SimpleQueue()
@@ -53,7 +54,7 @@ def grow_forest(
         try:
             job.grown = emptied.get_nowait()
         except Empty:
-            job.grown = apart(_make_grown(job, tasks[0].stop, tree_rows))
+            job.grown = apart(_make_grown(job, tasks[0].stop, tree_rows, tree_leaves))
         counts = np.empty((len(trees[span]), sampling.n_rows), np.uint32)
         fill_counts(counts, sampling, odds, trees[span])
         _grow(job, trees[span], counts, *weigh(sampling, targets, counts, np))
@@ -67,14 +68,15 @@ def grow_forest(
 
     searches = sampling.n_rows * len(trees) * -(-rule.max_features // LANES)
     n_threads = max(min(n_threads, searches // _THREAD_SEARCHES), 1)
-    tasks = even_spans(len(trees), _trees_per_task(rule, sampling), n_threads)
+    task_trees = max(min(_TASK_ROWS // sampling.n_rows, _TASK_LEAVES // tree_leaves), 1)
+    tasks = even_spans(len(trees), task_trees, n_threads)
     stream_from_threads(grow_some, tasks, n_threads, take, lambda: template.abandoned.fill(1))
     return _as_forest({name: pile.finish() for name, pile in piles.items()}, sum(targets.n_classes))
 
 
-def _trees_per_task(rule: Rule, sampling: Sampling) -> int:
-    n_leaves = min(sampling.n_rows // rule.min_samples_leaf + 1, 2 ** min(rule.max_depth, 30))
-    return max(min(_TASK_ROWS // sampling.n_rows, _TASK_LEAVES // n_leaves), 1)
+def _most_leaves(rule: Rule, tree_rows: int) -> int:
+    by_depth = MAX_ROWS if rule.multiway else 2 ** min(rule.max_depth, MAX_ROWS.bit_length())
+    return min(max(tree_rows // rule.min_samples_leaf, 1), by_depth)
 
 
 def _grow(
@@ -102,22 +104,23 @@ def _filled(grown: Grown) -> Piece:
     return {name: getattr(grown, name)[:n] for name, n in filled.items()}
 
 
-def _make_grown(job: Job, n_trees: int, tree_rows: int) -> Grown:
+def _make_grown(job: Job, n_trees: int, tree_rows: int, tree_leaves: int) -> Grown:
     """Return room for the largest trees possible. Pages that stay untouched take no memory."""
-    n_rows = n_trees * tree_rows
-    n_labels, n_means = (n_rows, 0) if job.n_classes else (0, n_rows)
+    n_leaves = n_trees * tree_leaves
+    n_labels, n_means = (n_leaves, 0) if job.n_classes else (0, n_leaves)
+    n_entries = min(n_trees * tree_rows * job.n_outputs, n_leaves * job.n_classes)
     return Grown(
         sizes=np.empty(n_trees, np.int64),
-        splits=np.empty((n_rows, 4), np.uint32),
-        level_sets=np.empty((n_rows if job.order_levels else 0, SET_WORDS), np.uint32),
-        leaf_rows=np.empty(n_rows, np.int32),
-        leaf_weight=np.empty(n_rows),
+        splits=np.empty((n_leaves, 4), np.uint32),
+        level_sets=np.empty((n_leaves if job.order_levels else 0, SET_WORDS), np.uint32),
+        leaf_rows=np.empty(n_leaves, np.int32),
+        leaf_weight=np.empty(n_leaves),
         leaf_deviation=np.empty(n_means, np.float32),
         means=np.empty((n_means, job.n_outputs)),
         label=np.empty(n_labels, np.int32),
         mixed_size=np.empty(n_labels, np.int32),
-        column=np.empty(n_labels * job.n_outputs, np.int32),
-        share=np.empty(n_labels * job.n_outputs),
+        column=np.empty(n_entries, np.int32),
+        share=np.empty(n_entries),
     )
 
 

@@ -147,10 +147,8 @@ def _set_rule(job: Job, rule: Rule) -> None:
 def _choose_steps(job: Job) -> None:
     categorical = job.n_levels.any()
     squares = job.criterion in (Criterion.GINI, Criterion.VARIANCE)
-    is_gini_of_counts = (
-        job.criterion == Criterion.GINI and job.n_outputs == 1 and not job.real_weights
-    )
-    can_sort = is_gini_of_counts and not (job.min_weight_fraction_leaf or job.multiway)
+    is_gini = job.criterion == Criterion.GINI and job.n_outputs == 1
+    can_sort = is_gini and not (job.real_weights or job.min_weight_fraction_leaf or job.multiway)
     steps = {
         "survey": survey_classes if job.n_classes else survey_means,
         "search": search_columns,

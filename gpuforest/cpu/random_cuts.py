@@ -20,14 +20,7 @@ from gpuforest.cpu.bits import (
 from gpuforest.cpu.block import ROWS_AHEAD
 from gpuforest.cpu.jit import inner
 from gpuforest.cpu.keys import FIRST_CHANCE, derive
-from gpuforest.cpu.lanes import (
-    Lanes,
-    lane_numbers,
-    load,
-    load_from,
-    spread,
-    store,
-)
+from gpuforest.cpu.lanes import Lanes, lane_numbers, load, load_from, spread, store
 from gpuforest.cpu.reals import first_within, snap
 from gpuforest.cpu.rows import plane
 from gpuforest.cpu.state import ROW_PLANE, Job
@@ -58,9 +51,8 @@ def _draw_cuts(job: Job, values: Any, found: Any) -> None:
     for i in range(job.node.n_rows):
         x = load(found + i * step)
         sides = choose(x > threshold, 2, as_int32(x <= threshold))
-        store(
-            block + i * step, choose(numeric, sides, load(block + i * step) if mixed else sides & 0)
-        )
+        others = load(block + i * step) if mixed else spread(np.int32(0))
+        store(block + i * step, choose(numeric, sides, others))
     # The lanes of categories keep their windows.
     known, kept = numeric & (a <= b), (numeric ^ True) & (mixed > 0)
     store(job.low, choose(kept, load(job.low), known))
@@ -73,7 +65,7 @@ def _gather_values(job: Job, values: Any, found: Any, numeric: Lanes) -> tuple[L
     """Fill `found`. Return the lowest, the highest, and whether none is missing."""
     rows, block, step = plane(job, ROW_PLANE), job.block, job.block_stride
     places, stride = load_from(job.column_start, load(job.columns)), job.value_stride
-    is_cached = job.node.n_rows <= job.most_cached_rows // 4
+    is_cached = job.node.n_rows <= job.most_cached_rows // 4  # values are wider than codes
     low, high, complete = spread(np.inf), spread(-np.inf), spread(True)
     if job.values_by_row:
         for i in range(job.node.n_rows):

@@ -1,6 +1,6 @@
 """Search the drawn columns for a node's best cut: eight at a time, one in each lane.
 
-Categorical columns and random cuts only recode a lane, after which it is searched like any other.
+Categorical columns and random cuts only set a lane's codes. It is then searched like any other.
 """
 
 import numpy as np
@@ -46,7 +46,7 @@ def search_columns(job: Job) -> None:
         job.columns, job.n_lanes = job.drawn + first, least(job.n_drawn - first, LANES)
         first += LANES
         job.block_stride = job.n_lanes if n > LOOSE_ROWS else LANES
-        if not (job.draw_cuts and job.values_by_row and not job.order_levels):
+        if job.order_levels or not (job.draw_cuts and job.values_by_row):
             gather(job)
         store(job.n_buckets, job.coarse_buckets if n <= COARSE_ROWS else job.fine_buckets)
         if job.order_levels:

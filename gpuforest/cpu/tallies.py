@@ -64,7 +64,7 @@ def _rank_buckets(job: Job) -> None:
     for i in range(n):
         codes = load(block + i * LANES)
         store(buckets + i * LANES, choose(codes == 0, NO_CODE, bucket_of(codes, low, multiplier)))
-    for i in range(0, n, 4):  # a row at a time, the loops' ends would cost more than their work
+    for i in range(0, n, 4):  # four rows at once, to mispredict fewer ends of the inner loop
         at, ranks = buckets + i * LANES, slots + i * LANES
         a, b, c, d = load(at), load(at + LANES), load(at + 2 * LANES), load(at + 3 * LANES)
         below_a = below_b = below_c = below_d = spread(np.int32(0))
