@@ -85,7 +85,10 @@ class Bench:
     def rows(self) -> Iterator[str]:
         n = self.options.max_rows or 1_000_000
         settings = Settings(self.options.trees or 20, self.options.cores)
-        few, many = (_logged(OURS, generated(k, 28, 2), settings) for k in (n // 10, n))
+        problems = [generated(k, 28, 2) for k in (n // 10, n)]
+        # In turns, as the machine's speed drifts and the large fit is timed only once per process.
+        runs = [_logged(OURS, problem, settings) for problem in 2 * problems]
+        few, many = min(runs[::2]), min(runs[1::2])
         header = [f"{settings.n_trees} full trees, 28 columns", f"{n // 10:,} rows", f"{n:,} rows"]
         growth = at_most(many.peak_bytes / (few.peak_bytes or 1), 11)
         rows = [

@@ -93,7 +93,7 @@ def _load_codes(job: Job, codes: Any, stride: int, places: Lanes, seen: Seen, do
     used, is_cached = used_lanes(job), job.node.n_rows <= job.most_cached_rows
     for i in range(done, job.node.n_rows):
         if not is_cached:
-            prefetch_from(codes + rows[i + ROWS_AHEAD // 4] * stride, places)
+            prefetch_from(codes + rows[i + ROWS_AHEAD] * stride, places)
         some = load_from(codes + rows[i] * stride, places) & used
         store(block + i * step, some)
         seen = _see(seen, some)

@@ -30,7 +30,7 @@ DIGIT_BITS = 12
 SLOT_BITS = 15
 MOST_HASHED = 2 ** (SLOT_BITS - 2)  # so that the hash table stays at most a quarter full
 _LEAST_ROWS_TO_HASH = 4096
-AHEAD = 16  # rows or words, of prefetches
+AHEAD = 48  # rows or words, of prefetches
 _MAGNITUDE = 2**63 - 1
 _MISSING = _MAGNITUDE  # the key of NaN
 

@@ -20,7 +20,7 @@ from gpuforest.params import Codes
 
 _TASK_COLUMNS = (4, 16)  # more use a cache line better, and fewer take less memory
 _TASKS_PER_THREAD = 8
-_TASK_CELLS = (2**16, 2**21)  # the least and the most, unless one column has more
+_TASK_CELLS = (2**16, 2**22)  # the least and the most, unless one column has more
 
 
 class TableCodes(Codes):

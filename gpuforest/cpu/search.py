@@ -1,6 +1,6 @@
 """Search the drawn columns for a node's best cut: eight at a time, one in each lane.
 
-Categorical columns and random cuts only set a lane's codes. It is then searched like any other.
+Categorical columns and random cuts only set a lane's codes. The search is the same.
 """
 
 import numpy as np
