@@ -11,13 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest import visiting
+from gpuforest.cpu.threads import spans
 from gpuforest.engine import FULL_HEIGHT, Distributions, Engine, Visits
 from gpuforest.forest import Array, Forest
 from gpuforest.inputs import Table
 from gpuforest.oob import Bags, in_bag_batches
 from gpuforest.progress import Progress
 from gpuforest.sampling import draw_odds
-from gpuforest.visiting import Reader, runs, sorted_by_leaf, visit_in_chunks
+from gpuforest.visiting import Reader, sorted_by_leaf, visit_in_chunks
 
 LEVEL_STEPS = 2000  # the calibration is kept for miss rates of 0, 1/2000, 2/2000, ...
 WARM_START_FAULT = (
@@ -118,7 +119,7 @@ def _weighted_batches(engine: Engine, all_bags: Sequence[Bags]) -> Iterator[tupl
             spread[slice(None) if bags.keep is None else bags.keep] = odds
             odds = engine.adopt(spread)
         for trees, counts in in_bag_batches(engine, [bags]):
-            for part in runs(len(trees), visiting.SORT_CELLS // bags.n_rows):
+            for part in spans(len(trees), visiting.SORT_CELLS // bags.n_rows):
                 yield trees[part], counts[part] if odds is None else counts[part] * odds
 
 

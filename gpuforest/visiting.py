@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from gpuforest.cpu.threads import spans
 from gpuforest.engine import Engine, Visits
 from gpuforest.forest import Array, Forest
 from gpuforest.inputs import Table
@@ -47,15 +48,9 @@ def visit_in_chunks(
     """Yield runs of rows, and their leaves in all trees. The caller holds `row_cells` per row."""
     trees, leaf_start = range(forest.n_trees), forest.leaf_start[:-1]
     for block, X in rows.blocks(engine):
-        for part in runs(len(X), CHUNK_CELLS // max(forest.n_trees, row_cells)):
+        for part in spans(len(X), CHUNK_CELLS // max(forest.n_trees, row_cells)):
             chunk = slice(block.start + part.start, block.start + part.stop)
             yield chunk, Visits(engine.apply(forest, X[part], trees), leaf_start)
-
-
-def runs(n: int, size: int) -> list[slice]:
-    """Cut 0..n into slices of `size`, or of 1 if that is less. The last may be shorter."""
-    size = max(size, 1)
-    return [slice(first, min(first + size, n)) for first in range(0, n, size)]
 
 
 def sorted_by_leaf(leaves: Array, items: Array) -> tuple[Array, Array]:

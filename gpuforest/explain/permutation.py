@@ -7,13 +7,14 @@ from types import ModuleType
 import numpy as np
 
 from gpuforest import visiting
+from gpuforest.cpu.threads import spans
 from gpuforest.engine import GROUP_ROWS, WORD_TREES, Shuffles, Truth, Votes
 from gpuforest.explain.curve import errors_per_row, trace_out_of_bag
 from gpuforest.explain.totals import pairwise_sum, pairwise_sum_of_parts
 from gpuforest.forest import Array, Forest, LeafTable, table_width
 from gpuforest.oob import Bags, in_bag_batches
 from gpuforest.progress import Progress
-from gpuforest.visiting import Reader, runs
+from gpuforest.visiting import Reader
 
 REPEATS_AT_ONCE = 8
 _MIXERS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB))
@@ -47,10 +48,10 @@ def permutation_importances(
         )
     before = float(pairwise_sum(engine.sum_errors(votes, truth))[0])
     after = np.empty((n_columns, len(seeds)))
-    for repeats in runs(len(seeds), REPEATS_AT_ONCE):
+    for repeats in spans(len(seeds), REPEATS_AT_ONCE):
         orders = engine.xp.stack([shuffled_order(n_rows, s, engine.xp) for s in seeds[repeats]])
         column_cells = len(orders) * table_width(trial.table) * GROUP_ROWS
-        for part in runs(n_columns, visiting.CHUNK_CELLS // column_cells):
+        for part in spans(n_columns, visiting.CHUNK_CELLS // column_cells):
             parts = _errors(trial, votes, voters, orders, range(n_columns)[part], progress)
             totals = engine.to_host(pairwise_sum_of_parts(parts))
             after[part, repeats] = totals.reshape(-1, len(orders))
@@ -103,7 +104,7 @@ def _errors(
     rows, engine, xp = trial.rows, trial.rows.engine, trial.rows.engine.xp
     row_cells = len(orders) * max(len(columns) * table_width(trial.table), rows.shape[1])
     most_rows = max(visiting.CHUNK_CELLS // row_cells, GROUP_ROWS)
-    for chunk in runs(rows.shape[0], 2 ** (most_rows.bit_length() - 1)):
+    for chunk in spans(rows.shape[0], 2 ** (most_rows.bit_length() - 1)):
         X = rows[chunk]
         donors = xp.ascontiguousarray(rows[orders[:, chunk].ravel()]).reshape(-1, *X.shape)
         own_voters = None if voters is None else xp.ascontiguousarray(voters[:, chunk])

@@ -4,11 +4,12 @@ import numpy as np
 from scipy import sparse
 
 from gpuforest import visiting
+from gpuforest.cpu.threads import spans
 from gpuforest.engine import Engine, Residents
 from gpuforest.forest import Array, Forest
 from gpuforest.inputs import Table
 from gpuforest.progress import Progress
-from gpuforest.visiting import Reader, runs, sorted_by_leaf, visit_in_chunks
+from gpuforest.visiting import Reader, sorted_by_leaf, visit_in_chunks
 
 
 def find_residents(rows: Reader, forest: Forest) -> Residents:
@@ -17,7 +18,7 @@ def find_residents(rows: Reader, forest: Forest) -> Residents:
     leaf_start = forest.leaf_start
     start = xp.full(int(leaf_start[-1]) + 1, forest.n_trees * n_rows, np.int64)
     residents = xp.empty(forest.n_trees * n_rows, np.int32)
-    for part in runs(forest.n_trees, visiting.SORT_CELLS // n_rows):
+    for part in spans(forest.n_trees, visiting.SORT_CELLS // n_rows):
         first, end = leaf_start[[part.start, part.stop]].tolist()
         visits = rows.visit(forest, range(part.start, part.stop))
         leaves = visits.leaves + engine.adopt(visits.leaf_start - first)[:, None]
