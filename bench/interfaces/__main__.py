@@ -1,6 +1,7 @@
 """The command line, Dask and the rest of the Python API on the CPU, beside the usual way.
 
-Both sides of a row get the same data, trees and cores, one right after the other.
+Both sides of a row get the same data, trees and cores, one right after the other. A first run
+may time some compiling, which later ones find on disk.
 """
 
 import argparse
@@ -27,7 +28,7 @@ def main() -> None:
     parser.add_argument("--only", default="", help="time only the rows whose task has this text")
     parser.add_argument("--scale", type=float, default=1.0, help="the share of the rows to use")
     options = parser.parse_args()
-    warnings.filterwarnings("ignore", "Some inputs do not have OOB|Sending large graph")
+    warnings.simplefilter("ignore", UserWarning)  # of forests with few trees, and large graphs
     print(as_line(machine.describe("scikit-learn", "pandas", "polars", "distributed")))
     shapes = {name: SHAPES[name].scaled(options.scale) for name in options.shapes}
     for name, (title, make_rows) in PARTS.items():

@@ -16,8 +16,10 @@ from bench.tables import ABSENT, duration
 from bench.timing import best_time
 from gpuforest import RandomForestClassifier
 
-N_WORKERS, N_PARTITIONS = 2, 8
-BUDGET = 0.3  # seconds for each cell of the table
+N_WORKERS, N_PARTITIONS = 2, 4
+TIMED_SHAPES, MOST_ROWS = ("small", "tall", "wide"), 500_000  # to keep the run short
+WARM_UP = Shape(50_000, 8, 2, max_samples=1000)
+BUDGET = 0.2  # seconds for each cell of the table
 
 
 def rows(shapes: dict[str, Shape], only: str) -> Iterator[Row]:
@@ -32,9 +34,9 @@ def rows(shapes: dict[str, Shape], only: str) -> Iterator[Row]:
         ) as cluster,
         Client(cluster) as client,
     ):
-        list(_shape_rows(client, Shape(100, 8, 4), only))  # loads the workers' compiled code
-        for shape in shapes.values():
-            yield from _shape_rows(client, shape, only)
+        list(_shape_rows(client, WARM_UP, only))  # loads the compiled code
+        for shape in (shapes[name] for name in TIMED_SHAPES if name in shapes):
+            yield from _shape_rows(client, shape.scaled(min(MOST_ROWS / shape.n_rows, 1)), only)
 
 
 def _shape_rows(client: Client, shape: Shape, only: str) -> Iterator[Row]:

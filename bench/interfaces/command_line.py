@@ -28,7 +28,7 @@ def rows(shapes: dict[str, Shape], only: str) -> Iterator[Row]:
             files = _Files(Path(folder, f"{name}.csv"), shape)
             tasks: dict[str, Callable[[], tuple[float, float | None]]]
             tasks = {"read CSV": files.read, "fit": files.fit, "predict": files.predict}
-            if name == "medium":
+            if name == "small":
                 tasks["fit with a report"] = files.report
             for task, measure in tasks.items():
                 if only in task:

@@ -17,7 +17,7 @@ from bench.timing import best_time
 from gpuforest import plot
 
 TIMED_SHAPES = ("small", "medium")
-BUDGET, MOST_RUNS = 0.15, 3
+BUDGET, MOST_RUNS = 0.08, 3
 WARM_STEPS = 5
 CLASSIFIER, REGRESSOR = "RandomForestClassifier", "RandomForestRegressor"
 QUANTILES = "QuantileForestRegressor"

@@ -52,9 +52,9 @@ class Shape(NamedTuple):
 
 SHAPES = {
     "small": Shape(500, 16, 100),
-    "medium": Shape(50_000, 16, 10),
-    "tall": Shape(2_000_000, 8, 10, max_samples=50_000),
-    "wide": Shape(2000, 2000, 10),
+    "medium": Shape(50_000, 16, 6),
+    "tall": Shape(2_000_000, 6, 4, max_samples=50_000),
+    "wide": Shape(1000, 2000, 10),
 }
 
 
