@@ -176,21 +176,31 @@ def clip_down(left: np.ndarray, right: np.ndarray, signs: np.ndarray, values: np
 
 
 @compiled
-def write_paths(
-    left: np.ndarray,
-    right: np.ndarray,
-    middle: np.ndarray,
+def follow_paths(
+    splits: np.ndarray,
+    split_start: np.ndarray,
     leaves: np.ndarray,
-    first_node: int,
+    first_row: int,
     cursors: np.ndarray,
     paths: np.ndarray,
 ) -> None:
-    """Write the nodes from the root to each row's leaf at the row's cursor, and advance it."""
-    for row in range(len(leaves)):
-        node, at = 0, cursors[row]
-        paths[at] = first_node
-        while node < len(left):
-            node = left[node] if leaves[row] < middle[node] else right[node]
-            at += 1
-            paths[at] = first_node + node
-        cursors[row] = at + 1
+    """Advance some rows' cursors past the nodes from each root to their leaves.
+
+    Those nodes are written to `paths`, unless it is empty. The walk is that of Forest.
+    """
+    for tree in range(len(leaves)):
+        first, n_splits = split_start[tree], split_start[tree + 1] - split_start[tree]
+        root = 2 * first + tree
+        for row in range(len(cursors)):
+            leaf, at = np.int64(leaves[tree, first_row + row]), cursors[row]
+            split, size, place = np.int64(0), n_splits, leaf  # `place` counts within the subtree
+            while size:
+                if len(paths):
+                    paths[at] = root + split
+                on_left = np.int64(splits[first + split, 3])
+                right = np.int64(place > on_left)
+                split, place = split + 1 + right * on_left, place - right * (on_left + 1)
+                size, at = on_left + right * (size - 2 * on_left - 1), at + 1
+            if len(paths):
+                paths[at] = root + n_splits + leaf
+            cursors[row] = at + 1

@@ -38,12 +38,12 @@ class BaseForest(MultiOutputMixin, Exporting, Saving, Shap, Text):
             leaves = engine.to_host(_find_leaves(engine, model.forest(engine), rows))
         from gpuforest.paths import decision_path  # loads Numba
 
-        return decision_path(model.host_forest(), leaves)
+        return decision_path(model.host_forest(), leaves, devices.count_threads(self.n_jobs))
 
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each column's share of the fall in impurity, averaged over the trees."""
-        return self._fitted_model().importances.copy()
+        return self._fitted_model().importances(devices.count_threads(self.n_jobs)).copy()
 
     @property
     def estimators_(self) -> list[BaseEstimator]:

@@ -117,10 +117,12 @@ class Fitting(Parameters, metaclass=ABCMeta):
         return Job(rows, labels.targets, rule, self.max_leaf_nodes, float(self.ccp_alpha), facts)
 
     def _read_training(self, X: Any, bags: Bags, earlier: Model | None) -> tuple[Table, Schema]:
+        n_threads = devices.count_threads(self.n_jobs)
         if earlier is not None:
-            rows, schema = read_rows(X, earlier.facts.schema), earlier.facts.schema
+            schema = earlier.facts.schema
+            rows = read_rows(X, schema, n_threads=n_threads)
         else:
-            rows, schema = read_training(X, self.categorical_features, keep=bags.keep)
+            rows, schema = read_training(X, self.categorical_features, bags.keep, n_threads)
         if rows.shape[0] != bags.n_rows:
             raise ValueError(
                 f"Found input variables with inconsistent numbers of samples: X has "

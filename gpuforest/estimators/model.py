@@ -1,6 +1,5 @@
 """What a fit leaves behind, and its copies on the host and on GPUs."""
 
-import functools
 import os
 import weakref
 from typing import Any, NamedTuple
@@ -56,6 +55,7 @@ class Model:
         self.facts = facts
         self.n_trees, self.n_leaves = forest.n_trees, len(forest.leaf_rows)
         self.sklearn_trees: dict[int, Any] = {}
+        self._importances: np.ndarray | None = None
         self._place = place
         self._gpu = named_gpu(place)
         self._forests = {place: forest}
@@ -95,14 +95,15 @@ class Model:
             self._tables.setdefault(engine.name, table)
         return self._tables[engine.name]
 
-    @functools.cached_property
-    def importances(self) -> np.ndarray:
-        from gpuforest.importance import impurity_importances  # loads Numba
+    def importances(self, n_threads: int) -> np.ndarray:
+        if self._importances is None:
+            from gpuforest.importance import impurity_importances  # loads Numba
 
-        facts = self.facts
-        return impurity_importances(
-            self.host_forest(), facts.criterion, facts.schema.n_columns, facts.voting.n_classes
-        )
+            facts = self.facts
+            widths = facts.schema.n_columns, facts.voting.n_classes
+            forest = self.host_forest()
+            self._importances = impurity_importances(forest, facts.criterion, *widths, n_threads)
+        return self._importances
 
 
 _GROWN_ON_GPU: weakref.WeakSet[Model] = weakref.WeakSet()

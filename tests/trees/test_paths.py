@@ -4,6 +4,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn import config_context
 
+from gpuforest import RandomForestRegressor
 from tests.trees.cases import make_data, make_forest
 
 
@@ -15,6 +16,14 @@ def test_paths_are_scikit_learns_on_the_same_trees(device):
     assert_array_equal(indicator.toarray(), sparse.hstack(expected).toarray())
     assert_array_equal(node_start, np.cumsum([0] + [paths.shape[1] for paths in expected]))
     assert indicator.has_canonical_format
+
+
+def test_threads_change_neither_paths_nor_importances():
+    X = np.random.default_rng(0).random((4001, 3))
+    one, many = (RandomForestRegressor(3, random_state=0, n_jobs=n) for n in (1, 3))
+    one, many = one.fit(X, X.sum(axis=1)), many.fit(X, X.sum(axis=1))
+    assert_array_equal(one.feature_importances_, many.feature_importances_)
+    assert not (one.decision_path(X)[0] != many.decision_path(X)[0]).nnz
 
 
 @pytest.mark.parametrize("interface", ["spmatrix", "sparray"])
