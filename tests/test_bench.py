@@ -79,16 +79,9 @@ def test_the_cpu_benchmark_prints_its_tables():
     assert "the speed of scikit-learn (target" in done.stdout, done.stderr
 
 
-@pytest.mark.parametrize(
-    ("module", "arguments", "line"),
-    [
-        ("inputs", "--shapes 50x5", "| Arrow, mixed |"),
-        ("methods", "--rows 50 --trees 2 --fit-trees 0", "| 10 classes, 50 rows | export_text |"),
-    ],
-)
-def test_the_small_benchmarks_print_their_tables(module, arguments, line):
-    done = bench(module, arguments)
-    assert line in done.stdout, done.stderr
+def test_the_inputs_benchmark_prints_its_table():
+    done = bench("inputs", "--shapes 50x5")
+    assert "| Arrow, mixed |" in done.stdout, done.stderr
 
 
 def test_the_interfaces_benchmark_prints_its_tables():

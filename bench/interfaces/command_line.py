@@ -25,6 +25,8 @@ def rows(shapes: dict[str, Shape], only: str) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         _Files(Path(folder, "warm.csv"), SHAPES["small"]).warm_up()
         for name, shape in shapes.items():
+            if name == "medium":  # the same table as "default"
+                continue
             files = _Files(Path(folder, f"{name}.csv"), shape)
             tasks: dict[str, Callable[[], tuple[float, float | None]]]
             tasks = {"read CSV": files.read, "fit": files.fit, "predict": files.predict}

@@ -16,7 +16,8 @@ from bench.problems import REGRESSION
 from bench.timing import best_time
 from gpuforest import plot
 
-TIMED_SHAPES = ("small", "medium")
+FITTED_SHAPES, CALLED_SHAPES = ("small", "medium"), ("small", "default")
+MOST_CALLED_ROWS = 5000  # that a method is given
 BUDGET, MOST_RUNS = 0.08, 3
 WARM_STEPS = 5
 CLASSIFIER, REGRESSOR = "RandomForestClassifier", "RandomForestRegressor"
@@ -125,7 +126,8 @@ def method_rows(shapes: dict[str, Shape], only: str) -> Iterator[Row]:
 def _rows(
     tasks: dict[str, Task], shapes: dict[str, Shape], only: str, is_fitted: bool
 ) -> Iterator[Row]:
-    chosen = [shape for name, shape in shapes.items() if name in TIMED_SHAPES]
+    timed = CALLED_SHAPES if is_fitted else FITTED_SHAPES
+    chosen = [shape for name, shape in shapes.items() if name in timed]
     yield [
         "Task",
         *(title for shape in chosen for title in (str(shape), "scikit-learn", "Speed-up")),
@@ -150,7 +152,8 @@ def _time(
     most_runs: int = MOST_RUNS,
 ) -> float:
     """Each run gets its own copy of the forest, so that none reads what an earlier one cached."""
-    stored, data = _pickled(library, family, shape, is_fitted), _data(family, shape)
+    stored = _pickled(library, family, shape, is_fitted)
+    data = [array[: MOST_CALLED_ROWS if is_fitted else None] for array in _data(family, shape)]
     forests = [pickle.loads(stored) for _ in range(most_runs)]
     unused = iter(forests)
     with np.errstate(divide="ignore"):  # the logarithm of a share of 0

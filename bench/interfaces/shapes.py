@@ -16,7 +16,7 @@ FEWEST_ROWS = 100
 class Shape(NamedTuple):
     n_rows: int
     n_columns: int
-    n_trees: int  # few enough for scikit-learn to end in seconds
+    n_trees: int  # mostly few enough for scikit-learn to end in seconds
     max_samples: int | None = None  # likewise
 
     def __str__(self) -> str:
@@ -53,6 +53,7 @@ class Shape(NamedTuple):
 SHAPES = {
     "small": Shape(500, 16, 100),
     "medium": Shape(50_000, 16, 6),
+    "default": Shape(50_000, 16, 100),
     "tall": Shape(2_000_000, 6, 4, max_samples=50_000),
     "wide": Shape(1000, 2000, 10),
 }
