@@ -113,7 +113,9 @@ def entries(table: Shares, xp: ModuleType) -> tuple[Array, Array, Array]:
     sizes = xp.ones(len(table.label), np.int64)
     sizes[mixed] = table.start[stored + 1] - table.start[stored]
     ends = xp.cumsum(sizes)
-    leaf = xp.searchsorted(ends, xp.arange(int(ends[-1])), side="right")
+    starts_leaf = xp.zeros(int(ends[-1]), np.int64)
+    starts_leaf[ends[:-1]] = 1
+    leaf = xp.cumsum(starts_leaf)
 
     column = table.label[leaf]
     share = xp.ones(len(leaf))
