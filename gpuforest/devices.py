@@ -34,7 +34,7 @@ def predict_engine(
     A model that names a GPU still predicts where there is none, with a warning.
     """
     if device == "auto" and data_on is None and forest_on is not None:
-        return gpu_engine(forest_on)
+        return gpu_engine(forest_on, n_jobs)
     try:
         return _choose(device, n_jobs, work >= PREDICT_BREAK_EVEN, data_on)
     except RuntimeError as error:
@@ -51,7 +51,7 @@ def cpu_engine(n_jobs: int | None) -> Engine:
     return CpuEngine(count_threads(n_jobs))
 
 
-def gpu_engine(index: int | None) -> Engine:
+def gpu_engine(index: int | None, n_jobs: int | None = 1) -> Engine:
     """Return the engine of one GPU, or raise a RuntimeError that says what is missing."""
     global _process_with_cuda
     if _process_with_cuda not in (None, os.getpid()):
@@ -68,7 +68,7 @@ def gpu_engine(index: int | None) -> Engine:
             f"The GPU engine needs CuPy, which failed to import ({error}). Install it with "
             "`pip install gpuforest[cuda13]`, or `gpuforest[cuda12]` for a CUDA 12 driver."
         ) from error
-    engine = CudaEngine(index)
+    engine = CudaEngine(index, count_threads(n_jobs))
     _process_with_cuda = os.getpid()
     return engine
 
@@ -130,10 +130,10 @@ def _choose(device: str, n_jobs: int | None, is_large: bool, data_on: int | None
             )
         return gpu_engine(data_on)
     if device.startswith("cuda"):
-        return gpu_engine(index)
+        return gpu_engine(index, n_jobs)
     if device == "auto" and is_large and not _auto_has_no_gpu:
         try:
-            return gpu_engine(None)
+            return gpu_engine(None, n_jobs)
         except RuntimeError:
             _auto_has_no_gpu = True
     return cpu_engine(n_jobs)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from gpuforest.cpu.threads import map_in_threads, spans
 from gpuforest.forest import Forest
 from gpuforest.nodes import Tree
 from gpuforest.params import Criterion
+from gpuforest.threads import map_in_threads, spans
 
 _LEAST_SPLITS = 2000  # per tree, for threads: in smaller ones the time goes to Python
 _BATCH_SHARES = 2**22

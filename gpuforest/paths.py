@@ -5,8 +5,8 @@ from scipy import sparse
 from sklearn import get_config
 
 from gpuforest.cpu import nodes as loops
-from gpuforest.cpu.threads import even_spans, map_in_threads
 from gpuforest.forest import Forest
+from gpuforest.threads import even_spans, map_in_threads
 
 _TASK_WALKS = 2**20
 

@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest import visiting
-from gpuforest.cpu.threads import spans
 from gpuforest.engine import FULL_HEIGHT, Distributions, Engine, Visits
 from gpuforest.forest import Array, Forest
 from gpuforest.inputs import Table
 from gpuforest.oob import Bags, in_bag_batches
 from gpuforest.progress import Progress
 from gpuforest.sampling import draw_odds
+from gpuforest.threads import spans
 from gpuforest.visiting import Reader, sorted_by_leaf, visit_in_chunks
 
 LEVEL_STEPS = 2000  # the calibration is kept for miss rates of 0, 1/2000, 2/2000, ...

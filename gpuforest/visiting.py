@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from gpuforest.cpu.threads import spans
 from gpuforest.engine import Engine, Visits
 from gpuforest.forest import Array, Forest
 from gpuforest.inputs import Table
 from gpuforest.inputs.sparse import SparseTable
+from gpuforest.threads import spans
 
 CHUNK_CELLS = 2**25  # of the largest array that is held for a run of rows
 SORT_CELLS = 2**23  # trees x rows sorted at once; each needs several 64-bit temporaries

@@ -23,7 +23,7 @@ LAYERS = [
     {"inputs"},
     {"cpu", "cuda"},
     {"engine", "kernels", "sampling"},
-    {"params", "progress", "terms"},
+    {"params", "progress", "terms", "threads"},
     {"forest"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}

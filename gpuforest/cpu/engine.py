@@ -9,12 +9,12 @@ from gpuforest.cpu import errors, predict, proximity, quantiles, ranks, shap
 from gpuforest.cpu.bootstrap import fill_counts
 from gpuforest.cpu.grow import grow_forest
 from gpuforest.cpu.shuffles import shuffle_votes
-from gpuforest.cpu.threads import map_in_threads, spans
 from gpuforest.engine import Distributions, Residents, Shuffles, Truth, Visits, Votes
 from gpuforest.forest import Array, Forest, LeafTable
 from gpuforest.params import Codes, Rule, Sampling, Targets
 from gpuforest.sampling import draw_odds
 from gpuforest.terms import Terms
+from gpuforest.threads import map_in_threads, spans
 
 _TASK_DRAWS = 2**20
 

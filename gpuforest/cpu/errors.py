@@ -5,9 +5,9 @@ import numpy as np
 from gpuforest.cpu.bits import least
 from gpuforest.cpu.jit import inner
 from gpuforest.cpu.structs import Floats, Int32s, Int64s, Struct, run, struct
-from gpuforest.cpu.threads import map_in_threads, spans
 from gpuforest.engine import GROUP_ROWS, Truth, Visits, Votes
 from gpuforest.forest import LeafTable, Shares, table_width
+from gpuforest.threads import map_in_threads, spans
 
 _TRACE_ROWS = 64 * GROUP_ROWS  # per task
 _TASK_CELLS = 2**18

@@ -13,11 +13,11 @@ from gpuforest.cpu.lanes import LANES
 from gpuforest.cpu.memory import require_memory
 from gpuforest.cpu.state import SET_WORDS, Grown, Job
 from gpuforest.cpu.structs import run, step_address
-from gpuforest.cpu.threads import even_spans, stream_from_threads
 from gpuforest.cpu.tree import grow_trees
 from gpuforest.forest import Forest, Shares, number_level_sets
 from gpuforest.params import MAX_ROWS, Codes, Rule, Sampling, Targets
 from gpuforest.sampling import draw_odds, weigh
+from gpuforest.threads import even_spans, stream_from_threads
 
 # Small trees share a task, up to this many rows and leaves in all.
 _TASK_ROWS, _TASK_LEAVES = 2**18, 2**14

@@ -36,9 +36,9 @@ from gpuforest.cpu.state import (
 )
 from gpuforest.cpu.structs import LINE_BYTES, Struct, step_address
 from gpuforest.cpu.survey import survey_classes, survey_means
-from gpuforest.cpu.threads import map_in_threads, spans
 from gpuforest.params import COARSE_BUCKETS, FINE_BUCKETS, Codes, Criterion, Rule, Sampling, Targets
 from gpuforest.sampling import has_real_weights
+from gpuforest.threads import map_in_threads, spans
 
 _FIRST_STACK_ROOM = 64
 # What is taken to fit in each cache. Once a node's rows do, its whole subtree finds them there.

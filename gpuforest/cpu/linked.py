@@ -32,9 +32,9 @@ from gpuforest.cpu.structs import (
     run,
     struct,
 )
-from gpuforest.cpu.threads import map_in_threads, spans
 from gpuforest.forest import CATEGORICAL, COLUMN_MASK, Forest
 from gpuforest.params import MAX_LEVELS
+from gpuforest.threads import map_in_threads, spans
 
 ROOT = 1  # after one node of padding, so that siblings share a cache line
 KEPT_BYTES = 2**28  # the most that a forest keeps, for each width of float

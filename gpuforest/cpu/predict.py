@@ -7,9 +7,9 @@ import numpy as np
 from gpuforest.cpu.linked import FINITE, LEVELS, MISSING, is_kept, keep_linked, link
 from gpuforest.cpu.structs import run
 from gpuforest.cpu.sweep import sweep_step
-from gpuforest.cpu.threads import even_spans, map_in_threads, spans
 from gpuforest.cpu.walk import Walk, walk
 from gpuforest.forest import Forest, LeafTable, Shares
+from gpuforest.threads import even_spans, map_in_threads, spans
 
 _LEAST_TRIPS = 2**14  # of a task: fewer are done before a thread has woken
 _MOST_TRIPS = 2**22  # of a task, so that Ctrl-C answers

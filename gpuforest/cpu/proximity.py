@@ -5,8 +5,8 @@ import numpy as np
 from gpuforest.cpu.bits import most, prefetch
 from gpuforest.cpu.jit import inner
 from gpuforest.cpu.structs import Int32s, Int64s, Struct, run, struct
-from gpuforest.cpu.threads import map_in_threads, spans
 from gpuforest.engine import Residents, Visits
+from gpuforest.threads import map_in_threads, spans
 
 _TASK_ROWS = 256
 

@@ -6,8 +6,8 @@ from gpuforest.cpu.bits import bit_length, choose, least, most, prefetch, wrappi
 from gpuforest.cpu.jit import inner
 from gpuforest.cpu.lanes import LANES, load, store
 from gpuforest.cpu.structs import Int32s, Int64s, Struct, run, struct
-from gpuforest.cpu.threads import map_in_threads, spans
 from gpuforest.engine import Distributions, Visits
+from gpuforest.threads import map_in_threads, spans
 
 _TASK_VISITS = 2**17
 _NO_RANK = 2**31

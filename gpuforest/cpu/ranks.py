@@ -15,8 +15,8 @@ from gpuforest.cpu.ranking import (
     write_codes,
 )
 from gpuforest.cpu.structs import LINE_BYTES, run
-from gpuforest.cpu.threads import map_in_threads, spans
 from gpuforest.params import Codes
+from gpuforest.threads import map_in_threads, spans
 
 _TASK_COLUMNS = (4, 16)  # more use a cache line better, and fewer take less memory
 _TASKS_PER_THREAD = 8

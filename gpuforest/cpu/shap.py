@@ -12,10 +12,10 @@ from gpuforest.cpu.shap_lanes import fma, to_bits, to_mask
 from gpuforest.cpu.shap_plan import AT_LEAVES, NO_DEPTH, Plan, Step, make_plan
 from gpuforest.cpu.state import SPLIT_WORDS, TEST
 from gpuforest.cpu.structs import Floats, Int32s, Int64s, Struct, nth, pointer_as, run, struct
-from gpuforest.cpu.threads import spans, stream_from_threads
 from gpuforest.cpu.walk import Walk, goes_left
 from gpuforest.forest import CATEGORICAL, COLUMN_MASK, Forest
 from gpuforest.terms import Terms, gauss_rules
+from gpuforest.threads import spans, stream_from_threads
 
 TASK_TERMS = 256
 JOB_TASKS = 32

@@ -29,9 +29,9 @@ from gpuforest.cpu.linked import (
 )
 from gpuforest.cpu.predict import apply
 from gpuforest.cpu.structs import Bytes, Floats, Int32s, Int64s, Struct, pointer_as, run, struct
-from gpuforest.cpu.threads import even_spans, map_in_threads, spans
 from gpuforest.engine import WORD_TREES, Shuffles
 from gpuforest.forest import Forest, LeafTable, table_width
+from gpuforest.threads import even_spans, map_in_threads, spans
 
 LINKED_SPLITS = 2**22  # converted at a time
 _LINKED_TREES = 256  # and at most so many trees, so that Ctrl-C answers

@@ -1,6 +1,6 @@
 """Getting arrays onto the device, and describing them to kernels."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import cupy as cp
@@ -32,41 +32,6 @@ def upload(host: np.ndarray) -> Array:
     array = cp.empty(host.shape, host.dtype)
     array.set(np.require(host, requirements="C"))
     return array
-
-
-def stream_rows(X: Array, max_rows: int, buffer_bytes: int) -> Iterator[tuple[slice, Array]]:
-    """Yield X on the device, a run of rows at a time, each valid until the next is asked for.
-
-    Host rows pass through two pinned buffers on a stream of their own, so one run is copied
-    while kernels work on the run before.
-    """
-    if isinstance(X, cp.ndarray) or X.nbytes <= buffer_bytes:
-        whole = X if isinstance(X, cp.ndarray) else upload(X)
-        for first in range(0, len(X), max_rows):
-            yield slice(first, first + max_rows), whole[first : first + max_rows]
-        return
-    step = max(1, min(max_rows, buffer_bytes // X[0].nbytes))
-    shape = (step, X.shape[1])
-    work, copies = cp.cuda.get_current_stream(), cp.cuda.Stream(non_blocking=True)
-    buffers = [(_pinned(shape, X.dtype), cp.empty(shape, X.dtype), work.record()) for _ in range(2)]
-    try:
-        for number, first in enumerate(range(0, len(X), step)):
-            pinned, device, used = buffers[number % 2]
-            n_rows = min(step, len(X) - first)
-            used.synchronize()
-            pinned[:n_rows] = X[first : first + n_rows]
-            device[:n_rows].set(pinned[:n_rows], stream=copies)
-            work.wait_event(copies.record())
-            yield slice(first, first + n_rows), device[:n_rows]
-            work.record(used)
-    finally:
-        copies.synchronize()
-
-
-def _pinned(shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
-    n_cells = shape[0] * shape[1]
-    memory = cp.cuda.alloc_pinned_memory(n_cells * dtype.itemsize)
-    return np.frombuffer(memory, dtype, n_cells).reshape(shape)
 
 
 def type_name(dtype: np.dtype) -> str:

@@ -1,7 +1,7 @@
 """Faster forms of a forest's arrays: made for a batch that repays them, and kept for the next."""
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 import cupy as cp
@@ -15,15 +15,17 @@ T = TypeVar("T")
 
 MOST_HEAP_LEVELS = 9  # more would crowd the trees' lower levels out of the cache
 
-_kept: dict[tuple[int, int], Any] = {}
+_kept: dict[tuple[int, Hashable], Any] = {}
 
 
 def trees_struct(kernels: Program, forest: Forest, trees: range) -> Struct:
+    # An upload would make each call wait for the kernels before it.
+    split_start = _keep(forest.splits, "split_start", lambda: upload(forest.split_start))
     return kernels.struct(
         "Trees",
         splits=forest.splits,
         level_sets=forest.level_sets,
-        split_start=upload(forest.split_start[trees.start : trees.stop + 1]),
+        split_start=split_start[trees.start :],
         first_tree=trees.start,
         n_trees=len(trees),
     )
@@ -58,7 +60,7 @@ def packed_forest(kernels: Program, forest: Forest, X: Array) -> Struct | None:
         return packed
 
     repays = 2 * len(X) * forest.n_trees >= len(forest.splits)
-    return _keep(forest.splits, column_bits, repays, pack)
+    return _keep_if(repays, forest.splits, column_bits, pack)
 
 
 def fastest_table(kernels: Program, table: LeafTable, n_visits: int) -> LeafTable:
@@ -73,19 +75,24 @@ def fastest_table(kernels: Program, table: LeafTable, n_visits: int) -> LeafTabl
         kernels.launch_each("spread_shares", n_leaves, shares, n_leaves, dense)
         return dense
 
-    dense = _keep(table.share, table.width, n_visits >= 4 * n_leaves, spread)
+    dense = _keep_if(n_visits >= 4 * n_leaves, table.share, table.width, spread)
     return table if dense is None else dense
 
 
-def _keep(source: Array, variant: int, repays: bool, make: Callable[[], T]) -> T | None:
+def _keep(source: Array, variant: Hashable, make: Callable[[], T]) -> T:
     """Return what `make` derives from the unchanging `source`, for as long as that lives."""
     key = (id(source), variant)
-    if key not in _kept and repays:
-        try:
-            made = make()
-        except cp.cuda.memory.OutOfMemoryError:
-            return None
+    if key not in _kept:
+        made = make()
         cp.cuda.get_current_stream().synchronize()  # another stream may read it next
-        _kept[key] = made
+        _kept.setdefault(key, made)
         weakref.finalize(source, _kept.pop, key, None)
-    return _kept.get(key)
+    return _kept[key]
+
+
+def _keep_if(repays: bool, source: Array, variant: Hashable, make: Callable[[], T]) -> T | None:
+    """As `_keep`, for what a call can do without."""
+    try:
+        return _keep(source, variant, make) if repays else _kept.get((id(source), variant))
+    except cp.cuda.memory.OutOfMemoryError:
+        return None

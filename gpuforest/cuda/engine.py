@@ -8,6 +8,7 @@ import numpy as np
 
 from gpuforest.cuda import bootstrap, encode, errors, grow, predict, proximity, quantiles, shap
 from gpuforest.cuda.arrays import as_device_array, upload
+from gpuforest.cuda.streaming import upload_table
 from gpuforest.cuda.tuning import Tuning
 from gpuforest.cuda.variant import Problem
 from gpuforest.engine import Distributions, Residents, Shuffles, Truth, Visits, Votes
@@ -22,7 +23,9 @@ OLDEST_CAPABILITY = 75
 class CudaEngine:
     """See gpuforest.engine.Engine. Raises RuntimeError, with the cause, if the GPU is unusable."""
 
-    def __init__(self, index: int | None = None, tuning: Tuning = DEFAULT_TUNING) -> None:
+    def __init__(
+        self, index: int | None = None, n_threads: int = 1, tuning: Tuning = DEFAULT_TUNING
+    ) -> None:
         try:
             self.index = cp.cuda.runtime.getDevice() if index is None else index
             _probe(self.index)
@@ -32,7 +35,8 @@ class CudaEngine:
                 "capability 7.5 or newer, its driver, and the extra `cuda12` or `cuda13` that "
                 "matches the CUDA version which nvidia-smi shows."
             ) from error
-        self.name, self.xp, self.tuning = f"cuda:{self.index}", cp, tuning
+        self.name, self.xp = f"cuda:{self.index}", cp
+        self.tuning = tuning._replace(copy_threads=min(tuning.copy_threads, n_threads))
         self._entered: list[cp.cuda.Device] = []
 
     def __enter__(self) -> "CudaEngine":
@@ -51,7 +55,8 @@ class CudaEngine:
         return cp.asnumpy(array)
 
     def encode(self, X: Array, n_levels: np.ndarray) -> Codes:
-        return encode.encode(self.adopt(X), n_levels, self.tuning)
+        table = upload_table(X, self.tuning) if isinstance(X, np.ndarray) else self.adopt(X)
+        return encode.encode(table, n_levels, self.tuning)
 
     def adopt_codes(self, codes: Codes) -> Codes:
         return encode.adopt_codes(codes)

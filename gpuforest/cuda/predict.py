@@ -3,10 +3,10 @@
 import cupy as cp
 import numpy as np
 
-from gpuforest.cuda.arrays import stream_rows
 from gpuforest.cuda.derived import fastest_table, shares_struct
 from gpuforest.cuda.find_leaves import LeafFinder
 from gpuforest.cuda.launch import PLAIN_SHARED_BYTES, THREADS, blocks_for
+from gpuforest.cuda.streaming import stream_rows
 from gpuforest.cuda.tuning import Tuning
 from gpuforest.forest import Array, Forest, LeafTable, Shares
 
@@ -14,7 +14,7 @@ from gpuforest.forest import Array, Forest, LeafTable, Shares
 def apply(forest: Forest, X: Array, trees: range, in_bag: Array | None, tuning: Tuning) -> Array:
     finder = LeafFinder(forest, trees, X, tuning)
     leaves = cp.empty((len(trees), len(X)), np.int32)
-    for rows, chunk in stream_rows(X, _chunk_rows(trees, tuning), tuning.upload_bytes):
+    for rows, chunk in stream_rows(X, _chunk_rows(trees, tuning), tuning):
         finder.find(chunk, leaves[:, rows], None if in_bag is None else in_bag[:, rows])
     return leaves
 
@@ -32,7 +32,7 @@ def add_votes(
     kernels, walked = finder.kernels, finder.trees
     leaves = _leaf_buffer(len(trees), min(_chunk_rows(trees, tuning), max(1, len(X))))
     table = fastest_table(kernels, table, len(X) * len(trees))
-    for rows, chunk in stream_rows(X, leaves.shape[1], tuning.upload_bytes):
+    for rows, chunk in stream_rows(X, leaves.shape[1], tuning):
         visits = finder.find(chunk, leaves, order=finder.walking_order(chunk))
         if isinstance(table, Shares):
             shared = 8 * THREADS * table.width

@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator
 import cupy as cp
 import numpy as np
 
-from gpuforest.cuda.arrays import rows_struct, stream_rows, type_name, upload
+from gpuforest.cuda.arrays import rows_struct, type_name, upload
 from gpuforest.cuda.derived import trees_struct
 from gpuforest.cuda.launch import Program, Struct, blocks_for, program
+from gpuforest.cuda.streaming import stream_rows
 from gpuforest.cuda.tuning import Tuning
 from gpuforest.forest import Array, Forest
 from gpuforest.terms import Terms, gauss_rules
@@ -56,7 +57,7 @@ def add_shap(
         most_rows = min(LAUNCH_CELLS // X.shape[1], LAUNCH_STEPS // (len(plan.fields["steps"]) + 1))
         most_rows = max(most_rows // BLOCK_ROWS, 1) * BLOCK_ROWS
         share = (group.stop - group.start) / len(planner.output)
-        for rows, chunk in stream_rows(X, most_rows, tuning.upload_bytes):
+        for rows, chunk in stream_rows(X, most_rows, tuning):
             sums[:, :, rows] += _explain(kernels, job, chunk, len(sums), unit)
             # Waiting keeps the progress true, and Ctrl-C prompt.
             cp.cuda.get_current_stream().synchronize()

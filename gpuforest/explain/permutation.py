@@ -7,13 +7,13 @@ from types import ModuleType
 import numpy as np
 
 from gpuforest import visiting
-from gpuforest.cpu.threads import spans
 from gpuforest.engine import GROUP_ROWS, WORD_TREES, Shuffles, Truth, Votes
 from gpuforest.explain.curve import errors_per_row, trace_out_of_bag
 from gpuforest.explain.totals import pairwise_sum, pairwise_sum_of_parts
 from gpuforest.forest import Array, Forest, LeafTable, table_width
 from gpuforest.oob import Bags, in_bag_batches
 from gpuforest.progress import Progress
+from gpuforest.threads import spans
 from gpuforest.visiting import Reader
 
 REPEATS_AT_ONCE = 8

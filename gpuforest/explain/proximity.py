@@ -4,11 +4,11 @@ import numpy as np
 from scipy import sparse
 
 from gpuforest import visiting
-from gpuforest.cpu.threads import spans
 from gpuforest.engine import Engine, Residents
 from gpuforest.forest import Array, Forest
 from gpuforest.inputs import Table
 from gpuforest.progress import Progress
+from gpuforest.threads import spans
 from gpuforest.visiting import Reader, sorted_by_leaf, visit_in_chunks
 
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.cpu.threads import map_in_threads
 from gpuforest.forest import Array
 from gpuforest.inputs.objects import read_column
 from gpuforest.inputs.table import Table
 from gpuforest.inputs.values import EXACT_FLOAT64, Values, exact_float
+from gpuforest.threads import map_in_threads
 
 _CELLS_PER_SCAN = 2**18  # the scan's mask stays in the cache
 _SCANS_PER_THREAD = 16  # the fewest that are worth starting one for

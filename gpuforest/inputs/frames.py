@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import narwhals as nw
 import numpy as np
 
-from gpuforest.cpu.threads import map_in_threads
 from gpuforest.inputs.arrays import find_infinity
 from gpuforest.inputs.objects import factorize, make_labels, read_column
 from gpuforest.inputs.table import TALL_ROWS, Table
 from gpuforest.inputs.values import Labels, Numbers, Values, exact_float, read_numbers
+from gpuforest.threads import map_in_threads
 
 # Columns of one of these types convert in one call, exactly, with NaN for their nulls.
 _BULK_TYPES = (nw.Float32, nw.Float64, nw.Int8, nw.Int16, nw.Int32, nw.UInt8, nw.UInt16, nw.UInt32)

@@ -8,7 +8,6 @@ import numpy as np
 from narwhals.dependencies import is_into_dataframe, is_pandas_dataframe
 from scipy.sparse import issparse
 
-from gpuforest.cpu.threads import map_in_threads
 from gpuforest.inputs.arrays import ArraySource, as_array
 from gpuforest.inputs.device import DeviceSource, is_on_device
 from gpuforest.inputs.frames import FrameSource, PandasSource
@@ -18,6 +17,7 @@ from gpuforest.inputs.sparse import SparseSource
 from gpuforest.inputs.table import TALL_ROWS, Source, Table
 from gpuforest.inputs.values import Labels, Values
 from gpuforest.params import MAX_COLUMNS, MAX_ROWS
+from gpuforest.threads import map_in_threads
 
 R = TypeVar("R")
 

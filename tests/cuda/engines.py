@@ -17,7 +17,7 @@ def cuda_engine(**tuning: int):
     from gpuforest.cuda.engine import CudaEngine
     from gpuforest.cuda.tuning import Tuning
 
-    return CudaEngine(tuning=Tuning(**tuning))
+    return CudaEngine(n_threads=2, tuning=Tuning(**tuning))
 
 
 def grow(engine, problem: Problem, trees: range, code_type: type | None = None) -> Forest:

@@ -128,6 +128,6 @@ def test_what_is_kept_for_the_next_batch_goes_with_the_forest(cuda):
         expected = np.zeros(sums.shape)
         CPU.add_votes(forest, forest.values, rows, range(4), expected)
         assert_same_bits(sums.get(), expected)
-    assert len(set(derived._kept) - before) == 2
+    assert len(set(derived._kept) - before) == 3
     del on_device
     assert set(derived._kept) <= before
