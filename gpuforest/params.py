@@ -75,8 +75,9 @@ class Codes(NamedTuple):
     """
 
     codes: Array  # uint8, uint16 or uint32 (n_rows, >= n_columns), in the engine's own layout
-    # float64, or float32 on the CPU if X is.
-    values: Array  # code c of column j stands for values[value_start[j] + c - 1]
+    values: Array  # float64: code c of column j stands for values[value_start[j] + c - 1]
     value_start: Array  # int64 (n_columns + 1,)
     n_levels: np.ndarray  # int32 (n_columns,), on the host: 0 for a numeric column
     has_missing: bool
+    # The CPU engine reads a dense table itself, and has None for `values`, which can be as large.
+    table: np.ndarray | None = None

@@ -11,7 +11,6 @@ from gpuforest.cpu.leaves import summarise_leaf_classes, summarise_leaf_means
 from gpuforest.cpu.levels import order_levels, record_levels
 from gpuforest.cpu.many_classes import FEWEST_CLASSES, score_by_sorting
 from gpuforest.cpu.random_cuts import draw_cuts
-from gpuforest.cpu.ranks import TableCodes
 from gpuforest.cpu.rows import ORDERS
 from gpuforest.cpu.scores import (
     check_gain,
@@ -92,9 +91,9 @@ def _set_table(job: Job, codes: Codes) -> None:
     job.code_bytes = codes.codes.itemsize
     job.row_stride = codes.codes.strides[0] // job.code_bytes
     job.most_cached_rows = _NEAR_BYTES // (job.n_columns * job.code_bytes)
-    if isinstance(codes, TableCodes):
-        job.values, job.values_by_row = codes.X, True
-        job.value_stride, column_stride = (each // codes.X.itemsize for each in codes.X.strides)
+    if (X := codes.table) is not None:
+        job.values, job.values_by_row = X, True
+        job.value_stride, column_stride = (each // X.itemsize for each in X.strides)
         job.column_start = np.arange(job.n_columns, dtype=np.int64) * column_stride
     else:
         job.values, job.value_stride = np.insert(codes.values, 0, np.nan), 1

@@ -23,34 +23,15 @@ _TASKS_PER_THREAD = 8
 _TASK_CELLS = (2**16, 2**22)  # the least and the most, unless one column has more
 
 
-class TableCodes(Codes):
-    """Codes that hold the table itself in place of its distinct values, which can be as large."""
-
-    @property
-    def X(self) -> np.ndarray:
-        return self[1]
-
-    @property
-    def values(self) -> np.ndarray:  # type: ignore[override]
-        """Work out the distinct values, for a reader that needs them. A fit does not."""
-        if self.X.ndim == 1:  # they were put in by `_replace`
-            return self.X
-        values = np.empty(self.value_start[-1], self.X.dtype)
-        rows, columns = np.nonzero(self.codes[:, : len(self.n_levels)] * (self.n_levels == 0))
-        values[self.value_start[columns] + self.codes[rows, columns] - 1] = self.X[rows, columns]
-        return values + 0  # -0.0 becomes 0.0
-
-
 def adopt_codes(codes: Codes) -> Codes:
     cells = codes.codes
     if cells.strides[1] != cells.itemsize:
         cells = np.ascontiguousarray(cells)
-    if isinstance(codes, TableCodes):
+    if codes.table is not None:
         return codes._replace(codes=cells)
-    is_single = codes.values.dtype == np.float32
     return Codes(
         cells,
-        np.ascontiguousarray(codes.values, np.float32 if is_single else np.float64),
+        np.ascontiguousarray(codes.values, np.float64),
         np.ascontiguousarray(codes.value_start, np.int64),
         np.ascontiguousarray(codes.n_levels, np.int32),
         codes.has_missing,
@@ -89,7 +70,7 @@ def encode(X: np.ndarray, n_levels: np.ndarray, n_threads: int) -> Codes:
         return bool(block.has_missing)
 
     has_missing = any(map_in_threads(rank, spans(n_columns, task_columns), n_threads))
-    return TableCodes(codes, X, np.cumsum(value_start), n_levels, has_missing)
+    return Codes(codes, None, np.cumsum(value_start), n_levels, has_missing, table=X)
 
 
 def _make_codes(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:

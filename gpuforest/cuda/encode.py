@@ -51,7 +51,7 @@ def adopt_codes(host: Codes) -> Codes:
         )
     return host._replace(
         codes=codes,
-        values=upload(host.values.astype(np.float64, copy=False)),
+        values=upload(host.values),
         value_start=upload(host.value_start),
     )
 

@@ -62,8 +62,7 @@ class LeafFinder:
         tile = _tile_for(X.shape[1] * X.itemsize, len(leaves), self._tree_splits.max(initial=0))
         column_step = tile.rows + tile.padded
         shared = column_step * X.shape[1] * X.itemsize
-        most_shared = self._tuning.walk_shared if len(leaves) > 2 else self._tuning.glance_shared
-        if shared > min(most_shared, device_limits().block_shared):
+        if shared > min(self._tuning.walk_shared, device_limits().block_shared):
             column_step = shared = 0
         row_tiles = blocks_for(len(X), tile.rows)
         by_fours = (

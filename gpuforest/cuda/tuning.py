@@ -22,7 +22,6 @@ class Tuning(NamedTuple):
     batch_trees: int = 2**14
     slab_cells: int = 2**26  # ranked by one sort
     walk_shared: int = 2**30  # most bytes of rows that a predicting block stages
-    glance_shared: int = 2**30  # likewise for one or two trees
     order_visits: int = 2**23  # from this many (row, tree) pairs on, similar rows walk together
     chunk_visits: int = 2**28  # (row, tree) pairs predicted at a time
     upload_bytes: int = 2**24  # of host rows per pinned buffer

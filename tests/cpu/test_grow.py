@@ -12,9 +12,9 @@ from numpy.testing import assert_array_equal
 from gpuforest.cpu import jobs
 from gpuforest.cpu.engine import CpuEngine
 from gpuforest.forest import concatenate
-from gpuforest.params import Codes, Sampling
+from gpuforest.params import Sampling
 from tests.cpu import reference
-from tests.cpu.problems import bits, plain_problem, random_problem
+from tests.cpu.problems import bits, plain_problem, random_problem, with_values
 
 
 @pytest.mark.parametrize("seed", range(16))
@@ -53,7 +53,7 @@ def test_where_the_values_are_read_does_not_change_the_bits(seed, random_cuts):
     rule = problem.rule._replace(random_cuts=random_cuts)
     problem, engine = problem._replace(X=X, rule=rule), CpuEngine(1)
     codes = engine.encode(X, problem.n_levels)
-    distinct = Codes(*codes)._replace(values=codes.values)
+    distinct = with_values(codes)
     expected = bits(engine.grow(distinct, *problem[2:], range(2), int))
     for table in (X, np.asfortranarray(X), X[::-1, ::-1].copy()[::-1, ::-1]):
         assert bits(problem._replace(X=table).grow()) == expected

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpuforest.cpu.engine import CpuEngine
-from tests.cpu.problems import AWKWARD
+from tests.cpu.problems import AWKWARD, with_values
 
 
 def table(n, dtype):
@@ -23,6 +23,7 @@ def table(n, dtype):
 
 
 def assert_ranked(X, codes):
+    codes = with_values(codes)
     for j, x in enumerate(X.T):
         known = ~np.isnan(x)
         values, ranks = np.unique(x[known], return_inverse=True)

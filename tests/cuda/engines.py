@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 from bench.gpu.instruments import SHRUNK as SHRUNK
 from gpuforest.cpu.engine import CpuEngine
 from gpuforest.forest import Forest, Shares, move_forest
-from tests.cpu.problems import Problem
+from tests.cpu.problems import Problem, with_values
 
 CPU = CpuEngine(min(os.cpu_count() or 1, 8))
 
@@ -25,7 +25,7 @@ def grow(engine, problem: Problem, trees: range, code_type: type | None = None) 
     done: list[int] = []
     with engine:
         if code_type:
-            codes = CPU.encode(problem.X, problem.n_levels)
+            codes = with_values(CPU.encode(problem.X, problem.n_levels))
             codes = engine.adopt_codes(codes._replace(codes=codes.codes.astype(code_type)))
         else:
             codes = engine.encode(problem.X, problem.n_levels)

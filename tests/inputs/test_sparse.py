@@ -9,6 +9,7 @@ from gpuforest import RandomForestRegressor
 from gpuforest.cpu.engine import CpuEngine
 from gpuforest.inputs import read_training
 from gpuforest.inputs import sparse as sparse_input
+from tests.cpu.problems import with_values
 
 
 def mostly_zeros(n_rows, dtype=np.float64):
@@ -26,13 +27,16 @@ def encode(X, categorical_features):
 
 
 def assert_same_codes(X, categorical_features=None):
-    ours, dense = encode(X, categorical_features), encode(X.toarray(), categorical_features)
+    ours, dense = (
+        encode(X, categorical_features),
+        with_values(encode(X.toarray(), categorical_features)),
+    )
     assert ours.codes.dtype == dense.codes.dtype
     assert_array_equal(ours.codes, dense.codes)
     assert ours.has_missing == dense.has_missing
     for j in np.flatnonzero(dense.n_levels == 0):
         a, b = (c.values[c.value_start[j] : c.value_start[j + 1]] for c in (ours, dense))
-        assert a.tobytes() == b.astype(a.dtype).tobytes()  # dense float32 values stay float32
+        assert a.tobytes() == b.tobytes()
 
 
 @pytest.mark.parametrize("n_rows", [1, 255, 256, 65_536])
