@@ -1,7 +1,7 @@
 """Time the CPU engine beside scikit-learn, scikit-learn-intelex and YDF. Linux only.
 
 All get the same tables, settings and cores, each in a fresh process, after a warm-up. The times
-include validation, binning and copies. A whole run takes about six minutes on two cores.
+include validation, binning and copies. A whole run takes about nine minutes on two cores.
 """
 
 import argparse
@@ -20,6 +20,7 @@ from bench.cpu_workloads import PEERS, WORKLOADS, Workload, generated
 from bench.problems import Problem
 from bench.tables import as_line, duration, markdown, size, times, verdict
 
+N_ROUNDS = 3
 FIRST_FIT = """
 import time
 start = time.perf_counter()
@@ -85,10 +86,7 @@ class Bench:
     def rows(self) -> Iterator[str]:
         n = self.options.max_rows or 1_000_000
         settings = Settings(self.options.trees or 20, self.options.cores)
-        problems = [generated(k, 28, 2) for k in (n // 10, n)]
-        # In turns, as the machine's speed drifts and the large fit is timed only once per process.
-        runs = [_logged(OURS, problem, settings) for problem in 2 * problems]
-        few, many = min(runs[::2]), min(runs[1::2])
+        few, many = _in_turns([(generated(k, 28, 2), settings) for k in (n // 10, n)])
         header = [f"{settings.n_trees} full trees, 28 columns", f"{n // 10:,} rows", f"{n:,} rows"]
         growth = at_most(many.peak_bytes / (few.peak_bytes or 1), 11)
         rows = [
@@ -102,7 +100,7 @@ class Bench:
         rows = []
         for workload in self.chosen("diamonds", "binary", "wide"):
             problem, settings = self.load(workload), self.settings(workload)
-            one, two = (_logged(OURS, problem, settings._replace(n_threads=n)) for n in (1, 2))
+            one, two = _in_turns([(problem, settings._replace(n_threads=n)) for n in (1, 2)])
             about = f"{workload.title}, {_shape(problem)}", settings.n_trees
             ratios = at_least(one.fit / two.fit, 1.8), times(one.predict / two.predict)
             rows.append([*about, duration(one.fit), duration(two.fit), *ratios])
@@ -130,6 +128,12 @@ PARTS = {
     "threads": "Threads",
     "start": "First fit",
 }
+
+
+def _in_turns(jobs: list[tuple[Problem, Settings]]) -> list[Result]:
+    """Return the best figures of each job. They take turns, as a shared core's speed drifts."""
+    rounds = [[_logged(OURS, *job) for job in jobs] for _ in range(N_ROUNDS)]
+    return [Result(*map(min, *results)) for results in zip(*rounds, strict=True)]
 
 
 def _logged(library: str, problem: Problem, settings: Settings, one_row: bool = False) -> Result:

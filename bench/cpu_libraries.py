@@ -26,6 +26,8 @@ MODULES = {
     "intelex": "sklearnex.ensemble",
     "YDF": "ydf",
 }
+# A short call is repeated for a whole second, since a shared core's speed drifts.
+_WINDOW: dict[str, Any] = {"budget": 1, "most_runs": 200}
 _WARM_UP_ROWS = 1000
 
 
@@ -140,8 +142,8 @@ def _measure(library: str, problem: Problem, settings: Settings, one_row: bool) 
     ctypes.CDLL(None).malloc_trim(0)  # or the fit would reuse what the warm-up freed, unseen
     before, peaks = _memory("VmRSS"), list[int]()
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
-    seconds, forest = best_time(fit, budget=1)
-    batch, predicted = best_time(partial(forest.predict, problem.X_test), budget=0.5)
+    seconds, forest = best_time(fit, **_WINDOW)
+    batch, predicted = best_time(partial(forest.predict, problem.X_test), **_WINDOW)
     single = _time_one_row(forest, problem.X_test) if one_row else math.nan
     return Result(seconds, batch, single, peaks[0], problem.error(predicted))
 

@@ -85,8 +85,9 @@ def _keep(source: Array, variant: Hashable, make: Callable[[], T]) -> T:
     if key not in _kept:
         made = make()
         cp.cuda.get_current_stream().synchronize()  # another stream may read it next
-        _kept.setdefault(key, made)
+        # In this order, Ctrl-C cannot leave an entry for the next array with the same id.
         weakref.finalize(source, _kept.pop, key, None)
+        _kept.setdefault(key, made)
     return _kept[key]
 
 
