@@ -88,11 +88,13 @@ def _travel(
     halves, arrived = pointer_as(moving, np.uint32), moving + _ARRIVED
     n_steps = bit_length(w.split_start[tree + 1] - w.split_start[tree])  # few trips end sooner
     while n_moving:
-        moving[n_moving] = ROOT  # steps are taken in pairs
+        moving[n_moving] = moving[n_moving + 1] = moving[n_moving + 2] = ROOT  # to fill a four
         for _ in range(n_steps):
-            for j in range(0, 2 * n_moving, 4):
+            for j in range(0, 2 * n_moving, 8):
                 _step(halves + j, nodes, X, child_bits, level_sets, expects)
                 _step(halves + j + 2, nodes, X, child_bits, level_sets, expects)
+                _step(halves + j + 4, nodes, X, child_bits, level_sets, expects)
+                _step(halves + j + 6, nodes, X, child_bits, level_sets, expects)
         n, n_moving, n_steps = n_moving, 0, _STRIDE
         for j in range(n):
             moving[n_moving] = arrived[j - n_moving] = trip = moving[j]
@@ -108,9 +110,10 @@ def _step(
     fields = fields_of(nodes, at)
     x = X[np.uint32(trip[1] + column_in(fields, child_bits))]
     right = goes_right(nodes, at, x, child_bits, level_sets, expects)
-    trip[0] = at = left_child_in(fields, child_bits) + right
+    left = left_child_in(fields, child_bits)
+    trip[0] = left + right
     # This also keeps LLVM from using gather instructions, which are slower here.
-    prefetch(nodes + 2 * at)
+    prefetch(nodes + 2 * left)
 
 
 @inner
