@@ -86,13 +86,15 @@ class Bench:
     def rows(self) -> Iterator[str]:
         n = self.options.max_rows or 1_000_000
         settings = Settings(self.options.trees or 20, self.options.cores)
-        few, many = _in_turns([(generated(k, 28, 2), settings) for k in (n // 10, n)])
+        problems = [generated(k, 28, 2) for k in (n // 10, n)]
         header = [f"{settings.n_trees} full trees, 28 columns", f"{n // 10:,} rows", f"{n:,} rows"]
+        rows = []
+        for label, n_fits in (("fit, best of five", 5), ("first fit, into untouched memory", 1)):
+            few, many = _in_turns([(each, settings._replace(n_fits=n_fits)) for each in problems])
+            growth = at_most(many.fit / few.fit, 15)
+            rows.append([label, duration(few.fit), duration(many.fit), growth])
         growth = at_most(many.peak_bytes / (few.peak_bytes or 1), 11)
-        rows = [
-            ["fit", duration(few.fit), duration(many.fit), at_most(many.fit / few.fit, 15)],
-            ["peak memory", size(few.peak_bytes), size(many.peak_bytes), growth],
-        ]
+        rows.append(["peak memory", size(few.peak_bytes), size(many.peak_bytes), growth])
         yield markdown([*header, "Ratio"], rows)
 
     def threads(self) -> Iterator[str]:

@@ -40,6 +40,7 @@ class Settings(NamedTuple):
     family: str = "RandomForest"
     criterion: str | None = None
     weighted: bool = False  # uneven sample weights, in place of a bootstrap
+    n_fits: int = 0  # timed; 0 is as many as a second allows
 
 
 class Result(NamedTuple):
@@ -142,7 +143,8 @@ def _measure(library: str, problem: Problem, settings: Settings, one_row: bool) 
     ctypes.CDLL(None).malloc_trim(0)  # or the fit would reuse what the warm-up freed, unseen
     before, peaks = _memory("VmRSS"), list[int]()
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
-    seconds, forest = best_time(fit, **_WINDOW)
+    window = {"budget": math.inf, "most_runs": settings.n_fits} if settings.n_fits else _WINDOW
+    seconds, forest = best_time(fit, **window)
     batch, predicted = best_time(partial(forest.predict, problem.X_test), **_WINDOW)
     single = _time_one_row(forest, problem.X_test) if one_row else math.nan
     return Result(seconds, batch, single, peaks[0], problem.error(predicted))

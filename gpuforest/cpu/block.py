@@ -23,7 +23,7 @@ from gpuforest.cpu.rows import NO_CODE, plane
 from gpuforest.cpu.state import ROW_PLANE, Job
 from gpuforest.cpu.structs import Bytes, pointer_as
 
-ROWS_AHEAD = 32
+ROWS_AHEAD = 64  # at most what `Struct.reserve` leaves spare
 _LOAD_BYTES = 4 * LANES
 
 # The lowest code, the lowest that is not missing less 1, and the highest.
