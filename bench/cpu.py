@@ -33,7 +33,7 @@ print(time.perf_counter() - start)
 NOTE = (
     "Data without a name is generated. Regression tries every column at each node. Every library "
     "grows the number of trees shown, which is cut down to keep the run short. "
-    "A dash marks a job that the library cannot do itself."
+    "Under a peer's name stands its time divided by gpuforest's, or a dash if it cannot do the job."
 )
 
 

@@ -1,12 +1,13 @@
 """The tables that set gpuforest beside its peers on the CPU, and the targets that they test."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from statistics import geometric_mean
 from typing import NamedTuple
 
 from bench.cpu_libraries import OURS, Result
 from bench.tables import ABSENT, duration, markdown, size, times, verdict
 
+STEPS = ("fit", "predict")
 FASTEST = "the fastest peer"
 # The least speed-up in the geometric mean, and on the worst workload.
 TARGETS = {
@@ -46,20 +47,15 @@ def at_most(ratio: float, target: float) -> str:
 
 
 def report(comparisons: Sequence[Comparison], peers: Sequence[str]) -> str:
-    about = ["Training data", "Depth", "Trees", OURS, *peers, "Against the fastest"]
     summary = ["Step", "Workloads", "Geometric mean", "Worst", "Worst workload"]
-    quality = ["Held-out error, and the fit's peak memory", OURS, *peers]
-    tables = [
-        markdown(summary, _summary([each for each in comparisons if not each.exempt], peers)),
-        markdown(["Fit", *about], (_speeds(each, "fit", peers) for each in comparisons)),
-        markdown(["Predict", *about], (_speeds(each, "predict", peers) for each in comparisons)),
-        markdown(quality, (_quality(each, peers) for each in comparisons)),
-    ]
-    return "\n\n".join(tables)
+    header = ["Workload", "Training data", "Trees", "Fit", *peers, "Predict", *peers]
+    header += ["Error", "Peers' errors", "Memory", "Peers' memory"]
+    targets = markdown(summary, _summary([each for each in comparisons if not each.exempt], peers))
+    return f"{targets}\n\n{markdown(header, (_line(each, peers) for each in comparisons))}"
 
 
 def _summary(comparisons: Sequence[Comparison], peers: Sequence[str]) -> Iterator[list[object]]:
-    for step in ("fit", "predict"):
+    for step in STEPS:
         for peer in (FASTEST, *peers):
             ratios = [(r, each.name) for each in comparisons if (r := each.speed_up(step, peer))]
             if not ratios:
@@ -70,18 +66,18 @@ def _summary(comparisons: Sequence[Comparison], peers: Sequence[str]) -> Iterato
             yield [step, len(ratios), *cells]
 
 
-def _speeds(each: Comparison, step: str, peers: Iterable[str]) -> list[object]:
-    def cell(library: str) -> str:
-        if library not in each.results:
-            return ABSENT
-        seconds, ratio = getattr(each.results[library], step), each.speed_up(step, library)
-        return duration(seconds) + (f" ({times(ratio)})" if ratio else "")
+def _line(each: Comparison, peers: Sequence[str]) -> list[object]:
+    ours, others = each.results[OURS], [r for name, r in each.results.items() if name != OURS]
+    depth = f", depth {each.max_depth}" if each.max_depth else ""
+    line: list[object] = [each.title + depth, each.shape, each.n_trees]
+    for step in STEPS:
+        ratios = (each.speed_up(step, peer) for peer in peers)
+        line += [duration(getattr(ours, step)), *(times(r) if r else ABSENT for r in ratios)]
+    for field, show in (("error", "{:#.4g}".format), ("peak_bytes", size)):
+        line += [show(getattr(ours, field)), _span([getattr(r, field) for r in others], show)]
+    return line
 
-    best = each.speed_up(step, FASTEST)
-    about = each.title, each.shape, each.max_depth or "full", each.n_trees
-    return [*about, *map(cell, (OURS, *peers)), times(best) if best else ABSENT]
 
-
-def _quality(each: Comparison, peers: Iterable[str]) -> list[object]:
-    results = (each.results.get(library) for library in (OURS, *peers))
-    return [each.name, *(f"{r.error:.4f}, {size(r.peak_bytes)}" if r else ABSENT for r in results)]
+def _span(values: Sequence[float], show: Callable[[float], str]) -> str:
+    ends = (min(values), max(values)) if values else ()
+    return " to ".join(dict.fromkeys(map(show, ends))) or ABSENT
