@@ -106,6 +106,7 @@ WORKLOADS = {
     "narrow": Workload("2 classes", partial(generated, 50_000, 5, 2), 16),
     "wide": Workload("2 classes", partial(generated, 5000, 2000, 2, 5000), 24),
     "classes": Workload("200 classes", partial(generated, 20_000, 28, 200, 20_000), 10),
+    "mixed": Workload("200 classes", partial(generated, 50_000, 5, 200), 20, max_depth=8),
     "grid": Workload("up to 2,000 classes", _grid, 2),
     "integers": Workload("2 classes, integers from -3 to 3", _integers, 16),
     "entropy": Workload("entropy, float64", _doubles, 12, peers=_NO_INTELEX, criterion="entropy"),

@@ -95,7 +95,13 @@ def mean_and_spread(engine: Engine, forest: Forest, rows: Table) -> tuple[Array,
 
 def likeliest(shares: Array, voting: Voting) -> list[Array]:
     """Return each output's winning class numbers. A tie goes to the first class."""
-    return [shares[:, classes].argmax(axis=1) for classes in voting.class_ranges]
+    return [_highest(shares[:, classes]) for classes in voting.class_ranges]
+
+
+def _highest(shares: Array) -> Array:
+    if shares.shape[1] == 2:  # argmax is slow along so short an axis
+        return (shares[:, 1] > shares[:, 0]).astype(np.intp)
+    return shares.argmax(axis=1)
 
 
 def leaf_votes(table: Shares, leaves: slice, voting: Voting) -> np.ndarray:

@@ -15,11 +15,14 @@ _LEAST_TRIPS = 2**14  # of a task: fewer are done before a thread has woken
 _MOST_TRIPS = 2**22  # of a task, so that Ctrl-C answers
 _TILE_BYTES = (2**19, 2**26)
 _TILE_BYTES_PER_SPLIT = 32
+_MOST_SUM_BYTES = 2**11  # that a row's votes are taken to touch
 _LEAST_ROWS_TO_SWEEP = 64
 _SPLITS_PER_ROW = 4  # the most at which linking a tree pays
 _SCANNED_COLUMNS = 256  # per tree: the most at which a sweep repays reading whole rows,
 _COPIED_COLUMNS = 32  # and copying them into C order
 _LINKED_SPLITS = 2**19  # in a group that is not kept, unless that has too few trees for the threads
+_CELLS_PER_SHARE = 3  # the most at which a dense table of votes is faster,
+_TRIPS_PER_LEAF = 64  # and the least that repay writing it
 
 
 def apply(
@@ -46,6 +49,8 @@ def add_votes(
     n_threads: int,
 ) -> None:
     w = _prepare(forest, X, trees)
+    if isinstance(table, Shares) and _repays_spreading(table, len(X) * len(trees)):
+        table = _spread(table)
     if isinstance(table, Shares):
         w.label = np.ascontiguousarray(table.label, np.int32)
         w.start = np.ascontiguousarray(table.start, np.int64)
@@ -62,6 +67,19 @@ def add_votes(
         raise ValueError(f"sums must be a writable float64 array of shape {shape}, in C order.")
     w.sums = sums
     _walk_all(w, forest, trees, n_threads)
+
+
+def _repays_spreading(table: Shares, n_trips: int) -> bool:
+    n_leaves = len(table.label)
+    is_full = n_leaves * table.width <= _CELLS_PER_SHARE * len(table.share)
+    return is_full and n_trips >= _TRIPS_PER_LEAF * n_leaves + _LEAST_TRIPS
+
+
+def _spread(table: Shares) -> np.ndarray:
+    dense, is_pure = np.zeros((len(table.label), table.width)), table.label >= 0
+    dense[is_pure, table.label[is_pure]] = 1.0
+    dense[np.flatnonzero(~is_pure).repeat(np.diff(table.start)), table.column] = table.share
+    return dense
 
 
 def _prepare(forest: Forest, X: np.ndarray, trees: range) -> Walk:
@@ -115,7 +133,7 @@ def _sweep_all(w: Walk, forest: Forest, trees: range, group_trees: int, n_thread
         w.first_tree, w.n_trees = trees[group.start], len(trees[group])
         for name, array in by_tree.items():
             setattr(w, name, array[group])
-        w.tile_rows = _tile_rows(w, forest)
+        w.tile_rows = _tile_rows(w, forest, min(8 * w.width, _MOST_SUM_BYTES))
         task_tiles = -(-_LEAST_TRIPS // (w.tile_rows * w.n_trees))
         tasks = even_spans(w.n_rows, task_tiles * w.tile_rows, n_threads)
         map_in_threads(partial(_sweep, w), tasks, n_threads)
@@ -136,8 +154,8 @@ def _part(w: Walk, rows: slice) -> Walk:
     return part
 
 
-def _tile_rows(w: Walk, forest: Forest) -> int:
-    """A tile's rows are read once per tree and each tree once, so big trees want many rows."""
+def _tile_rows(w: Walk, forest: Forest, sum_bytes: int = 0) -> int:
+    """A tile's rows and sums are read once per tree and each tree once, so big trees want many."""
     wanted = _TILE_BYTES_PER_SPLIT * len(forest.splits) // forest.n_trees
     tile_bytes = min(max(wanted, _TILE_BYTES[0]), _TILE_BYTES[1])
-    return max(min(tile_bytes // w.X[0].nbytes, _MOST_TRIPS // w.n_trees), 1)
+    return max(min(tile_bytes // (w.X[0].nbytes + sum_bytes), _MOST_TRIPS // w.n_trees), 1)

@@ -10,6 +10,7 @@ import numpy as np
 
 from gpuforest.cpu.bits import as_float, as_int, choose, prefetch
 from gpuforest.cpu.jit import inner
+from gpuforest.cpu.lanes import LANES, load, store
 from gpuforest.cpu.state import LEFT_SPLITS, SET_WORDS, SPLIT_WORDS, TEST
 from gpuforest.cpu.structs import (
     Bytes,
@@ -163,7 +164,12 @@ def deliver(w: Walk, batch: Int64s, n: int) -> None:
 @inner
 def _add_means(w: Walk, batch: Int64s, n: int) -> None:
     width, means, sums, centre = w.width, w.means, w.sums, w.centre
-    for output in range(width):
+    in_lanes = 0 if is_set(centre) else width & -LANES
+    for trip in range(n if in_lanes else 0):
+        values, totals = means + batch[LEAF + trip] * width, sums + batch[ROW + trip] * width
+        for output in range(0, in_lanes, LANES):
+            store(totals + output, load(totals + output) + load(values + output))
+    for output in range(in_lanes, width):
         for trip in range(n):
             row = batch[ROW + trip]
             value = means[batch[LEAF + trip] * width + output]

@@ -86,6 +86,22 @@ def test_groups_of_trees_and_tasks_do_not_change_the_sums(kept_bytes, n_classes,
     assert_array_equal(sums, expected)
 
 
+@pytest.mark.parametrize("width", [2, 8, 19])
+@pytest.mark.parametrize("is_regression", [False, True])
+def test_a_large_batch_through_shallow_trees_adds_every_column(is_regression, width):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(6000, 3))
+    classes = np.where(X[:, 0] > 1, 1, rng.integers(width, size=6000))  # some leaves are pure
+    forest = plain_problem(X, classes, width, bootstrap=True, max_depth=3).grow(range(6))
+    assert (forest.values.label >= 0).any() and predict._repays_spreading(forest.values, 36000)
+    if is_regression:
+        forest = forest._replace(values=rng.normal(size=dense(forest.values).shape))
+    engine, sums = CpuEngine(2), np.zeros((6000, width))
+    expected = expected_sums(forest, engine.apply(forest, X, range(6)), range(6), sums)
+    engine.add_votes(forest, forest.values, X, range(6), sums)
+    assert_array_equal(sums, expected)
+
+
 def test_sums_of_the_wrong_shape_are_refused():
     problem = plain_problem(np.eye(3), [0, 1, 2], 3)
     forest = problem.grow()
