@@ -13,7 +13,8 @@ from gpuforest.threads import even_spans, map_in_threads, spans
 
 _LEAST_TRIPS = 2**14  # of a task: fewer are done before a thread has woken
 _MOST_TRIPS = 2**22  # of a task, so that Ctrl-C answers
-_TILE_BYTES = (2**19, 2**26)
+_CACHED_BYTES = 2**19
+_MOST_TILE_BYTES = 2**26
 _TILE_BYTES_PER_SPLIT = 32
 _MOST_SUM_BYTES = 2**11  # that a row's votes are taken to touch
 _LEAST_ROWS_TO_SWEEP = 64
@@ -155,7 +156,7 @@ def _part(w: Walk, rows: slice) -> Walk:
 
 
 def _tile_rows(w: Walk, forest: Forest, sum_bytes: int = 0) -> int:
-    """A tile's rows and sums are read once per tree and each tree once, so big trees want many."""
-    wanted = _TILE_BYTES_PER_SPLIT * len(forest.splits) // forest.n_trees
-    tile_bytes = min(max(wanted, _TILE_BYTES[0]), _TILE_BYTES[1])
-    return max(min(tile_bytes // (w.X[0].nbytes + sum_bytes), _MOST_TRIPS // w.n_trees), 1)
+    """Each tree is read once per tile, so big trees want more rows than stay in the cache."""
+    wanted = min(_TILE_BYTES_PER_SPLIT * len(forest.splits) // forest.n_trees, _MOST_TILE_BYTES)
+    n_rows = max(wanted // w.X[0].nbytes, _CACHED_BYTES // (w.X[0].nbytes + sum_bytes))
+    return max(min(n_rows, _MOST_TRIPS // w.n_trees), 1)

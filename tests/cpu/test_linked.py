@@ -66,7 +66,8 @@ def test_nodes_widen_when_columns_and_children_do_not_fit(n_columns, dtype, monk
 
 
 def test_a_missing_value_after_finite_tiles_is_noticed(monkeypatch):
-    monkeypatch.setattr(predict, "_TILE_BYTES", (40, 40))
+    monkeypatch.setattr(predict, "_MOST_TILE_BYTES", 40)
+    monkeypatch.setattr(predict, "_CACHED_BYTES", 40)
     X = np.ones((100, 1), np.float32)
     X[57] = np.nan
     assert_array_equal(swept(stumps([0.5], MISSING_LEFT), X), X.T == 1)
