@@ -4,7 +4,10 @@ from typing import NamedTuple
 
 
 class Tuning(NamedTuple):
-    """The defaults were measured on an H100. Tests shrink them, to reach every path."""
+    """The defaults suit an H100. Tests shrink them, to reach every path.
+
+    Not yet timed on a GPU: cached_bytes, dense_percent, tile_levels and copy_threads.
+    """
 
     tiny_rows: int = 16  # up to here a node needs no histogram; at most 32
     small_rows: int = 1024  # up to here one warp finishes a node's whole subtree; at most 16,384
