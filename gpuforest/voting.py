@@ -10,6 +10,7 @@ from gpuforest.cpu.memory import require_memory
 from gpuforest.engine import Engine
 from gpuforest.forest import Array, Forest, LeafTable, Shares, table_width
 from gpuforest.inputs import Table
+from gpuforest.threads import spans
 
 FEWER_ROWS = "Pass fewer rows at a time."
 SHARE_CELLS = 2**27  # rows x classes held at once, where only the winners are wanted
@@ -71,8 +72,8 @@ def winning_classes(
     if rows.shape[0] <= step:
         return likeliest(mean_votes(engine, forest, table, voting, rows), voting)
     parts = [
-        winning_classes(engine, forest, table, voting, rows.take(slice(first, first + step)))
-        for first in range(0, rows.shape[0], step)
+        winning_classes(engine, forest, table, voting, rows.take(part))
+        for part in spans(rows.shape[0], step)
     ]
     rows.confirm()
     return [engine.xp.concatenate(output) for output in zip(*parts, strict=True)]

@@ -11,6 +11,7 @@ from gpuforest.forest import Array, Forest, LeafTable, Shares, table_width
 from gpuforest.inputs import Table
 from gpuforest.progress import Progress
 from gpuforest.terms import Terms
+from gpuforest.threads import spans
 from gpuforest.voting import Voting, average, entries
 
 BATCH_TERMS = 2**22  # unless one tree has more
@@ -49,9 +50,8 @@ def shap_values(
     (n_rows, n_columns), width = rows.shape, table_width(table)
     home = np if rows.device is None else engine.xp
     values = home.empty((n_rows, n_columns, sum(voting.n_classes) or width))
-    step = max(BLOCK_VALUES // (n_columns * width), 1)
-    for first in range(0, n_rows, step):
-        block = rows.take(slice(first, first + step))
+    for part in spans(n_rows, BLOCK_VALUES // (n_columns * width)):
+        block = rows.take(part)
         sums = _add_up_trees(engine, forest, table, voting, block, _Tally(progress))
         means = average(sums.reshape(width, -1).T, forest.n_trees, voting)
         # An output's classes sum to 1 in every leaf, so their values sum to 0.
@@ -59,7 +59,7 @@ def shap_values(
             last = classes.stop - 1
             means[:, last] = 0.0 - means[:, classes.start : last].sum(axis=1)
         means = means.reshape(n_columns, block.shape[0], -1).transpose(1, 0, 2)
-        values[first : first + step] = engine.to_host(means) if home is np else means
+        values[part] = engine.to_host(means) if home is np else means
     return values
 
 

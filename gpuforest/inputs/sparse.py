@@ -14,6 +14,7 @@ from gpuforest.inputs.schema import Schema
 from gpuforest.inputs.table import Table
 from gpuforest.inputs.values import EXACT_FLOAT64, Values, exact_float, read_numbers
 from gpuforest.params import Codes
+from gpuforest.threads import spans
 
 MAX_CODE_BYTES = 2**34  # a fit holds one code for every cell, zero or not
 BLOCK_BYTES = 2**26  # of dense rows at a time, when predicting
@@ -28,9 +29,7 @@ class SparseTable(Table):
 
     def blocks(self, engine: Engine) -> Iterator[tuple[slice, Array]]:
         n_rows, n_columns = self.shape
-        step = max(BLOCK_BYTES // (n_columns * self.X.dtype.itemsize), 1)
-        for first in range(0, n_rows, step):
-            rows = slice(first, min(first + step, n_rows))
+        for rows in spans(n_rows, BLOCK_BYTES // (n_columns * self.X.dtype.itemsize)):
             yield rows, _fill_in(self.X[rows], engine)
 
 
