@@ -18,6 +18,7 @@ RARE_ROWS = 5  # a level with fewer distinct rows than this in a node is rare th
 
 MAX_ROWS = 2**30  # also the most bootstrap draws per tree
 MAX_COLUMNS = 2**24
+MAX_CATEGORIES = 2**24 - 1  # in one column: float32 holds each one's number, and 24 bits its code
 MAX_CLASSES = 2**16 - 1  # over all outputs
 MAX_OUTPUTS = 2**12
 MAX_TREES = 2**20

@@ -21,6 +21,7 @@ class Column(NamedTuple):
     # The forest then sees a value's place among them, and its thresholds are places too.
     ranked: np.ndarray | None = None
     whole_days: bool = False  # times that were all at midnight. Only the wording depends on it
+    ordered: bool = False  # a category whose numbers follow its order, and are split as numbers
 
 
 class Schema(NamedTuple):
