@@ -6,15 +6,14 @@ import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import polars as pl
 
 import gpuforest
 from gpuforest import inputs
+from gpuforest.cli.assessing import Assessment, assess
 from gpuforest.cli.examples import Examples, Roles, Task, read_test, read_training
 from gpuforest.cli.messages import Mistake
 from gpuforest.cli.reading import read_table
-from gpuforest.cli.scores import Scores, score_amounts, score_classes
 from gpuforest.cli.table import Dialect
 
 _FORESTS = {
@@ -42,7 +41,7 @@ class Fit(NamedTuple):
     seconds: float
     training: Examples
     test: Examples | None
-    scores: dict[str, Scores]  # by where the rows came from
+    assessment: Assessment
 
 
 def fit_tables(request: Request) -> Fit:
@@ -56,18 +55,7 @@ def fit_tables(request: Request) -> Fit:
     forest.fit(*training)
     seconds = time.perf_counter() - start
     forest.set_params(verbose=0)  # the saved model should not draw progress bars
-    scores = {}
-    if (voted := forest.oob_count_ > 0).any():
-        scores["Out of bag"] = _score(forest, training.y[voted], out_of_bag(forest)[voted])
-    if test is not None:
-        scores["Test"] = _score(forest, test.y, forest.predict(test.X))
-    return Fit(request, task, forest, seconds, training, test, scores)
-
-
-def out_of_bag(forest: Any) -> np.ndarray:
-    if hasattr(forest, "classes_"):
-        return forest.classes_[forest.oob_decision_function_.argmax(axis=1)]
-    return forest.oob_prediction_
+    return Fit(request, task, forest, seconds, training, test, assess(forest, training, test))
 
 
 def _make_forest(request: Request, task: Task) -> Any:
@@ -93,9 +81,3 @@ def _read_test(path: Path, request: Request, training: Examples, task: Task) -> 
     dialect = request.dialect._replace(sheet=request.test_sheet)
     table = read_table(path, [request.roles.target, *training.X.columns], dialect)
     return read_test(table, request.roles.target, schema, classes)
-
-
-def _score(forest: Any, true: np.ndarray, predicted: np.ndarray) -> Scores:
-    if hasattr(forest, "classes_"):
-        return score_classes(true, predicted, forest.classes_)
-    return score_amounts(true, predicted)

@@ -13,7 +13,8 @@ import numpy as np
 
 from gpuforest import plot
 from gpuforest.cli import summary
-from gpuforest.cli.fitting import Fit, out_of_bag
+from gpuforest.cli.assessing import out_of_bag
+from gpuforest.cli.fitting import Fit
 from gpuforest.cli.info import versions
 from gpuforest.plot.arguments import spread_rows
 from gpuforest.plot.canvas import open_frame
@@ -57,12 +58,12 @@ def _table_options(fit: Fit) -> dict[str, str]:
 def _pictures(fit: Fit) -> list[Picture]:
     forest = fit.forest
     pictures = [_draw("Importance of the columns", partial(plot.importance, forest))]
-    if "Out of bag" in fit.scores:
+    if "Out of bag" in fit.assessment.scores:
         pictures.append(
             _draw("Out-of-bag error as trees are added", partial(plot.oob_curve, forest))
         )
     draw: Callable[..., object]
-    for name in fit.scores:
+    for name in fit.assessment.scores:
         X, y = fit.test if fit.test and name == "Test" else (None, fit.training.y)
         if fit.task.name == "classification":
             draw = partial(plot.confusion_matrix, forest, X, y)

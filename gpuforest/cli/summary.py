@@ -36,10 +36,10 @@ def facts(fit: Fit) -> dict[str, str]:
 
 
 def sections(fit: Fit) -> list[Section]:
-    found = [Section("Scores", _score_rows(fit.scores))] if fit.scores else []
+    found = [Section("Scores", _score_rows(fit.assessment.scores))] if fit.assessment.scores else []
     found += [
         Section(f"Confusion matrix, {name.lower()}", scores.confusion)
-        for name, scores in fit.scores.items()
+        for name, scores in fit.assessment.scores.items()
         if scores.confusion
     ]
     importances, names = fit.forest.feature_importances_, fit.forest.feature_names_in_
