@@ -120,7 +120,7 @@ def _learn_schema(
     parts: Sequence[Part],
     n_buckets: int,
 ) -> Schema:
-    """Count the levels by buckets, so that not even a column of unique IDs meets in one place."""
+    """Merge the values by buckets, so that only those that the model keeps meet in one place."""
     if not outline.to_tally:
         return found.schema
     tally = partial(_tally, outline, found, n_buckets)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -11,7 +11,14 @@ import numpy as np
 from gpuforest.inputs.arrays import find_infinity
 from gpuforest.inputs.objects import factorize, make_labels, read_column
 from gpuforest.inputs.table import TALL_ROWS, Table
-from gpuforest.inputs.values import Labels, Numbers, Values, exact_float, read_numbers
+from gpuforest.inputs.values import (
+    Labels,
+    Numbers,
+    Values,
+    exact_float,
+    longest_order,
+    read_numbers,
+)
 from gpuforest.threads import map_in_threads
 
 # Columns of one of these types convert in one call, exactly, with NaN for their nulls.
@@ -135,8 +142,10 @@ def _find_columns(wanted: tuple[str, ...], names: tuple[str, ...]) -> list[int]:
 
 def _read_series(series: nw.Series[Any]) -> Values:
     dtype = series.dtype
-    if isinstance(dtype, nw.String | nw.Categorical | nw.Enum):
+    if isinstance(dtype, nw.String):
         return _read_labels(series)
+    if isinstance(dtype, nw.Categorical | nw.Enum):
+        return _read_labels(series)._replace(order=partial(_declared_order, series))
     if isinstance(dtype, nw.Decimal):
         return _read_decimals(series)
     if isinstance(dtype, nw.Time):
@@ -171,6 +180,20 @@ def _read_labels(series: nw.Series[Any]) -> Labels:
     return Labels(labels, codes.cast(int).fill_null(-1).to_numpy())
 
 
+def _declared_order(series: nw.Series[Any]) -> list[str]:
+    """Return all the labels of an ordered type, or none if it has no order."""
+    if isinstance(series.dtype, nw.Enum):
+        return _names(list(series.dtype.categories))
+    if series.implementation.is_polars() or not series.to_native().type.ordered:
+        return []
+    chunks = series.to_native().chunks
+    return longest_order([_names(chunk.dictionary.to_pylist()) for chunk in chunks])
+
+
+def _names(values: list[Any]) -> list[str]:
+    return make_labels(values, np.empty(0, np.intp)).labels
+
+
 def _read_arrow_labels(array: Any) -> Labels:
     coded = array.dictionary_encode()
     if len(coded.dictionary) > len(coded):  # as in a slice of a larger table
@@ -184,8 +207,13 @@ def _read_pandas_categories(array: Any) -> Labels:
     if len(categories) > len(codes):  # as in a slice of a larger table
         codes, used = array.factorize()
         categories = categories.take(used.codes)
-    categories = getattr(categories, "start_time", categories)  # of periods
-    return make_labels(np.asarray(categories, dtype=object).tolist(), codes)
+    order = (lambda: _names(_listed(array.categories))) if array.ordered else None
+    return make_labels(_listed(categories), codes)._replace(order=order)
+
+
+def _listed(categories: Any) -> list[Any]:
+    starts = getattr(categories, "start_time", categories)  # of periods
+    return np.asarray(starts, dtype=object).tolist()
 
 
 def _read_times_of_day(series: nw.Series[Any]) -> Numbers:

@@ -60,7 +60,7 @@ def read_rows(X: Any, schema: Schema, hurry: bool = False, n_threads: int = 1) -
 
     def read(j: int) -> np.ndarray:
         column = schema.column(j)
-        if column.levels == {}:  # such as a unique ID, which is slow to read
+        if column.levels == {}:  # its values cannot matter, and may be slow to read
             return convert(Labels([], np.full(source.shape[0], -1)), column)
         return convert(_labels(source, j) if column.levels else source.column(j), column)
 

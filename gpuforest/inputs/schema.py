@@ -1,21 +1,22 @@
 """What a fit remembers about its columns, so that later rows are read the same way."""
 
-from itertools import count, repeat
+from collections.abc import Collection
+from itertools import count, filterfalse, repeat
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from gpuforest.inputs.objects import as_labels, as_numbers
 from gpuforest.inputs.values import Labels, NumberKind, Numbers, Values
-from gpuforest.params import FEW_LEVELS, MAX_LEVELS, RARE_ROWS
+from gpuforest.params import MAX_CATEGORIES
 
 
 class Column(NamedTuple):
     """How one column's values become floats."""
 
     kind: NumberKind | Literal["category"] = "number"
-    # Of a category: each label's level number. Past MAX_LEVELS the rarest share the last, and any
-    # other label is missing. If there are none, as with a unique ID, every row is level 0.
+    # Of a category: each label's number. Any other label is missing, but if there are none, every
+    # row is 0. Only in models of format 1 may labels share a number.
     levels: dict[str, int] | None = None
     # Where float64 would merge training values: all of them, as sorted Numbers.exact() pairs.
     # The forest then sees a value's place among them, and its thresholds are places too.
@@ -27,14 +28,14 @@ class Column(NamedTuple):
 class Schema(NamedTuple):
     names: tuple[str, ...] | None
     n_columns: int
-    n_levels: np.ndarray  # int32 (n_columns,): 0 for a numeric column
+    n_levels: np.ndarray  # int32 (n_columns,): 0 for a column that is split as numbers
     special: dict[int, Column]  # the columns that are not plain numbers
 
     def column(self, j: int) -> Column:
         return self.special.get(j, _PLAIN)
 
     def useful_columns(self) -> np.ndarray:
-        """Return the columns that trees draw from: all but those, like IDs, left with no levels."""
+        """Return the columns that trees draw from: all but those with no categories."""
         blank = [j for j, column in self.special.items() if column.levels == {}]
         return np.delete(np.arange(self.n_columns), blank if len(blank) < self.n_columns else [])
 
@@ -46,7 +47,7 @@ def make_schema(names: tuple[str, ...] | None, width: int, columns: dict[int, Co
     special = {j: c for j, c in columns.items() if c.kind != "number" or c.ranked is not None}
     n_levels = np.zeros(width, np.int32)
     for j, column in special.items():
-        if column.levels is not None:
+        if column.levels is not None and not column.ordered:
             n_levels[j] = max(column.levels.values(), default=0) + 1
     return Schema(names, width, n_levels, special)
 
@@ -58,7 +59,9 @@ def plain_column(kind: NumberKind, has_time_of_day: bool) -> Column:
 def learn(values: Values, rows: np.ndarray | slice) -> Column:
     """Describe a training column by these rows alone. Labels make it a category."""
     if isinstance(values, Labels):
-        return Column("category", levels=number_levels(values.labels, values.count_rows(rows)))
+        if values.order and (order := values.order()):
+            return category_column(order, ordered=True)
+        return category_column(values.labels_in(rows))
     if values.remainders is None or not values.can_merge:
         return plain_column(values.kind, values.has_time_of_day())
     pairs = values.exact()[rows]
@@ -75,8 +78,8 @@ def convert(values: Values, column: Column) -> np.ndarray:
         labels = as_labels(values)
         if not column.levels:  # all NaN would slow the search in every column
             return np.zeros(len(labels.codes), np.float32)
-        found = map(column.levels.get, labels.labels, repeat(np.nan))
-        return labels.spread(np.array([*found, np.nan], np.float32))
+        found = map(column.levels.get, [*labels.labels, None], repeat(np.nan))  # type: ignore[arg-type]
+        return labels.spread(np.fromiter(found, np.float32, len(labels.labels) + 1))
     numbers = as_numbers(values)
     if numbers.kind != column.kind and not np.isnan(numbers.values).all():
         raise ValueError(f"It holds {numbers.kind}s, but held {column.kind}s when fitting.")
@@ -95,19 +98,15 @@ def _places(numbers: Numbers, ranked: np.ndarray) -> np.ndarray:
     return places
 
 
-def number_levels(found: list[str], counts: np.ndarray) -> dict[str, int]:
-    """Return `Column.levels`, given how many rows hold each label."""
-    # Rarer labels would be pooled in every node. They are left out and so count as missing, which
-    # is also where unseen labels go: the forest learns that side from the rows most like them.
-    fewest = RARE_ROWS if np.count_nonzero(counts) > FEW_LEVELS else 1
-    common = np.flatnonzero(counts >= fewest).tolist()
-    by_count = sorted(zip((-counts[common]).tolist(), map(found.__getitem__, common), strict=True))
-    labels = [label for _, label in by_count]
-    n_alone = len(labels) if len(labels) <= MAX_LEVELS else MAX_LEVELS - 1
-    alone = sorted(labels[:n_alone], key=_natural_order)
-    return dict(zip(alone, count())) | dict.fromkeys(labels[n_alone:], n_alone)
-
-
-def _natural_order(label: str) -> tuple[int, str]:
-    """Put "2" before "10", so that the codes 0, 1, 2, ... are their own level numbers."""
-    return len(label) if label.isdecimal() else 2**31, label
+def category_column(labels: Collection[str], ordered: bool = False) -> Column:
+    """Number these distinct labels: as they come if they are ordered, or else in natural order."""
+    if len(labels) > MAX_CATEGORIES:
+        raise ValueError(
+            f"It has {len(labels):,} categories, and the limit is {MAX_CATEGORIES:,}. "
+            "Drop the column if it is an ID, or group its rarest categories."
+        )
+    if not ordered:
+        # "2" comes before "10", so that the codes 0, 1, 2, ... are their own numbers.
+        digits = sorted(sorted(filter(str.isdecimal, labels)), key=len)
+        labels = digits + sorted(filterfalse(str.isdecimal, labels))
+    return Column("category", dict(zip(labels, count())), ordered=ordered)

@@ -5,18 +5,15 @@
 """
 
 import zlib
-from collections import Counter
 from collections.abc import Collection, Sequence
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuforest.inputs.objects import as_labels, as_numbers
 from gpuforest.inputs.reading import map_columns, map_training_columns, open_source
-from gpuforest.inputs.schema import Column, Schema, learn, make_schema, number_levels, plain_column
-from gpuforest.inputs.values import Labels, Numbers, Values
-from gpuforest.params import FEW_LEVELS, RARE_ROWS
+from gpuforest.inputs.schema import Schema, category_column, learn, make_schema, plain_column
+from gpuforest.inputs.values import Labels, Numbers, Values, longest_order
 
 
 class Sign(NamedTuple):
@@ -26,6 +23,7 @@ class Sign(NamedTuple):
     kind: Any  # as in Column
     is_rounded: bool = False  # float64 does not hold some value exactly
     has_time_of_day: bool = False
+    order: Sequence[str] = ()  # all the labels of an ordered type
 
 
 _PLAIN = Sign(1, "number")
@@ -38,13 +36,14 @@ class Outline(NamedTuple):
 
     @property
     def to_tally(self) -> list[int]:
-        return [j for j, sign in self.signs.items() if sign.kind == "category" or sign.is_rounded]
+        signs = self.signs.items()
+        return [j for j, s in signs if (s.kind == "category" and not s.order) or s.is_rounded]
 
 
 class Tally(NamedTuple):
     """Some of the values in each column. Equal ones, and those that round alike, share a bucket."""
 
-    counts: dict[int, Counter[str]]  # rows per label
+    labels: dict[int, set[str]]
     pairs: dict[int, np.ndarray]  # distinct Numbers.exact() pairs
 
 
@@ -66,7 +65,8 @@ def merge_outlines(outlines: Sequence[Outline]) -> Outline:
     signs = {}
     for j in sorted({j for one in outlines for j in one.signs}):
         found = [one.signs.get(j, _PLAIN) for one in outlines]
-        signs[j] = max(found)._replace(
+        signs[j] = max(found, key=lambda sign: sign[:2])._replace(
+            order=longest_order([list(sign.order) for sign in found]),
             is_rounded=any(sign.is_rounded for sign in found),
             has_time_of_day=any(sign.has_time_of_day for sign in found),
         )
@@ -89,28 +89,23 @@ def tally(X: Any, whole: Outline, rows: np.ndarray | slice, n_buckets: int) -> l
 
 
 def add_up(tallies: Sequence[Tally]) -> Tally:
-    counts: dict[int, Counter[str]] = {j: Counter() for j in tallies[0].counts}
-    for one in tallies:
-        for j, more in one.counts.items():
-            counts[j].update(more)
+    labels = {j: set().union(*(t.labels[j] for t in tallies)) for j in tallies[0].labels}
     pairs = {j: np.unique(np.concatenate([t.pairs[j] for t in tallies])) for j in tallies[0].pairs}
-    return Tally(counts, pairs)
+    return Tally(labels, pairs)
 
 
 def digest(bucket: Tally, ranked: Collection[int] = ()) -> Digest:
-    """Keep the labels that may become levels, and the values of the `ranked` columns."""
-    counts = {j: _without_rare(found) for j, found in bucket.counts.items()}
+    """Keep the labels, and the values of the `ranked` columns."""
     to_rank = [j for j, pairs in bucket.pairs.items() if _ranked(pairs) is not None]
-    return Digest(Tally(counts, {j: bucket.pairs[j] for j in ranked}), to_rank)
+    return Digest(Tally(bucket.labels, {j: bucket.pairs[j] for j in ranked}), to_rank)
 
 
 def conclude(whole: Outline, digests: Sequence[Digest]) -> Schema:
     columns = {j: plain_column(sign.kind, sign.has_time_of_day) for j, sign in whole.signs.items()}
+    columns |= {j: category_column(s.order, True) for j, s in whole.signs.items() if s.order}
     if digests:
         total = add_up([one.tally for one in digests])
-        for j, counts in total.counts.items():
-            levels = number_levels(list(counts), np.array(list(counts.values()), np.int64))
-            columns[j] = Column("category", levels)
+        columns |= {j: category_column(labels) for j, labels in total.labels.items()}
         for j, pairs in total.pairs.items():
             columns[j] = columns[j]._replace(ranked=_ranked(pairs))
     return make_schema(whole.names, whole.n_columns, columns)
@@ -118,7 +113,8 @@ def conclude(whole: Outline, digests: Sequence[Digest]) -> Schema:
 
 def _sign(values: Values) -> Sign:
     if isinstance(values, Labels):
-        return Sign(3 if (values.codes >= 0).any() else 0, "category")
+        order = values.order() if values.order else ()
+        return Sign(3 if order or (values.codes >= 0).any() else 0, "category", order=order)
     if np.isnan(values.values).all():
         return Sign(0, values.kind)
     strength = 1 if values.kind == "number" else 2
@@ -127,11 +123,10 @@ def _sign(values: Values) -> Sign:
 
 def _tally_labels(labels: Labels, rows: np.ndarray | slice, j: int, buckets: list[Tally]) -> None:
     for bucket in buckets:
-        bucket.counts[j] = Counter()
-    for label, count in zip(labels.labels, labels.count_rows(rows).tolist(), strict=True):
-        if count:  # Python's own hash differs between processes
-            chosen = zlib.crc32(label.encode(errors="surrogatepass")) % len(buckets)
-            buckets[chosen].counts[j][label] = count
+        bucket.labels[j] = set()
+    for label in labels.labels_in(rows):  # Python's own hash differs between processes
+        chosen = zlib.crc32(label.encode(errors="surrogatepass")) % len(buckets)
+        buckets[chosen].labels[j].add(label)
 
 
 def _tally_numbers(
@@ -143,13 +138,6 @@ def _tally_numbers(
     chosen = (pairs.real + 0.0).view(np.uint64) % (2**31 - 1) % len(buckets)
     for i, bucket in enumerate(buckets):
         bucket.pairs[j] = pairs[chosen == i]
-
-
-def _without_rare(counts: Counter[str]) -> Counter[str]:
-    """Keep just enough rare labels to show whether the column has few levels."""
-    rare = (label for label, count in counts.items() if count < RARE_ROWS)
-    kept = {label: count for label, count in counts.items() if count >= RARE_ROWS}
-    return Counter(kept | {label: counts[label] for label in islice(rare, FEW_LEVELS + 1)})
 
 
 def _ranked(pairs: np.ndarray) -> np.ndarray | None:

@@ -1,6 +1,8 @@
 """The two forms that one column takes, whichever library it came from."""
 
 import math
+from collections.abc import Callable
+from itertools import compress
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -40,15 +42,21 @@ class Numbers(NamedTuple):
 
 
 class Labels(NamedTuple):
-    """Unordered values, as text."""
+    """Values as text."""
 
     labels: list[str]  # distinct, in any order; some may have no row
     codes: Array  # integers (n_rows,) into `labels`; -1 for missing
     declared: bool = True  # False where the container cannot tell "1.5" from 1.5
+    # Of an ordered type: lists all its labels, least first. Only a fit has the time to call it.
+    order: Callable[[], list[str]] | None = None
 
     def count_rows(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Return how many of these rows hold each label."""
         return np.bincount(self.codes[rows] + 1, minlength=len(self.labels) + 1)[1:]
+
+    def labels_in(self, rows: np.ndarray | slice = slice(None)) -> list[str]:
+        """Return the labels that these rows hold."""
+        return list(compress(self.labels, self.count_rows(rows).tolist()))
 
     def spread(self, values: np.ndarray) -> Array:
         """Return each row's value, given one for each label and a last one for missing."""
@@ -56,6 +64,18 @@ class Labels(NamedTuple):
 
 
 Values: TypeAlias = Numbers | Labels
+
+
+def longest_order(orders: list[list[str]]) -> list[str]:
+    """Return the one order that the parts of a column declare. Some may leave labels out."""
+    longest = max(orders, key=len, default=[])
+    for order in orders:
+        rest = iter(longest)
+        if order != longest and not all(label in rest for label in order):
+            raise ValueError(
+                "Its parts order their categories differently. Give them all one categorical type."
+            )
+    return longest
 
 
 def exact_float(array: Array) -> type[np.floating] | None:

@@ -1,12 +1,12 @@
-"""The columns in a model file: their names, kinds and levels."""
+"""The columns in a model file: their names, kinds and categories."""
 
 from typing import Any
 
 import numpy as np
 
 from gpuforest.inputs.schema import Column, Schema, make_schema
-from gpuforest.params import MAX_COLUMNS, MAX_LEVELS
-from gpuforest.storage.fields import LARGEST, Fields
+from gpuforest.params import MAX_CATEGORIES, MAX_COLUMNS
+from gpuforest.storage.fields import LARGEST, Fields, narrowed
 
 _KINDS = ("number", "time", "duration", "category")
 
@@ -30,9 +30,11 @@ def _describe_column(index: int, column: Column) -> dict[str, Any]:
     described: dict[str, Any] = {"index": index, "kind": column.kind}
     if column.levels is not None:
         described["labels"] = list(column.levels)
-        described["levels"] = np.array(list(column.levels.values()), np.uint8)
+        described["levels"] = narrowed(np.fromiter(column.levels.values(), np.int64))
     if column.ranked is not None:
         described["ranked"] = np.stack([column.ranked.real, column.ranked.imag], axis=1)
+    if column.ordered:
+        described["ordered"] = True
     if column.whole_days:
         described["whole_days"] = True
     return described
@@ -41,7 +43,8 @@ def _describe_column(index: int, column: Column) -> dict[str, Any]:
 def _read_column(fields: Fields) -> Column:
     kind = fields.choice("kind", _KINDS)
     if kind == "category":
-        return Column(kind, levels=_read_levels(fields))
+        ordered = fields.has("ordered") and fields.get("ordered", bool)
+        return Column(kind, levels=_read_levels(fields), ordered=ordered)
     if not fields.has("ranked"):
         whole_days = kind == "time" and fields.has("whole_days") and fields.get("whole_days", bool)
         return Column(kind, whole_days=whole_days)
@@ -53,7 +56,7 @@ def _read_column(fields: Fields) -> Column:
 
 def _read_levels(fields: Fields) -> dict[str, int]:
     labels = fields.texts("labels")
-    numbers = fields.integers("levels", (len(labels),), 0, MAX_LEVELS - 1)
+    numbers = fields.integers("levels", (len(labels),), 0, MAX_CATEGORIES - 1)
     levels = dict(zip(labels, numbers.tolist(), strict=True))
     used = set(levels.values())
     fields.check(used == set(range(len(used))), "levels", "skips a number")

@@ -2,6 +2,8 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -61,32 +63,33 @@ def test_the_input_is_not_overwritten():
     assert_array_equal(X, [[5, 1], [9, 2]])
 
 
-@pytest.mark.parametrize(("n_labels", "n_alone"), [(255, 255), (256, 254), (700, 254)])
-def test_past_255_levels_the_rarest_share_the_last(n_labels, n_alone):
-    counts = {f"level {i}": 5 + i // 3 for i in range(n_labels)}
-    X = column_of(counts)
+@pytest.mark.parametrize("n_labels", [9, 256, 70_000])
+def test_every_category_has_its_own_number_however_rare(n_labels):
+    X = column_of({f"shop {i:05}": 1 + i % 3 for i in range(n_labels)})
     floats, schema = fitted(X)
-    levels = schema.column(0).levels
-    assert_array_equal(np.unique(floats), np.arange(255))
-    assert schema.n_levels[0] == 255
-    shared = [counts[label] for label in counts if levels[label] >= n_alone]
-    assert len(shared) == n_labels - n_alone
-    assert max(shared, default=0) <= min(counts[k] for k in counts if levels[k] < n_alone)
+    assert_array_equal(floats[:, 0], [int(label[5:]) for label in X[:, 0]])
+    assert schema.n_levels[0] == n_labels
     shuffled = np.random.default_rng(0).permutation(X)
     assert pickle.dumps(fitted(shuffled)[1].column(0)) == pickle.dumps(schema.column(0))
 
 
-def test_rare_levels_count_as_missing_only_among_many():
-    few = {"common": 5} | dict.fromkeys("abcdefg", 4)
-    assert fitted(column_of(few))[1].n_levels[0] == 8
-    assert_array_equal(fitted(column_of(few | {"h": 1}))[0][:, 0], [0] * 5 + [NAN] * 29)
+def test_too_many_categories_are_refused(monkeypatch):
+    monkeypatch.setattr("gpuforest.inputs.schema.MAX_CATEGORIES", 2)
+    with pytest.raises(ValueError, match=r"Column 0.*3 categories, and the limit is 2"):
+        fitted([["a"], ["b"], ["c"]])
 
 
-def test_unique_ids_are_a_constant_and_are_not_stored():
-    floats, schema = fitted([[f"id {i}"] for i in range(1000)])
-    assert not floats.any()
-    assert len(pickle.dumps(schema)) < 1000
-    assert_array_equal(later([["id 3"], ["new"], [None]], schema), [[0], [0], [0]])
+@pytest.mark.parametrize("library", [pd.DataFrame, pa.Table.from_pandas, "polars"])
+def test_ordered_categories_are_numbered_as_declared(library):
+    sizes = ["S", "M", "L", "XL", "XXL"]
+    if library == "polars":
+        X = pl.DataFrame({"size": ["XL", "S", None]}, {"size": pl.Enum(sizes)})
+    else:
+        X = library(pd.DataFrame({"size": pd.Categorical(["XL", "S", None], sizes, True)}))
+    floats, schema = fitted(X)
+    assert_array_equal(floats[:, 0], [3, 0, NAN])
+    assert schema.column(0).ordered and schema.n_levels[0] == 0
+    assert_array_equal(later([["M"], ["tiny"]], schema)[:, 0], [1, NAN])
 
 
 def test_rows_of_weight_zero_decide_nothing():
