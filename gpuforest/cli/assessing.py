@@ -1,33 +1,41 @@
-"""How well a fitted forest does, out of bag and on a test table."""
+"""How well a fitted forest does, out of bag and on a test table, and which columns it needs."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils import Bunch
 
 from gpuforest.cli.examples import Examples
+from gpuforest.cli.messages import note
 from gpuforest.cli.scores import Scores, score_amounts, score_classes
 
 
 class Assessment(NamedTuple):
     scores: dict[str, Scores]  # by where the rows came from
+    importance: Bunch | None  # out of bag, if any row is
 
 
 def assess(forest: Any, training: Examples, test: Examples | None) -> Assessment:
-    scores = {}
+    scores, importance = {}, None
     if (voted := forest.oob_count_ > 0).any():
-        scores["Out of bag"] = _score(forest, training.y[voted], out_of_bag(forest)[voted])
+        votes = forest.oob_decision_function_ if is_classifier(forest) else forest.oob_prediction_
+        scores["Out of bag"] = _score(forest, training.y[voted], votes[voted])
+        importance = forest.permutation_importance(
+            training.X, training.y, oob=True, n_repeats=1, random_state=forest.random_state
+        )
     if test is not None:
-        scores["Test"] = _score(forest, test.y, forest.predict(test.X))
-    return Assessment(scores)
+        predict = forest.predict_proba if is_classifier(forest) else forest.predict
+        scores["Test"] = found = _score(forest, test.y, predict(test.X))
+        if found.n_absent:
+            note(
+                f"The test table lacks {found.n_absent:,} of the {forest.n_classes_:,} classes. "
+                "Its AUC and balanced accuracy cover only those that it has."
+            )
+    return Assessment(scores, importance)
 
 
-def out_of_bag(forest: Any) -> np.ndarray:
-    if hasattr(forest, "classes_"):
-        return forest.classes_[forest.oob_decision_function_.argmax(axis=1)]
-    return forest.oob_prediction_
-
-
-def _score(forest: Any, true: np.ndarray, predicted: np.ndarray) -> Scores:
-    if hasattr(forest, "classes_"):
-        return score_classes(true, predicted, forest.classes_)
-    return score_amounts(true, predicted)
+def _score(forest: Any, true: np.ndarray, votes: np.ndarray) -> Scores:
+    if is_classifier(forest):
+        return score_classes(true, votes, forest.classes_)
+    return score_amounts(true, votes)

@@ -6,21 +6,25 @@ import warnings
 from collections.abc import Callable
 from functools import partial
 from importlib.resources import files
-from typing import TYPE_CHECKING, NamedTuple
+from itertools import chain, zip_longest
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import jinja2
 import numpy as np
+from sklearn.base import is_classifier
 
 from gpuforest import plot
 from gpuforest.cli import summary
-from gpuforest.cli.assessing import out_of_bag
 from gpuforest.cli.fitting import Fit
 from gpuforest.cli.info import versions
+from gpuforest.cli.scores import Scores
 from gpuforest.plot.arguments import spread_rows
 from gpuforest.plot.canvas import open_frame
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+Drawings: TypeAlias = dict[str, Callable[..., object]]  # by caption; each takes `ax`
 
 _MOST_DOTS = 2000
 _SIZE, _WIDE_SIZE = (5.6, 4.2), (11.6, 4.6)  # inches
@@ -56,22 +60,37 @@ def _table_options(fit: Fit) -> dict[str, str]:
 
 
 def _pictures(fit: Fit) -> list[Picture]:
-    forest = fit.forest
-    pictures = [_draw("Importance of the columns", partial(plot.importance, forest))]
-    if "Out of bag" in fit.assessment.scores:
-        pictures.append(
-            _draw("Out-of-bag error as trees are added", partial(plot.oob_curve, forest))
-        )
-    draw: Callable[..., object]
-    for name in fit.assessment.scores:
-        X, y = fit.test if fit.test and name == "Test" else (None, fit.training.y)
-        if fit.task.name == "classification":
-            draw = partial(plot.confusion_matrix, forest, X, y)
-        else:
-            draw = partial(_scatter, y, out_of_bag(forest) if X is None else forest.predict(X))
-        pictures.append(_draw(f"Predicted against true values, {name.lower()}", draw))
+    forest, (scores, importance) = fit.forest, fit.assessment
+    drawings: Drawings = {}
+    if importance is not None:
+        drawings["Importance of the columns"] = partial(plot.importance, forest, importance)
+        drawings["Out-of-bag error as trees are added"] = partial(plot.oob_curve, forest)
+    groups = []
+    for name in scores:
+        X, y = (fit.test.X, fit.test.y) if fit.test and name == "Test" else (None, fit.training.y)
+        found = _of_predictions(forest, X, y, scores[name])
+        groups.append([(f"{caption}, {name.lower()}", draw) for caption, draw in found.items()])
+    # Out-of-bag and test pictures of one kind stand side by side.
+    drawings.update(filter(None, chain(*zip_longest(*groups))))
+    pictures = [_draw(caption, draw) for caption, draw in drawings.items()]
     top = partial(plot.tree, forest, max_depth=3)
     return [*pictures, _draw("The top of the first tree", top, is_wide=True)]
+
+
+def _of_predictions(forest: Any, X: Any, y: np.ndarray, scores: Scores) -> Drawings:
+    """Return the pictures that these rows allow. X is None for those out of bag."""
+    if not is_classifier(forest):
+        predicted = forest.oob_prediction_ if X is None else forest.predict(X)
+        return {"Predicted against true values": partial(_scatter, y, predicted)}
+    if scores.n_absent == forest.n_classes_:
+        return {}
+    drawings: Drawings = {
+        "Predicted against true values": partial(plot.confusion_matrix, forest, X, y),
+        "Calibration": partial(plot.calibration_curve, forest, X, y),
+    }
+    if not np.isnan(scores.measures["AUC"]):
+        drawings["ROC curve"] = partial(plot.roc_curve, forest, X, y)
+    return drawings
 
 
 def _scatter(true: np.ndarray, predicted: np.ndarray, ax: "Axes") -> None:

@@ -1,6 +1,7 @@
 """What a fit found, as small tables of text that the terminal and the report both show."""
 
 from typing import NamedTuple
+from unicodedata import combining, east_asian_width
 
 import numpy as np
 
@@ -8,8 +9,10 @@ from gpuforest.cli.fitting import Fit
 from gpuforest.cli.messages import counted, listed, quote
 from gpuforest.cli.scores import Scores
 from gpuforest.export.wording import printable
+from gpuforest.plot.canvas import column_names
 
 LEADING_COLUMNS = 10
+_NAME_WIDTH = 40
 _KIND_TITLES = {"number": "Numbers", "time": "Dates", "duration": "Times", "category": "Categories"}
 
 
@@ -42,10 +45,9 @@ def sections(fit: Fit) -> list[Section]:
         for name, scores in fit.assessment.scores.items()
         if scores.confusion
     ]
-    importances, names = fit.forest.feature_importances_, fit.forest.feature_names_in_
-    leading = np.argsort(-importances, kind="stable")[:LEADING_COLUMNS]
-    rows = [[names[j], f"{importances[j]:.3f}"] for j in leading]
-    return [*found, Section("Leading columns", [["column", "importance"], *rows])]
+    if fit.assessment.importance is not None:
+        found.append(Section("Leading columns", _importance_rows(fit)))
+    return found
 
 
 def as_text(fit: Fit) -> str:
@@ -59,17 +61,22 @@ def list_facts(facts: dict[str, str]) -> str:
     return "\n".join(f"{name:<{width}}{printable(value)}" for name, value in facts.items())
 
 
+def _short_names(fit: Fit) -> list[str]:
+    return column_names(fit.forest._fitted_model().facts.schema, _NAME_WIDTH)
+
+
 def _columns_by_kind(fit: Fit) -> dict[str, str]:
     schema = fit.forest._fitted_model().facts.schema
     names: dict[str, list[str]] = {title: [] for title in (*_KIND_TITLES.values(), "Unused IDs")}
-    for j, name in enumerate(schema.names):
+    for j, name in enumerate(_short_names(fit)):
         column = schema.column(j)
         names["Unused IDs" if column.levels == {} else _KIND_TITLES[column.kind]].append(name)
     return {title: listed(found, 12) for title, found in names.items() if found}
 
 
 def _missing(fit: Fit) -> dict[str, str]:
-    gaps = {column.name: column.null_count() for column in fit.training.X if column.has_nulls()}
+    columns = zip(_short_names(fit), fit.training.X, strict=True)
+    gaps = {name: column.null_count() for name, column in columns if column.has_nulls()}
     return {"Missing": f"{counted(sum(gaps.values()), 'cell')}, in {listed(gaps)}"} if gaps else {}
 
 
@@ -80,14 +87,39 @@ def _score_rows(scores: dict[str, Scores]) -> list[list[str]]:
     return rows
 
 
+def _importance_rows(fit: Fit) -> list[list[str]]:
+    found, names = fit.assessment.importance, _short_names(fit)
+    means, errors = found.importances_mean, found.importances_std
+    leading = np.argsort(-means, kind="stable")[:LEADING_COLUMNS]
+    figures = _in_one_format(np.column_stack([means, errors])[leading])
+    header = ["column", "rise in error when shuffled", "standard error"]
+    return [header, *([names[j], *pair] for j, pair in zip(leading, figures, strict=True))]
+
+
+def _in_one_format(values: np.ndarray) -> list[list[str]]:
+    """Give the largest value four digits and the rest as many decimals, so that they line up."""
+    largest = np.abs(values[np.isfinite(values)]).max(initial=0) or 1
+    decimals = max(3 - int(np.floor(np.log10(largest))), 0)
+    style = f"z,.{decimals}f" if 1e-6 <= largest < 1e15 else "z.3e"
+    return [["-" if np.isnan(x) else format(x, style) for x in row] for row in values]
+
+
 def _figure(value: float) -> str:
+    if np.isnan(value):
+        return "-"
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:#.4g}"
 
 
 def _align(rows: list[list[str]]) -> str:
     cells = [list(map(printable, row)) for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join(
-        "  ".join(["", name.ljust(widths[0]), *map(str.rjust, figures, widths[1:])])
-        for name, *figures in cells
-    )
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    lines = []
+    for name, *figures in cells:
+        padded = (" " * (n - _width(x)) + x for x, n in zip(figures, widths[1:], strict=True))
+        lines.append("  ".join(["", name + " " * (widths[0] - _width(name)), *padded]))
+    return "\n".join(lines)
+
+
+def _width(text: str) -> int:
+    """In a terminal a Chinese character takes two places, and an accent none."""
+    return sum(1 + (east_asian_width(c) in ("W", "F")) for c in text if not combining(c))

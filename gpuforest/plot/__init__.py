@@ -5,16 +5,19 @@ Each function draws on `ax`, or on a new figure sized for its contents, and retu
 
 from gpuforest.plot.confusion import confusion_matrix
 from gpuforest.plot.contributions import shap
+from gpuforest.plot.curves import calibration_curve, roc_curve
 from gpuforest.plot.diagram import tree
 from gpuforest.plot.predictions import decision_regions, intervals
 from gpuforest.plot.summaries import importance, oob_curve
 
 __all__ = [
+    "calibration_curve",
     "confusion_matrix",
     "decision_regions",
     "importance",
     "intervals",
     "oob_curve",
+    "roc_curve",
     "shap",
     "tree",
 ]

@@ -35,6 +35,13 @@ def single_output_model(forest: Any) -> Model:
     return model
 
 
+def classifier_facts(forest: Any, picture: str) -> Facts:
+    facts = single_output_model(forest).facts
+    if not facts.classes:
+        raise TypeError(f"{picture} needs a classifier. For a regressor, see intervals.")
+    return facts
+
+
 def out_of_bag(forest: Any, attribute: str) -> np.ndarray:
     if not hasattr(forest, attribute):
         raise ValueError("The forest has no out-of-bag results. Fit it with oob_score=True.")
@@ -65,6 +72,21 @@ def cells(rows: Table, columns: Any = slice(None)) -> np.ndarray:
 def spread_rows(n_rows: int, most: int) -> np.ndarray:
     """Return up to `most` row numbers, ascending, and the same ones each time."""
     return np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, most), replace=False))
+
+
+def read_shares(
+    forest: Any, X: Any, y: Any, facts: Facts
+) -> tuple[np.ndarray, np.ndarray, list[Any]]:
+    """Return class numbers, probabilities and labels: of X, or of the rows out of bag if None."""
+    if X is None:
+        shares = out_of_bag(forest, "oob_decision_function_")
+    else:
+        shares = to_host(forest.predict_proba(X))
+    true, labels = read_answers(y, len(shares), facts)
+    voted = ~np.isnan(shares[:, 0])
+    if not voted.any():
+        raise ValueError("No row was ever out of bag. Pass held-out X and y.")
+    return true[voted], shares[voted], labels
 
 
 def read_answers(y: Any, n_rows: int, facts: Facts) -> tuple[np.ndarray, list[Any]]:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from importlib import import_module
+from os.path import commonprefix
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpuforest.export.wording import column_name, level_names, value_text
+from gpuforest.export.wording import column_name, level_names, printable, value_text
 from gpuforest.inputs import Schema
 from gpuforest.inputs.values import DAY
 
@@ -63,6 +65,39 @@ def shorten(text: str, most: int = 32) -> str:
     return f"{text[: most // 2]}…{text[len(text) - (most - 1) // 2 :]}"
 
 
+def short_names(names: Iterable[object], most: int = 32) -> list[str]:
+    """Return printable names of at most `most` characters, no two of which are alike."""
+    short = _show_differences(list(map(printable, names)), most)
+    while len(counts := Counter(short)) < len(short):
+        short = [
+            f"{shorten(name, most - len(f' #{i}'))} #{i}" if counts[name] > 1 else name
+            for i, name in enumerate(short, 1)
+        ]
+    return short
+
+
+def column_names(schema: Schema, most: int = 32) -> list[str]:
+    return short_names((column_name(schema, j) for j in range(schema.n_columns)), most)
+
+
+def _show_differences(names: list[str], most: int) -> list[str]:
+    """Names that would be shortened alike keep their start, and go on where they part."""
+    alike = defaultdict(list)
+    for i, name in enumerate(names):
+        alike[shorten(name, most)].append(i)
+    short, head = [shorten(name, most) for name in names], most // 4
+    for group in (group for group in alike.values() if len(group) > 1 and head > 1):
+        shared = commonprefix([names[i] for i in group])  # noqa: RUF071, these are no paths
+        start = len(shared)
+        while start > max(len(shared) - head, head) and shared[start - 1].isalnum():
+            start -= 1  # back to the start of the word
+        if len(shared) > head and len({names[i] for i in group}) > 1:
+            rests = _show_differences([names[i][start:] for i in group], most - head - 1)
+            for i, rest in zip(group, rests, strict=True):
+                short[i] = f"{shared[:head]}…{rest}"
+    return short
+
+
 def class_colours(n_classes: int) -> np.ndarray:
     """Return RGB (n_classes, 3)."""
     from matplotlib.colors import hsv_to_rgb, to_rgb
@@ -92,8 +127,8 @@ def add_legend(ax: Axes, handles: Sequence[Any], names: Sequence[str], **options
     legend = ax.legend(
         handles, ["."] * len(names), frameon=False, fontsize=9, markerscale=2, **options
     )
-    for text, name in zip(legend.get_texts(), names, strict=True):
-        text.set(text=shorten(name), **PLAIN)
+    for text, name in zip(legend.get_texts(), short_names(names), strict=True):
+        text.set(text=name, **PLAIN)
 
 
 def positions(schema: Schema, j: int, values: np.ndarray) -> np.ndarray:
@@ -111,12 +146,12 @@ def name_axis(axis: Axis, schema: Schema, j: int) -> None:
     from matplotlib import dates, ticker
 
     column = schema.column(j)
-    axis.set_label_text(shorten(column_name(schema, j), 48), **PLAIN)
+    axis.set_label_text(column_names(schema, 48)[j], **PLAIN)
     places: np.ndarray
     if column.levels is not None:
-        names = [shorten(name, 20) for name in level_names(column)]
+        names = level_names(column)
         places = np.arange(0, len(names), -(-len(names) // _MOST_TICKS))
-        names = [names[place] for place in places]
+        names = short_names([names[place] for place in places], 20)
     elif column.ranked is not None or column.kind == "duration":
         low, high = axis.get_view_interval()
         places = np.array(ticker.MaxNLocator(4).tick_values(low, high))

@@ -6,11 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpuforest.devices import to_host
-from gpuforest.estimators.model import Facts
-from gpuforest.export.wording import percent, printable
+from gpuforest.export.wording import percent
 from gpuforest.plot import canvas
-from gpuforest.plot.arguments import check_count, out_of_bag, read_answers, single_output_model
+from gpuforest.plot.arguments import check_count, classifier_facts, read_shares
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,11 +22,10 @@ def confusion_matrix(
     With `X=None`, y is the training target and the predictions are those out of bag.
     Past `max_classes`, the rarest classes share the last row and column.
     """
-    facts = single_output_model(forest).facts
-    if not facts.classes:
-        raise TypeError("A confusion matrix needs a classifier. For a regressor, see intervals.")
+    facts = classifier_facts(forest, "A confusion matrix")
     check_count(max_classes, "max_classes", 2)
-    true, predicted, labels = _answers(forest, X, y, facts)
+    true, shares, labels = read_shares(forest, X, y, facts)
+    predicted = shares.argmax(axis=1)
     place, names = _fold_rare_classes(true, labels, max_classes)
     n = len(names)
     counts = np.bincount(place[true] * n + place[predicted], minlength=n * n).reshape(n, n)
@@ -44,19 +41,6 @@ def confusion_matrix(
     return ax
 
 
-def _answers(forest: Any, X: Any, y: Any, facts: Facts) -> tuple[np.ndarray, np.ndarray, list[Any]]:
-    if X is not None:
-        predictions = to_host(forest.predict(X))
-        true, labels = read_answers(y, len(predictions), facts)
-        return true, read_answers(predictions, len(true), facts)[0], labels
-    shares = out_of_bag(forest, "oob_decision_function_")
-    true, labels = read_answers(y, len(shares), facts)
-    voted = ~np.isnan(shares[:, 0])
-    if not voted.any():
-        raise ValueError("No row was ever out of bag. Pass held-out X and y.")
-    return true[voted], shares[voted].argmax(axis=1), labels
-
-
 def _fold_rare_classes(
     true: np.ndarray, labels: list[Any], most: int
 ) -> tuple[np.ndarray, list[str]]:
@@ -65,7 +49,8 @@ def _fold_rare_classes(
     kept = np.sort(np.argsort(-np.bincount(true, minlength=len(labels)), kind="stable")[:n_kept])
     place = np.full(len(labels), n_kept)
     place[kept] = np.arange(n_kept)
-    names = [canvas.shorten(printable(labels[i]), 24) for i in kept]
+    short = canvas.short_names(labels, 24)
+    names = [short[i] for i in kept]
     return place, names + [f"({len(labels) - n_kept:,} others)"] * (n_kept < len(labels))
 
 

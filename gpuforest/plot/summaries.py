@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpuforest.export.wording import column_name
 from gpuforest.plot import canvas
 from gpuforest.plot.arguments import check_count, fitted_model, out_of_bag
 
@@ -39,7 +38,8 @@ def importance(
     ax = canvas.axes(ax, height=canvas.rows_height(len(shown)))
     errors = None if spread is None else spread[shown]
     ax.barh(range(len(shown)), means[shown], 0.7, xerr=errors, color=canvas.BLUE)
-    canvas.name_rows(ax, [canvas.shorten(column_name(facts.schema, j)) for j in shown])
+    names = canvas.column_names(facts.schema)
+    canvas.name_rows(ax, [names[j] for j in shown])
     ax.axvline(0, color=canvas.GREY, lw=0.8)
     ax.set_xlabel(label)
     if len(shown) < n_columns:

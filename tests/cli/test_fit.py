@@ -44,6 +44,9 @@ def test_class_scores_are_those_of_scikit_learn(cli):
     out_of_bag, held_out = section(out, "Scores")
     assert float(out_of_bag[2]) == pytest.approx(forest.oob_score_, abs=1e-4)
     expected = [60, np.mean(true == predicted), metrics.balanced_accuracy_score(true, predicted)]
+    shares = forest.predict_proba(test)
+    expected += [metrics.roc_auc_score(true, shares, multi_class="ovr")]
+    expected += [metrics.log_loss(true, shares)]
     assert list(map(float, held_out[1:])) == pytest.approx(expected, abs=1e-4)
     matrix = np.array(section(out, "Confusion matrix, test"))
     assert list(matrix[:, 0]) == ["low", "mid", "top"]

@@ -27,8 +27,8 @@ class Page(HTMLParser):
         self.texts += [data] if data.strip() else []
 
 
-@pytest.mark.parametrize("make", [graded, houses])
-def test_the_report_stands_alone_and_keeps_text_as_text(cli, make):
+@pytest.mark.parametrize(("make", "n_pictures"), [(graded, 9), (houses, 5)])
+def test_the_report_stands_alone_and_keeps_text_as_text(cli, make, n_pictures):
     names = {"grade": TAG, "price": TAG, "floor_area": FORMULA}
     for name, seed in [("train.csv", 0), ("test.csv", 1)]:
         make(seed=seed).replace("low", "<b>low").rename(columns=names).to_csv(name, index=False)
@@ -39,7 +39,7 @@ def test_the_report_stands_alone_and_keeps_text_as_text(cli, make):
     assert {f"Forest for {TAG}", FORMULA} <= set(page.texts)
     for name, value in gpuforest.load("m").get_params().items():
         assert page.texts[page.texts.index(name) + 1] == repr(value)
-    assert len(page.links) == 5
+    assert len(page.links) == n_pictures
     pictures = [link.removeprefix("data:image/svg+xml;base64,") for link in page.links]
     drawn = [ElementTree.fromstring(base64.b64decode(svg, validate=True)) for svg in pictures]
     assert FORMULA in set(drawn[0].itertext())

@@ -71,6 +71,8 @@ PLOTS = {
     "importance": (lambda c, r, ax: plot.importance(c, ax=ax), COST),
     "oob_curve": (lambda c, r, ax: plot.oob_curve(c, ax=ax), "Out-of-bag error rate"),
     "confusion": (lambda c, r, ax: plot.confusion_matrix(c, X, LABELS, ax=ax), CLASSES[0]),
+    "roc": (lambda c, r, ax: plot.roc_curve(c, X, LABELS, ax=ax), CLASSES[0]),
+    "calibration": (lambda c, r, ax: plot.calibration_curve(c, None, LABELS, ax=ax), "likeliest"),
     "tree": (lambda c, r, ax: plot.tree(c, ax=ax), COST),
     "classes": (lambda c, r, ax: plot.decision_regions(c, X, LABELS, ax=ax), CLASSES[0]),
     "amounts": (lambda c, r, ax: plot.decision_regions(r, X, AMOUNTS, ax=ax), LEVELS[1]),
@@ -227,6 +229,9 @@ REFUSALS = [
     (lambda c, r: plot.confusion_matrix(r, X, AMOUNTS), TypeError, "needs a classifier"),
     (lambda c, r: plot.confusion_matrix(c, X, LABELS[1:]), ValueError, "each of 200 rows"),
     (lambda c, r: plot.confusion_matrix(c, X, range(200)), ValueError, "none of the forest's"),
+    (lambda c, r: plot.roc_curve(r, X, AMOUNTS), TypeError, "ROC curve needs a classifier"),
+    (lambda c, r: plot.roc_curve(c, X, ["z"] * 200), ValueError, "rows of two classes"),
+    (lambda c, r: plot.calibration_curve(c, X, LABELS, n_bins=0), ValueError, "n_bins"),
     (lambda c, r: plot.intervals(c, X), TypeError, "need a regressor"),
     (lambda c, r: plot.intervals(r, X, LABELS), ValueError, "needs a number"),
     (lambda c, r: plot.intervals(r, X, column="age"), ValueError, "no column 'age'"),
@@ -254,7 +259,8 @@ def test_without_matplotlib_the_import_works_and_each_plot_says_what_to_install(
             elif module.startswith("gpuforest.plot"):
                 patch.delitem(sys.modules, module)
         fresh = import_module("gpuforest.plot")
-        calls = dict.fromkeys(fresh.__all__, (X,)) | {"confusion_matrix": (X, LABELS)}
+        calls = dict.fromkeys(fresh.__all__, (X,))
+        calls |= dict.fromkeys(["confusion_matrix", "roc_curve", "calibration_curve"], (X, LABELS))
         for name, data in (calls | dict.fromkeys(["importance", "oob_curve", "tree"], ())).items():
             with pytest.raises(ImportError, match=r"gpuforest\[plot\]"):
                 getattr(fresh, name)(classifier, *data)

@@ -1,0 +1,115 @@
+"""How well a classifier's probabilities rank the rows, and how far they can be believed."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from sklearn import metrics
+
+from gpuforest.plot import canvas
+from gpuforest.plot.arguments import check_count, classifier_facts, read_shares
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_Z = 1.96  # standard deviations in a 95% interval
+
+
+def roc_curve(forest: Any, X: Any, y: Any, *, max_classes: int = 7, ax: Axes | None = None) -> Axes:
+    """Draw the true against the false positive rate, with the area under each curve.
+
+    With `X=None`, y is the training target and the probabilities are those out of bag.
+    Of two classes the second is the positive one. Of more, each of the `max_classes` most
+    frequent in y is drawn against all the others.
+    """
+    facts = classifier_facts(forest, "A ROC curve")
+    check_count(max_classes, "max_classes")
+    true, shares, _ = read_shares(forest, X, y, facts)
+    ranked = ranked_classes(true, shares.shape[1])
+    if not len(ranked):
+        raise ValueError("A ROC curve needs rows of two classes, one of which the forest knows.")
+    shown = ranked[np.sort(np.argsort(-np.bincount(true)[ranked], kind="stable")[:max_classes])]
+    names = canvas.short_names(facts.classes[0], 20)
+
+    ax = canvas.axes(ax, 5.2, 4.6)
+    lines, texts = [], []
+    for k, colour in zip(shown, canvas.class_colours(len(shown)), strict=True):
+        rates = metrics.roc_curve(true == k, shares[:, k])[:2]
+        lines += ax.plot(*rates, color=colour if len(shown) > 1 else None)
+        texts.append(f"{names[k]}: AUC {metrics.auc(*rates):.3f}")
+    canvas.add_legend(ax, lines, texts, loc="lower right")
+    _unit_square(ax, "False positive rate", "True positive rate")
+    title = _rows_text(X, true)
+    if len(shown) < len(ranked):
+        title += f", the {len(shown)} most frequent of {len(ranked):,} classes"
+    ax.set_title(title, fontsize=10)
+    return ax
+
+
+def calibration_curve(
+    forest: Any, X: Any, y: Any, *, n_bins: int = 10, ax: Axes | None = None
+) -> Axes:
+    """Draw how often a class is true against its predicted probability, with 95% intervals.
+
+    With `X=None`, y is the training target and the probabilities are those out of bag.
+    Of two classes it shows the second, and of more each row's predicted class.
+    The bins hold equally many rows, except that equal probabilities stay together.
+    """
+    facts = classifier_facts(forest, "A calibration curve")
+    check_count(n_bins, "n_bins")
+    true, shares, _ = read_shares(forest, X, y, facts)
+    if shares.shape[1] == 2:
+        subject, claimed, hits = canvas.short_names(facts.classes[0])[1], shares[:, 1], true == 1
+    else:
+        subject, claimed, hits = "the likeliest class", shares.max(1), true == shares.argmax(1)
+    middles = _middle_ranks(np.sort(claimed), claimed)
+    _, bins, n = np.unique(middles * n_bins // len(true), return_inverse=True, return_counts=True)
+    predicted, observed = np.bincount(bins, claimed) / n, np.bincount(bins, hits) / n
+
+    ax = canvas.axes(ax, 5.2, 4.6)
+    (line,) = ax.plot(predicted, observed, marker="o", ms=4)
+    ax.vlines(predicted, *_wilson_interval(observed, n), color=line.get_color(), lw=0.8)
+    _unit_square(ax, f"Predicted probability of {subject}", "Observed frequency")
+    ax.set_title(_rows_text(X, true), fontsize=10)
+    return ax
+
+
+def ranked_classes(true: np.ndarray, n_classes: int) -> np.ndarray:
+    """Return the forest's classes that have a ROC curve of their own on these class numbers."""
+    counts = np.bincount(true, minlength=n_classes)[:n_classes]
+    ranked = np.flatnonzero((counts > 0) & (counts < len(true)))
+    # Of two classes, each one's curve is the other's mirror image.
+    return ranked[1:] if n_classes == 2 and counts.sum() == len(true) else ranked
+
+
+def mean_area(true: np.ndarray, shares: np.ndarray) -> float:
+    """Return the mean AUC of each class against the rest, or NaN if no class has one."""
+    areas = []
+    for k in ranked_classes(true, shares.shape[1]):
+        # Mann and Whitney's count takes a tenth of the time of a curve, which tells with many.
+        is_own = true == k
+        others = np.sort(shares[~is_own, k])
+        areas.append(_middle_ranks(others, np.sort(shares[is_own, k])).mean() / len(others))
+    return float(np.mean(areas)) if areas else np.nan
+
+
+def _middle_ranks(ascending: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Count the items below each value, and half of those equal to it."""
+    return (ascending.searchsorted(values, "left") + ascending.searchsorted(values, "right")) / 2
+
+
+def _wilson_interval(share: np.ndarray, n: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    middle, reach = n * share + _Z**2 / 2, _Z * np.sqrt(n * share * (1 - share) + _Z**2 / 4)
+    return (middle - reach) / (n + _Z**2), (middle + reach) / (n + _Z**2)
+
+
+def _rows_text(X: Any, true: np.ndarray) -> str:
+    return f"{len(true):,} {'out-of-bag ' * (X is None)}row{'s' * (len(true) > 1)}"
+
+
+def _unit_square(ax: Axes, across: str, up: str) -> None:
+    ax.plot([0, 1], [0, 1], color=canvas.GREY, lw=0.8, ls=":", zorder=0)
+    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), ylabel=up)
+    ax.set_xlabel(across, **canvas.PLAIN)
+    canvas.open_frame(ax)
