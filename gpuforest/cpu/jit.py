@@ -75,8 +75,11 @@ class _CacheFiles:
 
     def save(self, key: tuple[Any, ...], data: Any) -> None:
         draft = Path(f"{self.stem}.{uuid.uuid4().hex}.tmp")
-        draft.write_bytes(self.stamp + dumps(data))
-        os.replace(draft, self._path(key))
+        try:
+            draft.write_bytes(self.stamp + dumps(data))
+            os.replace(draft, self._path(key))
+        finally:
+            draft.unlink(missing_ok=True)
 
     def _path(self, key: tuple[Any, ...]) -> Path:
         signature_and_processor = repr(key[:2])
