@@ -64,7 +64,9 @@ def fit(table: Path, model: Path, test: Path | None, report: Path | None, **give
     with ExitStack() as stack:  # the report takes its place only after the model has
         if report:
             page = render_report(fitted)
-            stack.enter_context(replacing(report)).write(page)
+            file = stack.enter_context(replacing(report))
+            file.write(page)
+            file.flush()  # so that a full disk shows before the model is replaced
         fitted.forest.save(model)
     click.echo(f"{text}\n\nWrote {' and '.join(map(click.format_filename, outputs.values()))}")
 

@@ -47,7 +47,7 @@ class Fit(NamedTuple):
 def fit_tables(request: Request) -> Fit:
     target = request.roles.target
     training, task = read_training(
-        read_table(request.table, [target], request.dialect), request.roles
+        read_table(request.table, [target], request.dialect, request.roles.ignore), request.roles
     )
     forest = _make_forest(request, task)
     test = None if request.test is None else _read_test(request.test, request, training, task)

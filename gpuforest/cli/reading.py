@@ -9,21 +9,34 @@ import polars as pl
 
 from gpuforest.cli.delimited import read_delimited
 from gpuforest.cli.messages import Mistake
-from gpuforest.cli.table import Dialect, Table, as_frame
+from gpuforest.cli.table import Dialect, Table, as_frame, name_key
 from gpuforest.cli.workbooks import read_workbook
 
 PARQUET = (".parquet", ".pq")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls")
 
 
-def read_table(path: Path, wanted: Sequence[str], dialect: Dialect) -> Table:
-    """Read a table by its suffix. The `wanted` names show its sheet, separator and header."""
+def read_table(
+    path: Path, wanted: Sequence[str], dialect: Dialect, ignored: Sequence[str] | None = None
+) -> Table:
+    """Read a table by its suffix. The `wanted` names show its sheet, separator and header.
+
+    The other columns will only be copied. Given `ignored`, all but those will be used.
+    """
+    wanted_keys, ignored_keys = set(map(name_key, wanted)), set(map(name_key, ignored or ()))
+
+    def is_used(name: str) -> bool:
+        if ignored is None:
+            return not wanted or name_key(name) in wanted_keys
+        return name_key(name) not in {"", *ignored_keys}
+
     suffix = path.suffix.lower()
     if suffix in PARQUET:
         table = _read_parquet(path, dialect)
+    elif suffix in WORKBOOKS:
+        table = _trim(read_workbook(path, wanted, dialect, is_used))
     else:
-        reader = read_workbook if suffix in WORKBOOKS else read_delimited
-        table = _trim(reader(path, wanted, dialect))
+        table = _trim(read_delimited(path, wanted, dialect))
     if not len(table.row_numbers):
         raise Mistake(f"{path} has no rows below its header.")
     return table
@@ -49,7 +62,7 @@ def _trim(table: Table) -> Table:
     if not rows.all():  # only the rows that start with an empty cell need a look at the others
         doubtful = ~rows
         rows.scatter(doubtful.arg_true(), _filled_rows([columns[j].filter(doubtful) for j in kept]))
-    sheet, flags = table.sheet_columns, rows.to_numpy()
+    sheet, flags = table.sheet_columns, rows.to_list() if table.sheet_columns else []
     return replace(
         table,
         header=[table.header[j] for j in kept],

@@ -1,19 +1,24 @@
 """Excel workbooks."""
 
-from collections.abc import Sequence
+import zlib
+from collections.abc import Callable, Iterator, Sequence
 from datetime import date, datetime, time, timedelta
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from xml.etree.ElementTree import ParseError
+from zipfile import BadZipFile
 
 import polars as pl
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError
+from xlsxwriter.utility import xl_rowcol_to_cell
 
-from gpuforest.cli.messages import Mistake, listed, quote
+from gpuforest.cli.markup import Markup, Package
+from gpuforest.cli.messages import Mistake, counted, listed, note, quote
 from gpuforest.cli.table import HEAD_ROWS, Dialect, Header, Table, find_header
-from gpuforest.inputs.values import EXACT_FLOAT64
 
+_EXACT_WHOLE = 2**53
 _COLUMN_TYPES: list[tuple[set[type], Any]] = [
-    ({int}, pl.Int64),
     ({int, float}, pl.Float64),
     ({bool}, pl.Boolean),
     ({date}, pl.Date),
@@ -21,73 +26,144 @@ _COLUMN_TYPES: list[tuple[set[type], Any]] = [
     ({time}, pl.Time),
     ({timedelta}, pl.Duration),
 ]
+_EMPTY = frozenset([None, ""])
+_COMPUTE = "Open the workbook in a spreadsheet, recalculate it and save it"
 
 
-def read_workbook(path: Path, wanted: Sequence[str], dialect: Dialect) -> Table:
+class Padded(str):
+    """A whole number with the zeros that its cell's format shows, such as the postcode 00501."""
+
+
+class _Sheet(NamedTuple):
+    cells: CalamineSheet
+    markup: Markup
+
+    def rows(self) -> Iterator[tuple[int, list[Any]]]:
+        """Yield the rows that hold something, each after its place."""
+        rows = self.cells.iter_rows(preserve_errors=True, empty_as_none=True)
+        places = zip(self.markup.rows, rows, strict=False)
+        return ((i, row) for i, row in places if any(row) or not _EMPTY.issuperset(row))
+
+    @property
+    def columns(self) -> dict[int, int]:
+        """Where each of the sheet's columns lies in those rows."""
+        _, left = self.cells.start or (0, 0)
+        return {j: k for k, j in enumerate(self.markup.columns[left : left + self.cells.width])}
+
+
+def read_workbook(
+    path: Path, wanted: Sequence[str], dialect: Dialect, is_used: Callable[[str], bool]
+) -> Table:
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            sheet, header = _choose_sheet(path, book, wanted, dialect.sheet)
-            rows = _rows_below(sheet, header.row)
-    except CalamineError as error:
+            sheet, header = _choose_sheet(path, book, Package(file), wanted, dialect.sheet)
+    except (CalamineError, BadZipFile, ParseError, zlib.error) as error:
         raise Mistake(
             f"{path} cannot be read as a workbook ({error}). Save it again, with no password."
         ) from None
-    cells = [[_value(row[j]) for row in rows] for j in range(len(header.cells))]
-    numbers = pl.int_range(len(rows), eager=True) + header.row + 2
+    rows = dict(islice(sheet.rows(), header.row, None))
+    top = next(iter(rows))
+    _check_formulas(path, sheet, top, header.cells, is_used)
+    del rows[top]
+    _show_as_formatted(sheet, rows)
+    cells = list(map(list, zip(*rows.values(), strict=True))) or [[] for _ in header.cells]
+    numbers = pl.Series(list(rows), dtype=pl.Int64) + 1
     columns = list(map(_column, cells))
     return Table(path, dialect, header.cells, columns, numbers, sheet_columns=cells)
 
 
 def _choose_sheet(
-    path: Path, book: CalamineWorkbook, wanted: Sequence[str], name: str | None
-) -> tuple[CalamineSheet, Header]:
+    path: Path, book: CalamineWorkbook, package: Package, wanted: Sequence[str], name: str | None
+) -> tuple[_Sheet, Header]:
     """Return the named sheet, or else the only one with the wanted columns."""
     names = [one for one in book.sheet_names if name is None or one.lower() == name.lower()]
     if not names:
         raise Mistake(f"{path} has no sheet {quote(name)}, only {listed(book.sheet_names)}.")
-    sheets = (book.get_sheet_by_name(one, load_merged_cells=True) for one in names)
+    sheets = (_load(book, one, package.read_markup(one)) for one in names)
     found = [(sheet, _header(sheet, wanted)) for sheet in sheets]
     sheet, best = max(found, key=lambda pair: pair[1].rank)
+    if not best.n_wanted and wanted and sheet.markup.uncomputed:  # the names may be formulas
+        note(f"{_describe_formula(path, sheet, min(sheet.markup.uncomputed))} {_COMPUTE}.")
     best.check(path, wanted)
-    rivals = [one.name for one, head in found if head.cells and head.n_wanted == best.n_wanted]
+    rivals = [one for one, head in found if head.cells and head.n_wanted == best.n_wanted]
     if len(rivals) > 1:
         raise Mistake(
-            f"{path} has the columns on the sheets {listed(rivals)}. Choose one with --sheet, or "
-            "with --test-sheet for a test table."
+            f"{path} has the columns on the sheets {listed(one.cells.name for one in rivals)}. "
+            "Choose one with --sheet, or with --test-sheet for a test table."
         )
     return sheet, best
 
 
-def _rows_below(sheet: CalamineSheet, header: int) -> list[list[Any]]:
-    """A label that is merged down over several rows belongs to each of them."""
-    rows = sheet.to_python(skip_empty_area=False)
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
-        if top > header:
-            for row in rows[top + 1 : bottom + 1]:
-                row[left : left + 1] = rows[top][left : left + 1]
-    return rows[header + 1 :]
+def _load(book: CalamineWorkbook, name: str, markup: Markup) -> _Sheet:
+    source = CalamineWorkbook.from_filelike(markup.packed) if markup.packed else book
+    # The search for merged cells parses the sheet a second time.
+    cells = source.get_sheet_by_name(name, load_merged_cells=markup.has_merges)
+    return _Sheet(cells, markup._replace(packed=None))
 
 
-def _header(sheet: CalamineSheet, wanted: Sequence[str]) -> Header:
-    head = sheet.to_python(skip_empty_area=False, nrows=HEAD_ROWS)
-    return find_header([[_text(_value(cell)) or "" for cell in row] for row in head], wanted)
+def _header(sheet: _Sheet, wanted: Sequence[str]) -> Header:
+    head = islice(sheet.rows(), HEAD_ROWS)
+    return find_header([[_text(cell) or "" for cell in row] for _, row in head], wanted)
 
 
-def _value(cell: Any) -> Any:
-    """A workbook holds every number as a float, and an empty cell as empty text."""
-    if type(cell) is float and cell.is_integer() and abs(cell) < EXACT_FLOAT64:
-        return int(cell)
-    return None if cell == "" else cell
+def _check_formulas(
+    path: Path, sheet: _Sheet, top: int, header: list[str], is_used: Callable[[str], bool]
+) -> None:
+    """Refuse a formula with no value where the forest would take it for a missing one."""
+    places = [place for place in sheet.markup.uncomputed if place[0] >= top]
+    used = {j: header[k] for j, k in sheet.columns.items() if is_used(header[k])}
+    if needed := next((place for place in places if place[1] in used), None):
+        raise Mistake(
+            f"{_describe_formula(path, sheet, needed)} {_COMPUTE}, so that column "
+            f"{quote(used[needed[1]])} can be read."
+        )
+    if places:
+        note(
+            f"{_describe_formula(path, sheet, places[0])} Its column is not used, and such cells "
+            f"({counted(len(places), 'cell')} in all) are left empty."
+        )
 
 
-def _column(values: list[Any]) -> pl.Series:
-    """Return a column of one type, or text where the types mix."""
-    types = set(map(type, values)) - {type(None)}
+def _describe_formula(path: Path, sheet: _Sheet, place: tuple[int, int]) -> str:
+    formula = quote(sheet.markup.uncomputed[place])
+    return f"{path}, cell {xl_rowcol_to_cell(*place)}: the formula {formula} has no stored value."
+
+
+def _show_as_formatted(sheet: _Sheet, rows: dict[int, list[Any]]) -> None:
+    """Change the rows to what a spreadsheet shows, where that differs from the stored values."""
+    columns, markup = sheet.columns, sheet.markup
+    for i, j in markup.uncomputed:
+        if i in rows and j in columns:
+            rows[i][columns[j]] = None
+    for (i, j), digits in markup.digits.items():
+        cell = rows[i][columns[j]] if i in rows and j in columns else None
+        if type(cell) is float and cell.is_integer() and 0 <= cell < 10 ** (digits - 1):
+            rows[i][columns[j]] = Padded(str(int(cell)).zfill(digits))
+    # A label that is merged down over several rows belongs to each of them.
+    for (top, j), (bottom, _) in sheet.cells.merged_cell_ranges if markup.has_merges else ():
+        if top in rows and j in columns:
+            for i in filter(rows.__contains__, range(top + 1, bottom + 1)):
+                rows[i][columns[j]] = rows[top][columns[j]]
+
+
+def _column(cells: list[Any]) -> pl.Series:
+    """Return a column of one type, or text where the types mix. An error is a missing value."""
+    types = set(map(type, cells))
+    if CellError in types or (str in types and "" in cells):
+        cells = [None if type(cell) is CellError or cell == "" else cell for cell in cells]
+        types = set(map(type, cells))
+    types.discard(type(None))
     dtype = next((dtype for allowed, dtype in _COLUMN_TYPES if types <= allowed), None)
     if dtype is None:
-        return pl.Series(list(map(_text, values)), dtype=pl.String)
-    return pl.Series(values, dtype=dtype, strict=False)
+        return pl.Series(cells if types == {str} else list(map(_text, cells)), dtype=pl.String)
+    column = pl.Series(cells, dtype=dtype, strict=False)
+    # A workbook holds every number as a float.
+    if dtype == pl.Float64 and ((column == column.floor()) & (column.abs() < _EXACT_WHOLE)).all():
+        return column.cast(pl.Int64)
+    return column
 
 
-def _text(value: Any) -> str | None:
-    return None if value is None else str(value)
+def _text(cell: Any) -> str | None:
+    if type(cell) is float and cell.is_integer() and abs(cell) < _EXACT_WHOLE:
+        return str(int(cell))
+    return None if cell is None or type(cell) is CellError else str(cell)

@@ -1,10 +1,13 @@
 """A mistake gets one line and a non-zero exit, and costs no file. `refused` checks all three."""
 
 import errno
+import gc
 import os
 import re
+import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -106,6 +109,55 @@ def test_a_model_that_cannot_be_saved_leaves_the_earlier_report(refused, monkeyp
 
     monkeypatch.setattr(gpuforest.RandomForestRegressor, "save", fail)
     assert refused(f"{FIT} --report r.html") == "Error: m: No space left."
+
+
+@pytest.fixture
+def scratch(tmp_path, monkeypatch):
+    """The folder for temporary files, which `refused` then watches too."""
+    (tmp_path / "scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "scratch"))
+    monkeypatch.setenv("TMPDIR", tempfile.tempdir)
+    yield
+    assert not os.listdir(tmp_path / "scratch")
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize(
+    ("command", "room", "named"),
+    [
+        (FIT, 3000, "m: "),
+        (f"{FIT} --trees 2 --max-depth 1 --report r.html", 20_000, "r.html: "),
+        (PREDICT, 1000, "out.csv: "),
+        ("predict m new.csv --output out.tsv", 1000, "out.tsv: "),
+        ("predict m new.csv --output out.parquet", 1000, "out.parquet: "),
+        ("predict m new.csv --output out.xlsx", 1000, "TMPDIR"),  # while the rows are written
+        ("predict m new.csv --output out.xlsx", 19_000, "TMPDIR"),  # while they are packed
+    ],
+)
+def test_a_full_disk_gets_one_line_and_leaves_nothing(refused, scratch, command, room, named):
+    resource = pytest.importorskip("resource")
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, before[1]))
+    try:
+        line = refused(command)
+        gc.collect()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert named in line
+    assert "File too large" in line
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+def test_sigterm_while_a_workbook_is_put_together_leaves_nothing(scratch):
+    before = sorted(os.listdir())
+    script = (
+        "import os, signal, zipfile, gpuforest.__main__ as m;"
+        "zipfile.ZipFile.write = lambda *_: os.kill(os.getpid(), signal.SIGTERM); m.main()"
+    )
+    done = run_python("-c", script, "predict", "m", "new.csv", "--output", "out.xlsx")
+    assert (done.returncode, done.stderr) == (-signal.SIGTERM, "")
+    assert sorted(os.listdir()) == before
+    assert Path("out.xlsx").read_text() == "earlier contents"
 
 
 @pytest.mark.skipif(has_gpu(), reason="needs a machine with no GPU")
