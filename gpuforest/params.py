@@ -42,14 +42,24 @@ class Targets(NamedTuple):
     n_classes: tuple[int, ...]  # per output; () in regression
 
 
+class Groups(NamedTuple):
+    """Sets of rows that a tree draws whole."""
+
+    of_row: np.ndarray  # int32 (n_rows,), on the host. Every number below n_groups occurs
+    n_groups: int
+    n_draws: int | None  # groups per tree; None: each once
+
+
 class Sampling(NamedTuple):
     """How each tree draws and weighs its rows. Rows of weight zero have already left."""
 
     seed: int  # 0 <= seed < 2**64
     n_rows: int
-    n_draws: int | None  # None: no bootstrap, every row once
-    weights: np.ndarray | None = None  # float64 (n_rows,); steer the draws, if there are any
-    balance_each_tree: bool = False  # class_weight="balanced_subsample", with bootstrap
+    n_draws: int | None  # None: every row once. If groups are drawn, n_rows, as any may be in
+    weights: np.ndarray | None = None  # float64 (n_rows,); steer draws with replacement
+    balance_each_tree: bool = False  # class_weight="balanced_subsample", if there are draws
+    groups: Groups | None = None
+    replace: bool = True
 
 
 class Rule(NamedTuple):

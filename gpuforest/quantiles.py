@@ -16,7 +16,7 @@ from gpuforest.forest import Array, Forest
 from gpuforest.inputs import Table
 from gpuforest.oob import Bags, in_bag_batches
 from gpuforest.progress import Progress
-from gpuforest.sampling import draw_odds
+from gpuforest.sampling import row_factors, whole_weights
 from gpuforest.threads import spans
 from gpuforest.visiting import Reader, sorted_by_leaf, visit_in_chunks
 
@@ -112,8 +112,8 @@ def _ends_run(items: Array, xp: ModuleType) -> Array:
 def _weighted_batches(engine: Engine, all_bags: Sequence[Bags]) -> Iterator[tuple[range, Array]]:
     """Yield some trees, and an unsigned integer weight for each of their rows."""
     for bags in all_bags:
-        # With a bootstrap, sample weights have already steered the counts.
-        odds = None if bags.sampling.n_draws else draw_odds(bags.sampling)
+        factors, bits = row_factors(bags.sampling), 52 if bags.sampling.groups else 61
+        odds = None if factors is None else whole_weights(factors, bits)  # times counts, in 64 bits
         if odds is not None:
             spread = np.zeros(bags.n_rows, np.uint64)
             spread[slice(None) if bags.keep is None else bags.keep] = odds

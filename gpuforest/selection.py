@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuforest.devices import engine_holding
 from gpuforest.estimators.evaluation import Evaluation
-from gpuforest.estimators.parameters import COUNT, NON_NEGATIVE
+from gpuforest.estimators.parameters import COUNT, NON_NEGATIVE, monotonic_signs
 from gpuforest.inputs import read_rows
 from gpuforest.inputs.arrays import as_array
 from gpuforest.inputs.frames import FrameSource
@@ -76,11 +76,11 @@ class OOBFeatureSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         self.n_repeats = n_repeats
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Takes whatever the estimator's `fit` takes."""
         self._validate_params()
         rounds: list[tuple[int, float, np.ndarray]] = []
-        for forest, support in self._rounds(X, y, sample_weight):
+        for forest, support in self._rounds(X, y, sample_weight, groups):
             if not rounds:
                 schema = forest._model.facts.schema
             rounds.append((support.sum(), forest.oob_error_, support))
@@ -114,14 +114,16 @@ class OOBFeatureSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         check_is_fitted(self)
         return self.support_
 
-    def _rounds(self, X: Any, y: Any, sample_weight: Any) -> Iterator[tuple[Any, np.ndarray]]:
+    def _rounds(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any
+    ) -> Iterator[tuple[Any, np.ndarray]]:
         """Yield each fitted forest, and which of the columns it had."""
         # Every round draws the same bootstraps, so that only the columns differ between them.
         seed = self.estimator.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)
         forest = clone(self.estimator).set_params(oob_score=True, random_state=seed)
-        forest.fit(X, y, sample_weight)
+        forest.fit(X, y, sample_weight, groups=groups)
         if np.isnan(forest.oob_error_):
             n_samples = len(forest.oob_count_)
             raise ValueError(f"No row is out of bag ({n_samples=}). Use more rows or more trees.")
@@ -134,7 +136,7 @@ class OOBFeatureSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
                 rises = forest.permutation_importance(X, y, oob=True, **options).importances_mean
                 chosen = np.sort(np.argsort(-rises, kind="stable")[:size])
                 X, kept = _take_columns(X, chosen), kept[chosen]
-                forest = _narrowed(forest, chosen).fit(X, y, sample_weight)
+                forest = _narrowed(forest, chosen).fit(X, y, sample_weight, groups=groups)
                 yield forest, np.isin(columns, kept)
                 progress(1)
 
@@ -152,7 +154,9 @@ def _narrowed(forest: Any, chosen: np.ndarray) -> Any:
     """Return an unfitted copy whose per-column parameters describe only these columns."""
     narrow = clone(forest)
     if forest.monotonic_cst is not None:
-        narrow.monotonic_cst = np.asarray(forest.monotonic_cst)[chosen]
+        narrow.monotonic_cst = monotonic_signs(forest.monotonic_cst, forest._model.facts.schema)[
+            chosen
+        ]
     if not isinstance(forest.categorical_features, str) and forest.is_categorical_ is not None:
         narrow.categorical_features = forest.is_categorical_[chosen]
     return narrow

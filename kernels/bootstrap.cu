@@ -16,8 +16,20 @@ INLINE i32 item_of_thread(const Draws& draws) {
     return blockIdx.x % draws.blocks_per_tree * blockDim.x + threadIdx.x;
 }
 
+INLINE u64 stream_key(const Draws& draws, u64 stream) {
+    return derive(derive(draws.seed, draws.first_tree + tree_of_block(draws)), stream);
+}
+
 INLINE u64 tree_random(const Draws& draws, u64 stream, i32 i) {
-    return derive(derive(derive(draws.seed, draws.first_tree + tree_of_block(draws)), stream), i);
+    return derive(stream_key(draws, stream), i);
+}
+
+// Without replacement: the first items of a shuffle.
+extern "C" __global__ void draw_once(Draws draws, u32* counts) {
+    i32 draw = item_of_thread(draws);
+    if (draw >= draws.n_draws) return;
+    u32 row = permute(stream_key(draws, TREE_DRAWS), draw, draws.n_rows);
+    counts[tree_of_block(draws) * draws.n_rows + row] = 1;
 }
 
 extern "C" __global__ void draw_evenly(Draws draws, u32* counts) {

@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from gpuforest.cpu.bits import choose, high_product, shift_down
+from gpuforest.cpu.bits import choose, high_product, least, shift_down
 from gpuforest.cpu.jit import inner
-from gpuforest.cpu.keys import DRAWS, SET_ASIDE, as_key, derive
+from gpuforest.cpu.keys import DRAWS, SET_ASIDE, as_key, derive, permute
+from gpuforest.cpu.lanes import LANES, lane_numbers, store
 from gpuforest.cpu.structs import Int32s, Int64s, Struct, run, struct
 from gpuforest.params import Sampling
+from gpuforest.sampling import drawn_units
 
 _A_TENTH = 429496730  # of 2**32
 
@@ -21,20 +23,42 @@ class Draws(Struct):
     counts: Int32s  # (n_trees, n_rows)
     odds: Int64s
     running: Int64s  # the running sum of the tree's odds
+    chosen: Int32s  # LANES rows
 
 
 def fill_counts(
     counts: np.ndarray, sampling: Sampling, odds: np.ndarray | None, trees: range
 ) -> None:
     """Fill uint32 (len(trees), n_rows). `odds` are those of `draw_odds`."""
+    if sampling.groups is not None and sampling.n_draws is not None:
+        by_group = np.empty((len(trees), sampling.groups.n_groups), np.uint32)
+        fill_counts(by_group, drawn_units(sampling), odds, trees)
+        by_group.take(sampling.groups.of_row, axis=1, out=counts, mode="clip")
+        return
     counts.fill(sampling.n_draws is None)
     if sampling.n_draws is None:
         return
     draws = Draws(seed=as_key(sampling.seed), n_rows=sampling.n_rows, n_draws=sampling.n_draws)
     draws.first_tree, draws.n_trees, draws.counts = trees.start, len(trees), counts
-    if odds is not None:
+    if not sampling.replace:
+        draws.reserve(np.empty, chosen=LANES)
+        run(_draw_once, draws)
+    elif odds is None:
+        run(_draw_evenly, draws)
+    else:
         draws.odds, draws.running = odds, np.empty_like(odds)
-    run(_draw_evenly if odds is None else _draw_by_odds, draws)
+        run(_draw_by_odds, draws)
+
+
+def _draw_once(draws: Draws) -> None:
+    for tree in range(draws.n_trees):
+        key = derive(derive(draws.seed, draws.first_tree + tree), DRAWS)
+        counts = draws.counts + tree * draws.n_rows
+        for first in range(0, draws.n_draws, LANES):
+            places = least(lane_numbers() + first, draws.n_draws - 1)
+            store(draws.chosen, permute(key, places, draws.n_rows))
+            for lane in range(LANES):
+                counts[draws.chosen[lane]] = 1
 
 
 def _draw_evenly(draws: Draws) -> None:

@@ -7,19 +7,25 @@ from gpuforest.cuda.arrays import upload
 from gpuforest.cuda.launch import THREADS, Program, Struct, blocks_for, program
 from gpuforest.forest import Array
 from gpuforest.params import Sampling
-from gpuforest.sampling import draw_odds
+from gpuforest.sampling import draw_odds, drawn_units
 
 TALLY_ROWS = 64  # per thread
 
 
 def bootstrap(sampling: Sampling, trees: range) -> Array:
-    shape = (len(trees), sampling.n_rows)
     if sampling.n_draws is None:
-        return cp.ones(shape, np.uint32)
-    kernels, counts, odds = bootstrap_program(), cp.zeros(shape, np.uint32), draw_odds(sampling)
-    per_draw = _grid(sampling, trees, sampling.n_draws)
+        return cp.ones((len(trees), sampling.n_rows), np.uint32)
+    counts = _draw(drawn_units(sampling), draw_odds(sampling), trees)
+    if sampling.groups is None:
+        return counts
+    return counts.take(upload(sampling.groups.of_row), axis=1)
+
+
+def _draw(sampling: Sampling, odds: np.ndarray | None, trees: range) -> Array:
+    kernels, counts = bootstrap_program(), cp.zeros((len(trees), sampling.n_rows), np.uint32)
+    per_draw = _grid(sampling, trees, sampling.n_draws or 0)
     if odds is None:
-        kernels.launch("draw_evenly", *per_draw, counts)
+        kernels.launch("draw_evenly" if sampling.replace else "draw_once", *per_draw, counts)
         return counts
     running = cp.empty(counts.size, np.uint64)
     kernels.launch("set_rows_aside", *_grid(sampling, trees, len(odds)), upload(odds), running)

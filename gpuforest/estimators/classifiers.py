@@ -91,7 +91,7 @@ class ForestClassifier(ClassifierMixin, Evaluation):
         return None if self._balances_each_tree() else self.class_weight
 
     def _balances_each_tree(self) -> bool:
-        return bool(self.bootstrap) and self.class_weight == "balanced_subsample"
+        return self._draws_rows() and self.class_weight == "balanced_subsample"
 
     def _voting(self, n_classes: tuple[int, ...]) -> Voting:
         return Voting(n_classes, self.voting == "hard", float(self.leaf_smoothing))

@@ -11,17 +11,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuforest import devices
 from gpuforest.engine import Engine, Truth
+from gpuforest.estimators.drawing import Drawing
+from gpuforest.estimators.groups import read_groups
 from gpuforest.estimators.growing import Job, grow_model
 from gpuforest.estimators.model import Facts, Model, Stage
-from gpuforest.estimators.parameters import CRITERIA, Parameters
+from gpuforest.estimators.parameters import CRITERIA, Parameters, monotonic_signs
 from gpuforest.estimators.targets import Labels, as_columns
 from gpuforest.estimators.to_sklearn import tree_params
-from gpuforest.estimators.weights import ClassWeight, count_draws, read_weights
+from gpuforest.estimators.weights import ClassWeight, read_weights
 from gpuforest.explain.curve import OutOfBag, r_squared, trace_out_of_bag
 from gpuforest.forest import Array
 from gpuforest.inputs import Schema, Table, read_rows, read_training
 from gpuforest.oob import Bags
-from gpuforest.params import Sampling
 from gpuforest.progress import progress_bar
 from gpuforest.visiting import Reader
 from gpuforest.voting import Voting, average
@@ -30,18 +31,20 @@ from gpuforest.voting import Voting, average
 class Fitting(Parameters, metaclass=ABCMeta):
     _model: Model
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Grow the forest. If this fails or is interrupted, an earlier fit stays whole.
 
         X: (n_rows, n_columns) array on the host or a GPU, data frame, or SciPy sparse matrix.
         y: (n_rows,) or (n_rows, n_outputs).
         sample_weight: (n_rows,), not negative. Steers the draws if there is a bootstrap.
+        groups: (n_rows,) labels, such as a patient's. A tree then draws whole groups, which
+            `max_samples` counts, and all that is out of bag leaves whole groups out.
         """
         self._check_parameters()
         earlier = self._earlier()
         if earlier is not None and not self._continues(earlier):
             return self
-        return self._adopt(self._run(self._plan(X, y, sample_weight, earlier), earlier))
+        return self._adopt(self._run(self._plan(X, y, sample_weight, earlier, groups), earlier))
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in self.__dict__
@@ -87,14 +90,16 @@ class Fitting(Parameters, metaclass=ABCMeta):
         lacks_score = bool(self.oob_score) and not hasattr(self, "oob_score_")
         return lacks_score or self._voting(voting.n_classes) != voting
 
-    def _plan(self, X: Any, y: Any, sample_weight: Any, earlier: Model | None) -> Job:
+    def _plan(
+        self, X: Any, y: Any, sample_weight: Any, earlier: Model | None, groups: Any = None
+    ) -> Job:
         with devices.engine_holding(y) as home:
             y = as_columns(y, home)
             if earlier is not None and y.shape[1] != earlier.facts.n_outputs:
                 raise ValueError("A warm start cannot change the number of outputs.")
             labels = self._read_labels(y, home, earlier.facts.classes if earlier else [])
         weights = read_weights(sample_weight, self._class_weight(), labels)
-        bags = self._bags(len(y), weights, earlier)
+        bags = self._bags(len(y), weights, earlier, groups)
         rows, schema = self._read_training(X, bags, earlier)
         job = self._job(rows, schema, labels, bags, earlier.facts.stages if earlier else ())
         if self.oob_score and not all(
@@ -111,7 +116,10 @@ class Fitting(Parameters, metaclass=ABCMeta):
     ) -> Job:
         n_rows, n_outputs = labels.targets.values.shape
         rule = self._rule(n_rows, schema, labels.targets)
-        stages = (*before, Stage(bags, tree_params(self), rule.max_features))
+        parameters = tree_params(self)
+        if isinstance(self.monotonic_cst, dict):  # scikit-learn's trees take only positions
+            parameters["monotonic_cst"] = monotonic_signs(self.monotonic_cst, schema)
+        stages = (*before, Stage(bags, parameters, rule.max_features))
         voting = self._voting(labels.targets.n_classes)
         facts = Facts(schema, rule.criterion, n_outputs, labels.classes, voting, stages)
         return Job(rows, labels.targets, rule, self.max_leaf_nodes, float(self.ccp_alpha), facts)
@@ -130,15 +138,13 @@ class Fitting(Parameters, metaclass=ABCMeta):
             )
         return rows, schema
 
-    def _bags(self, n_rows: int, weights: np.ndarray | None, earlier: Model | None) -> Bags:
-        n_draws = count_draws(self.max_samples, n_rows, weights) if self.bootstrap else None
-        keep = None
-        if weights is not None and not weights.all():
-            keep = weights > 0
-            weights = weights[keep]
-            n_rows = len(weights)
-        seed = self._seed(earlier)
-        sampling = Sampling(seed, n_rows, n_draws, weights, self._balances_each_tree())
+    def _bags(
+        self, n_rows: int, weights: np.ndarray | None, earlier: Model | None, groups: Any = None
+    ) -> Bags:
+        numbers = None if groups is None else read_groups(groups, n_rows)
+        drawing = Drawing(bool(self.bootstrap), self.max_samples)
+        sampling, keep = drawing.plan(self._seed(earlier), n_rows, weights, numbers)
+        sampling = sampling._replace(balance_each_tree=self._balances_each_tree())
         return Bags(range(earlier.n_trees if earlier else 0, self.n_estimators), sampling, keep)
 
     def _seed(self, earlier: Model | None) -> int:

@@ -83,7 +83,7 @@ class Parameters(BaseEstimator):
         "warm_start": ["boolean"],
         "ccp_alpha": [NON_NEGATIVE],
         "max_samples": [COUNT, Interval(RealNotInt, 0.0, None, closed="neither"), None],
-        "monotonic_cst": ["array-like", None],
+        "monotonic_cst": ["array-like", dict, None],
         "device": [str],
         "max_candidates": [
             Interval(Integral, 2, FINE_BUCKETS, closed="both"),
@@ -98,15 +98,17 @@ class Parameters(BaseEstimator):
         """Raise a ValueError for all that is wrong whatever the data."""
         self._validate_params()
         named_gpu(self.device)
-        if not self.bootstrap and self.max_samples is not None:
+        if self.oob_score and not self._draws_rows():
             raise ValueError(
-                "`max_sample` cannot be set if `bootstrap=False`. Either switch to "
-                "`bootstrap=True` or set `max_sample=None`."
+                "Out of bag estimation only available if bootstrap=True, or if max_samples is set "
+                "for sampling without replacement."
             )
-        if not self.bootstrap and self.oob_score:
-            raise ValueError("Out of bag estimation only available if bootstrap=True")
         if self._random_cuts and self.max_candidates != "auto":
             raise ValueError("ExtraTrees try one cut per column, so max_candidates must be 'auto'.")
+
+    def _draws_rows(self) -> bool:
+        """Say whether each tree sees a sample, and so leaves rows out of bag."""
+        return bool(self.bootstrap) or self.max_samples is not None
 
     def _rule(self, n_rows: int, schema: Schema, targets: Targets) -> Rule:
         tree_features = _count_columns(self.max_features_per_tree, len(schema.useful_columns()))
@@ -144,6 +146,22 @@ def _count_rows(wanted: Any, n_rows: int) -> int:
     return math.ceil(wanted * n_rows)
 
 
+def monotonic_signs(monotonic_cst: Any, schema: Schema) -> np.ndarray:
+    """Return the constraints by position. A dict's keys are names, or positions if X has none."""
+    if not isinstance(monotonic_cst, dict):
+        return np.asarray(monotonic_cst)
+    names = schema.names or range(schema.n_columns)
+    if unknown := [name for name in monotonic_cst if name not in names]:
+        lack = (
+            "no such columns" if schema.names else "no column names. Use a data frame or positions"
+        )
+        raise ValueError(f"monotonic_cst names {unknown}, but X has {lack}.")
+    for name, sign in monotonic_cst.items():
+        if not isinstance(sign, Real) or sign not in (-1, 0, 1):
+            raise ValueError(f"monotonic_cst[{name!r}] must be -1, 0 or 1, not {sign!r}.")
+    return np.array([monotonic_cst.get(name, 0) for name in names], np.int8)
+
+
 def _read_monotonic(monotonic_cst: Any, schema: Schema, targets: Targets) -> np.ndarray | None:
     if monotonic_cst is None:
         return None
@@ -153,7 +171,7 @@ def _read_monotonic(monotonic_cst: Any, schema: Schema, targets: Targets) -> np.
         raise ValueError(
             "Monotonicity constraints are not supported with multiclass classification"
         )
-    signs = np.asarray(monotonic_cst)
+    signs = monotonic_signs(monotonic_cst, schema)
     if signs.shape != (schema.n_columns,):
         raise ValueError(
             f"monotonic_cst has shape {signs.shape} but the input data X has "

@@ -98,8 +98,10 @@ class QuantileForestRegressor(ForestRegressor):
         tags.target_tags.multi_output = False
         return tags
 
-    def _plan(self, X: Any, y: Any, sample_weight: Any, earlier: Model | None) -> Job:
-        job = super()._plan(X, y, sample_weight, earlier)
+    def _plan(
+        self, X: Any, y: Any, sample_weight: Any, earlier: Model | None, groups: Any = None
+    ) -> Job:
+        job = super()._plan(X, y, sample_weight, earlier, groups)
         if job.facts.n_outputs > 1:
             raise ValueError(
                 f"A quantile forest has one output, and y has {job.facts.n_outputs}. "

@@ -37,6 +37,17 @@ def read_weights(
     return None if weights is None or (weights == 1).all() else weights
 
 
+def count_once(max_samples: float, n_units: int, unit: str) -> int:
+    """Return the size of a sample without replacement, of so many rows or groups."""
+    is_count = isinstance(max_samples, Integral)
+    if max_samples > (n_units if is_count else 1):
+        raise ValueError(
+            f"{max_samples=} asks for more than the {n_units} {unit} that have weight, and "
+            "bootstrap=False draws each once at most. Lower it, or pass bootstrap=True."
+        )
+    return int(max_samples) if is_count else max(int(max_samples * n_units), 1)
+
+
 def count_draws(max_samples: float | None, n_rows: int, weights: np.ndarray | None) -> int:
     """Return the size of a bootstrap. A fraction is one of the total weight."""
     if max_samples is None:
@@ -51,7 +62,7 @@ def count_draws(max_samples: float | None, n_rows: int, weights: np.ndarray | No
                 f"Using the fractional value {max_samples=} of a total weight of {total:g} "
                 f"results in a low number ({n_draws}) of bootstrap samples. "
                 "Pass max_samples as an integer instead.",
-                stacklevel=5,
+                stacklevel=7,
             )
     if n_draws > MAX_ROWS:
         raise ValueError(

@@ -10,8 +10,17 @@ import numpy as np
 from gpuforest.forest import Forest
 from gpuforest.inputs import Schema
 from gpuforest.oob import Bags
-from gpuforest.params import MAX_CLASSES, MAX_OUTPUTS, MAX_ROWS, WEIGHT_RANGE, Criterion, Sampling
+from gpuforest.params import (
+    MAX_CLASSES,
+    MAX_OUTPUTS,
+    MAX_ROWS,
+    WEIGHT_RANGE,
+    Criterion,
+    Groups,
+    Sampling,
+)
 from gpuforest.quantiles import Quantiles
+from gpuforest.sampling import drawn_units
 from gpuforest.storage import ModelFileError
 from gpuforest.storage.columns import describe_schema, read_schema
 from gpuforest.storage.container import FilePath, read_document, write_document
@@ -152,9 +161,15 @@ def _describe_stage(bags: Bags, tree_parameters: dict[str, Any], max_features: i
         "weights": None if sampling.weights is None else narrowed(sampling.weights),
         "n_draws": None if sampling.n_draws is None else int(sampling.n_draws),
         "balanced": bool(sampling.balance_each_tree),
+        "replace": bool(sampling.replace),
+        "groups": None if sampling.groups is None else _describe_groups(sampling.groups),
         "max_features": int(max_features),
         "tree_parameters": describe_named(tree_parameters),
     }
+
+
+def _describe_groups(groups: Groups) -> dict[str, Any]:
+    return {"of_row": narrowed(groups.of_row), "n_draws": groups.n_draws}
 
 
 def _read_stages(fields: Fields, n_trees: int, n_columns: int) -> list[SavedStage]:
@@ -181,5 +196,21 @@ def _read_bags(fields: Fields, trees: range) -> Bags:
         fields.check(n_rows, "kept", "keeps no row")
     if fields.has("weights"):
         weights = fields.reals("weights", (n_rows,), *WEIGHT_RANGE).astype(np.float64)
-    n_draws = fields.number("n_draws", int, 1, MAX_ROWS) if fields.has("n_draws") else None
-    return Bags(trees, Sampling(seed, n_rows, n_draws, weights, fields.get("balanced", bool)), keep)
+    groups = _read_groups(fields.part("groups"), n_rows) if fields.has("groups") else None
+    replace = not fields.has("replace") or fields.get("replace", bool)
+    balanced = fields.get("balanced", bool)
+    sampling = Sampling(seed, n_rows, _read_draws(fields), weights, balanced, groups, replace)
+    units = drawn_units(sampling)
+    fields.check(replace or (units.n_draws or 0) <= units.n_rows, "n_draws", "is out of range")
+    return Bags(trees, sampling, keep)
+
+
+def _read_draws(fields: Fields) -> int | None:
+    return fields.number("n_draws", int, 1, MAX_ROWS) if fields.has("n_draws") else None
+
+
+def _read_groups(fields: Fields, n_rows: int) -> Groups:
+    of_row = fields.integers("of_row", (n_rows,), 0, n_rows - 1).astype(np.int32)
+    sizes = np.bincount(of_row)
+    fields.check(sizes.all(), "of_row", "skips a group")
+    return Groups(of_row, len(sizes), _read_draws(fields))

@@ -168,3 +168,20 @@ def test_copy_that_would_predict_otherwise_is_refused(column, message):
     forest = RandomForestClassifier(1, bootstrap=False).fit(pd.DataFrame({"x": column}), [0, 1])
     with pytest.raises(ExportError, match=message):
         forest.to_sklearn()
+
+
+def test_monotonic_cst_goes_by_name():
+    X, y = amounts(80)
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    expected = RandomForestRegressor(3, monotonic_cst=[0, 1, 0, -1], random_state=0).fit(X, y)
+    for rows, signs in (frame, {"d": -1, "b": 1}), (X, {3: -1, 1: 1}):
+        forest = RandomForestRegressor(3, monotonic_cst=signs, random_state=0).fit(rows, y)
+        assert_array_equal(forest.predict(rows), expected.predict(X))
+        assert_array_equal(forest[0].monotonic_cst, [0, 1, 0, -1])
+    for rows, signs, message in [
+        (frame, {"e": 1}, r"\['e'\], but X has no such columns"),
+        (X, {"a": 1}, "no column names"),
+        (frame, {"a": "up"}, r"monotonic_cst\['a'\] must be -1, 0 or 1"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            RandomForestRegressor(3, monotonic_cst=signs).fit(rows, y)

@@ -40,6 +40,11 @@ EXCLUSIONS = [
         "several multiclass outputs are scored out of bag; test_oob.py",
     ),
     (
+        "test_max_samples_bootstrap",
+        Reason.REFUSAL,
+        "it samples without replacement; test_groups.py",
+    ),
+    (
         "test_distribution",
         Reason.DIFFERENCE,
         "a tree numbers its splits before its leaves; test_parameters.py",

@@ -1,0 +1,52 @@
+"""From `bootstrap`, `max_samples`, weights and groups to what each tree draws."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuforest.estimators.groups import by_first_row
+from gpuforest.estimators.weights import count_draws, count_once
+from gpuforest.params import MAX_ROWS, Groups, Sampling
+from gpuforest.sampling import group_weights
+
+
+class Drawing(NamedTuple):
+    bootstrap: bool
+    max_samples: float | None
+
+    def plan(
+        self, seed: int, n_rows: int, weights: np.ndarray | None, groups: np.ndarray | None
+    ) -> tuple[Sampling, np.ndarray | None]:
+        """Return the draws among the rows that have weight, and those rows if not all do."""
+        keep = None if weights is None or weights.all() else weights > 0
+        kept = slice(None) if keep is None else keep
+        n_kept = n_rows if keep is None else int(keep.sum())
+        own_weights = None if weights is None else weights[kept]
+        sampling = Sampling(seed, n_kept, None, own_weights, replace=self._replaces)
+        if groups is None:
+            return sampling._replace(n_draws=self._count(n_rows, n_kept, weights, "rows")), keep
+        of_row = groups if keep is None else by_first_row(groups[keep])
+        n_groups = int(of_row.max()) + 1
+        means = None if own_weights is None else group_weights(own_weights, of_row)
+        n_draws = self._count(int(groups.max()) + 1, n_groups, means, "groups")
+        return with_groups(sampling, Groups(of_row, n_groups, n_draws)), keep
+
+    @property
+    def _replaces(self) -> bool:
+        return self.bootstrap or self.max_samples is None
+
+    def _count(self, n_all: int, n_kept: int, weights: np.ndarray | None, unit: str) -> int | None:
+        if self.bootstrap:
+            return count_draws(self.max_samples, n_all, weights)
+        return None if self.max_samples is None else count_once(self.max_samples, n_kept, unit)
+
+
+def with_groups(sampling: Sampling, groups: Groups) -> Sampling:
+    if groups.n_draws is None:
+        return sampling._replace(groups=groups)
+    if groups.n_draws * len(groups.of_row) > MAX_ROWS * groups.n_groups:
+        raise ValueError(
+            f"{groups.n_draws:,} draws of these groups give a tree more rows than the limit, "
+            f"{MAX_ROWS:,}. Lower max_samples."
+        )
+    return sampling._replace(n_draws=sampling.n_rows, groups=groups)
