@@ -8,7 +8,7 @@ import html
 import io
 import re
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import BinaryIO, NamedTuple, TypeAlias
 from xml.etree import ElementTree
 from zipfile import ZipFile, is_zipfile
@@ -21,7 +21,7 @@ SHEET_ROWS, SHEET_COLUMNS = 2**20, 2**14
 _WORKBOOK = "xl/workbook.xml"
 _SMALL_AREA = 2**20  # cells
 _ZEROS = re.compile(r'[-()\\" ]*(?:0[-()\\" ]*){2,}(?:;.*)?')  # such as 00000 and 000\-00\-0000
-_REFERENCE = re.compile(rb"""\sr=["']([A-Z]+\d+)""")
+_REFERENCE = re.compile(rb"""\sr=["']([A-Z]+)(\d+)""")
 
 
 class Markup(NamedTuple):
@@ -126,7 +126,7 @@ def _padded(xml: bytes, digits: dict[bytes, int]) -> Iterator[tuple[Place, int]]
 
 def _place(tag: bytes) -> Place | None:
     found = _REFERENCE.search(tag)
-    return xl_cell_to_rowcol(found[1].decode()) if found else None
+    return (int(found[2]) - 1, _column(found[1])) if found else None
 
 
 def _area(xml: bytes, prefix: bytes) -> int:
@@ -149,5 +149,6 @@ def _pack(xml: bytes, prefix: bytes) -> tuple[bytes, Sequence[int], Sequence[int
     return xml, [int(number) - 1 for number in numbers], list(map(_column, letters))
 
 
+@cache
 def _column(letters: bytes) -> int:
     return xl_cell_to_rowcol(letters[:3].decode() + "1")[1]

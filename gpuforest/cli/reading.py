@@ -62,13 +62,15 @@ def _trim(table: Table) -> Table:
     if not rows.all():  # only the rows that start with an empty cell need a look at the others
         doubtful = ~rows
         rows.scatter(doubtful.arg_true(), _filled_rows([columns[j].filter(doubtful) for j in kept]))
-    sheet, flags = table.sheet_columns, rows.to_list() if table.sheet_columns else []
+    sheet = table.sheet_columns and [table.sheet_columns[j] for j in kept]
+    if sheet and not rows.all():
+        sheet = [list(compress(cells, rows.to_list())) for cells in sheet]
     return replace(
         table,
         header=[table.header[j] for j in kept],
         columns=[columns[j].filter(rows) for j in kept],
         row_numbers=table.row_numbers.filter(rows),
-        sheet_columns=sheet and [list(compress(sheet[j], flags)) for j in kept],
+        sheet_columns=sheet,
     )
 
 
