@@ -99,14 +99,19 @@ def _plain_numbers(result: Predictions, j: int) -> pl.Series | None:
         return None
     text = table.columns[j].str.strip_chars()
     is_plain = text.str.contains(_PLAIN.replace("MARK", mark))
-    if not is_plain.any() or not text.filter(~is_plain).is_in(blanks(table.dialect, ())).all():
-        return None
-    text = text.set(~is_plain, None).str.replace(",", ".", literal=True)
+    if not is_plain.all():
+        if not is_plain.any() or not text.filter(~is_plain).is_in(blanks(table.dialect, ())).all():
+            return None
+        text = text.set(~is_plain, None)
+    if mark != ".":
+        text = text.str.replace(mark, ".", literal=True)
     return text if _are_floats(text) else None
 
 
 def _are_floats(text: pl.Series) -> bool:
     """Say whether each of these numbers comes back from a float with the same digits."""
-    long = text.filter((text.str.len_bytes() > SHEET_DIGITS) | text.str.contains("[eE]"))
+    long = text.filter(text.str.contains(rf"[eE]|.{{{SHEET_DIGITS + 1}}}"))
+    if long.is_empty():
+        return True
     doubtful = long.filter(long != long.cast(pl.Float64).cast(pl.String))
     return all(Decimal(x) == Decimal(repr(float(x))) for x in doubtful)

@@ -16,6 +16,7 @@ from gpuforest.cli.messages import Mistake
 from gpuforest.cli.reading import read_table
 from gpuforest.cli.table import Dialect
 
+_BOOTSTRAP_SHARE = 0.632  # of the rows that a bootstrap holds
 _FORESTS = {
     ("classification", False): gpuforest.RandomForestClassifier,
     ("classification", True): gpuforest.ExtraTreesClassifier,
@@ -71,6 +72,8 @@ def _make_forest(request: Request, task: Task) -> Any:
             f"--{foreign[0].replace('_', '-')} is for classification, and the task is "
             f"{task.name}, {task.reason}."
         )
+    if request.parameters.get("bootstrap") is False:
+        forest.set_params(max_samples=_BOOTSTRAP_SHARE)
     return forest.set_params(**request.parameters)
 
 

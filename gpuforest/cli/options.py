@@ -133,13 +133,20 @@ forest_options = _together(
         "--max-samples",
         type=_number_or_word,
         metavar="N",
-        help="Rows drawn for a tree: a count or a fraction.",
+        help="Rows or groups drawn for a tree: a count or a fraction.",
     ),
-    click.option("--max-candidates", type=int, metavar="N", help="Buckets per column, 2 to 256."),
+    click.option(
+        "--without-replacement",
+        "bootstrap",
+        flag_value=False,
+        default=None,
+        help="Draw no row twice for a tree. --max-samples is then 0.632 unless given.",
+    ),
+    click.option("--max-candidates", type=int, metavar="N", help="Bins per column, 2 to 256."),
     click.option(
         "--categorical-split",
         type=click.Choice(["subset", "multiway"]),
-        help="Two sets of levels, or one branch for each.",
+        help="Two sets of categories, or one branch for each.",
     ),
     click.option(
         "--class-weight",

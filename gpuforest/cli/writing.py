@@ -44,15 +44,20 @@ def _write_text(result: Predictions, file: BinaryIO, separator: str | None = Non
     amounts |= {
         j for j, one in enumerate([*table.columns, *result.added]) if one.dtype.is_numeric()
     }
-    formulas = [_formulas(one[:1] if j in amounts else one) for j, one in enumerate(columns)]
+    texts = [one[:1] if j in amounts else one for j, one in enumerate(columns)]
     # A text file's own cells go back as they came: they are no more of a formula than they were.
     n_own = len(table.columns) if table.separator else 0
-    if n_cells := sum(map(len, formulas[:n_own])):
+    if n_cells := _count_formulas(texts[:n_own]):
         note(
             f"A spreadsheet may take {counted(n_cells, 'cell')} of {table.path} for "
             "formulas. They are copied as they are; .xlsx output would keep them as text."
         )
-    _guard(columns[n_own:], formulas[n_own:])
+    if n_cells := _count_formulas(texts[n_own:]):
+        columns[n_own:] = _guard(columns[n_own:])
+        note(
+            f"Put an apostrophe before {counted(n_cells, 'cell')} that a spreadsheet would take "
+            "for formulas. Output in .xlsx or .parquet keeps them exactly."
+        )
     frame = as_frame(columns).select(pl.all().replace("", None))  # or it would be quoted
     try:
         frame.write_csv(
@@ -65,22 +70,23 @@ def _write_text(result: Predictions, file: BinaryIO, separator: str | None = Non
         raise OSError(error.errno, error.strerror or str(error)) from None
 
 
-def _formulas(text: pl.Series) -> pl.Series:
-    """Return the rows whose text a spreadsheet would compute."""
-    rows = text.str.contains(_FORMULA).arg_true()
-    return rows.filter(~text.gather(rows).str.contains(_HARMLESS)) if len(rows) else rows
+def _is_formula(text: pl.Expr) -> pl.Expr:
+    return text.str.contains(_FORMULA) & ~text.str.contains(_HARMLESS)
 
 
-def _guard(columns: list[pl.Series], formulas: list[pl.Series]) -> None:
+def _count_formulas(columns: list[pl.Series]) -> int:
+    return (
+        pl.select(_is_formula(pl.lit(pl.concat(columns, rechunk=True))).sum()).item()
+        if columns
+        else 0
+    )
+
+
+def _guard(columns: list[pl.Series]) -> list[pl.Series]:
     """An apostrophe is the only way for a text file to tell a spreadsheet that a cell is text."""
-    for column, rows in zip(columns, formulas, strict=True):
-        if len(rows):
-            column.scatter(rows, "'" + column.gather(rows))
-    if n_cells := sum(map(len, formulas)):
-        note(
-            f"Put an apostrophe before {counted(n_cells, 'cell')} that a spreadsheet would take "
-            "for formulas. Output in .xlsx or .parquet keeps them exactly."
-        )
+    cells = pl.all()
+    guarded = pl.when(_is_formula(cells)).then(cells.str.replace("^", "'")).otherwise(cells)
+    return as_frame(columns).select(guarded).get_columns()
 
 
 def _write_parquet(result: Predictions, file: BinaryIO) -> None:

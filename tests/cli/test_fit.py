@@ -133,3 +133,15 @@ def test_many_classes_fold_into_one_column_of_the_matrix(cli):
 def test_a_table_cannot_steer_the_terminal(cli):
     graded().replace("low", "\x1b[2Jlow").to_csv("train.csv", index=False)
     assert r"\x1b[2Jlow" in cli(f"{FIT} --target grade").out
+
+
+@pytest.mark.parametrize(("option", "share"), [("", 0.632), ("--max-samples 0.5", 0.5)])
+def test_rows_can_be_drawn_without_replacement(cli, option, share):
+    train = houses()
+    train.to_csv("train.csv", index=False)
+    out, _ = cli(f"{FIT} --target price --without-replacement {option}")
+    expected = gpuforest.RandomForestRegressor(
+        20, bootstrap=False, max_samples=share, random_state=3
+    ).fit(train.drop(columns="price"), train["price"])
+    assert_array_equal(gpuforest.load("m.forest").predict(train), expected.predict(train))
+    assert section(out, "Scores")[0][:2] == ["Out of bag", "60"]
