@@ -1,11 +1,12 @@
 """The workers that one fit uses, and the ways in which work and data reach them."""
 
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import chain, product
 from operator import attrgetter, getitem
 from typing import Any
 
+import dask.array as da
 from dask.sizeof import sizeof
 from distributed import Client, Future, futures_of
 
@@ -33,15 +34,22 @@ class Cluster:
         for block in list(self._blocks):  # to cancel one would also take it from the caller
             block.release()
 
-    def load(self, collections: dict[str, Any]) -> dict[str, list[Future]]:
-        """Start to compute collections of one kind, and return the blocks of each in order.
+    def persist(self, collections: Mapping[str, Any]) -> dict[str, list[Future]]:
+        """Start to compute collections as Dask sees fit, and return the blocks of each in order."""
+        blocks = {}
+        for are_arrays in (True, False):  # Dask optimises only those of one kind together
+            kind = {k: v for k, v in collections.items() if isinstance(v, da.Array) == are_arrays}
+            held = self.client.persist(list(kind.values())) if kind else []
+            for name, one in zip(kind, held, strict=True):
+                blocks[name] = sorted(futures_of(one), key=attrgetter("key"))
+        self._blocks.update(chain(*blocks.values()))
+        return blocks
 
-        Only when they are optimised together does Dask load a source that they share just once.
-        """
-        held = self.client.persist(list(collections.values())) if collections else []
-        blocks = [sorted(futures_of(one), key=attrgetter("key")) for one in held]
-        self._blocks.update(chain(*blocks))
-        return dict(zip(collections, blocks, strict=True))
+    def compute(self, graph: Mapping[Any, Any], keys: list[list[Any]]) -> list[list[Future]]:
+        """Start to compute these keys of a graph."""
+        futures = self.client.get(graph, keys, sync=False)
+        self._blocks.update(chain(*futures))
+        return futures
 
     def submit(self, task: Callable[..., Any], *inputs: Any, on: str | None = None) -> Future:
         """Run task(*inputs), on the worker `on` for as long as that lives.

@@ -11,8 +11,9 @@ from distributed.comm import CommClosedError
 from sklearn.utils import check_scalar
 
 from gpuforest.dask.cluster import Cluster
+from gpuforest.dask.pairing import Reloaded
 from gpuforest.dask.partitioned import fit_partitioned
-from gpuforest.dask.parts import Data, Size
+from gpuforest.dask.parts import Size, loaded
 from gpuforest.dask.remote import (
     Estimator,
     Fitted,
@@ -38,17 +39,19 @@ def fit(
     y: Any,
     *,
     sample_weight: Any = None,
+    groups: Any = None,
     client: Client | None = None,
     n_shards: int | None = None,
 ) -> Estimator:
     """Fit the estimator on a Dask cluster, and return it. If this fails, an earlier fit stays.
 
-    X, y, sample_weight: Dask arrays or frames, or anything that `estimator.fit` takes. Their rows
-        are matched by position.
+    X, y, sample_weight, groups: Dask arrays or frames, or anything that `estimator.fit` takes.
+        Their rows are matched by position, and a source that they share is loaded once. If one
+        is loaded apart and gives its rows in another order each time, the fit is refused.
     client: by default, the current one.
     n_shards: with 1, every worker gets all rows, and the result is `estimator.fit`'s bit for bit.
         With more, the rows are dealt into that many shards and each tree sees one of them.
-        By default, the fewest whose size suits the smallest worker.
+        A group stays in one shard. By default, the fewest whose size suits the smallest worker.
     """
     check_forest(estimator)
     estimator._check_parameters()
@@ -60,7 +63,8 @@ def fit(
         return estimator
     request = Request(bare_copy(estimator), earlier, estimator._seed(earlier), estimator.verbose)
     _check_shards(request, n_shards or 1, f"n_shards={n_shards} partitions the data")
-    fitted = _fit_despite_losses(client, request, (X, y, sample_weight), n_shards)
+    arguments = {"X": X, "y": y, "sample_weight": sample_weight, "groups": groups}
+    fitted = _fit_despite_losses(client, request, arguments, n_shards)
     repeat_warnings(fitted.warnings)
     return estimator._adopt(fitted.attributes)
 
@@ -87,23 +91,22 @@ def _current_client() -> Client:
 
 
 def _fit_despite_losses(
-    client: Client, request: Request, arguments: tuple[Any, Any, Any], n_shards: int | None
+    client: Client, request: Request, arguments: dict[str, Any], n_shards: int | None
 ) -> Fitted:
     """Dask repeats a dead worker's tasks, but only the client can send it data again."""
     for _ in range(RETRIES):
         try:
             return _fit(client, request, arguments, n_shards)
-        except (CancelledError, CommClosedError):
+        except (CancelledError, CommClosedError, Reloaded):
             if client.status != "running":
                 raise
     return _fit(client, request, arguments, n_shards)
 
 
 def _fit(
-    client: Client, request: Request, arguments: tuple[Any, Any, Any], n_shards: int | None
+    client: Client, request: Request, arguments: dict[str, Any], n_shards: int | None
 ) -> Fitted:
-    with Cluster(client) as cluster:
-        data = Data(cluster, *arguments)
+    with Cluster(client) as cluster, loaded(cluster, arguments) as data:
         if n_shards is None:
             n_shards = count_shards(data.size, cluster.workers, request.estimator.device)
             _check_shards(request, n_shards, f"X needs {n_shards} shards to fit the workers")

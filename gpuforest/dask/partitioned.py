@@ -8,6 +8,7 @@ import numpy as np
 
 from gpuforest import devices
 from gpuforest.dask.cluster import Cluster
+from gpuforest.dask.dealing import Dealt, deal, deal_groups
 from gpuforest.dask.growing import (
     Grove,
     Planned,
@@ -33,13 +34,14 @@ class Piece(NamedTuple):
     rows: Table
     targets: np.ndarray  # as in Targets
     weights: np.ndarray | None
+    groups: np.ndarray | None
 
 
 def fit_partitioned(cluster: Cluster, request: Request, data: Data, n_shards: int) -> Fitted:
     estimator, earlier, seed = request.estimator, request.earlier, request.seed
     _check_rows(data.size.n_rows, n_shards)
     parts = data.parts(n_shards)
-    runs = [part.rows for part in parts]
+    shard_of = _deal_parts(cluster, seed, parts, n_shards)
     found = survey(cluster, request, parts, n_shards)
     # One copy of the levels for each worker, from a task that Dask can repeat if its worker dies.
     sent = cluster.submit(partial(Survey, *found))
@@ -53,7 +55,6 @@ def fit_partitioned(cluster: Cluster, request: Request, data: Data, n_shards: in
     with watching(cluster, len(request.trees), request.verbose) as topic:
         grown = cluster.gather(start_growing(cluster, estimator, groves, topic))
 
-    shard_of = np.concatenate([deal(seed, rows, n_shards) for rows in runs])
     all_facts = [one.facts for one in grown if one.facts is not None]
     stages = [_among_all(one.stages[0], shard_of == i) for i, one in enumerate(all_facts)]
     facts = all_facts[0]._replace(stages=(*(earlier.facts.stages if earlier else ()), *stages))
@@ -62,18 +63,15 @@ def fit_partitioned(cluster: Cluster, request: Request, data: Data, n_shards: in
     return Fitted(attributes, [warning for one in grown for warning in one.warnings])
 
 
-def deal(seed: int, rows: range, n_shards: int) -> np.ndarray:
-    """Return the shard of each of these rows, which depends on nothing but the arguments.
-
-    Each round of `n_shards` rows gives one to every shard, so a sorted file is divided as evenly
-    as it can be. A round starts at a random shard, or a file that repeats itself would not be.
-    """
-    rounds, place = np.divmod(np.arange(rows.start, rows.stop), n_shards)
-    first, last = int(rounds[0]), int(rounds[-1])
-    # NumPy keeps a bit generator's raw stream the same in all versions, unlike a Generator's.
-    starts = np.random.PCG64(seed).advance(first).random_raw(last - first + 1) % n_shards
-    shards = (starts.astype(np.int64)[rounds - first] + place) % n_shards
-    return shards.astype(np.min_scalar_type(n_shards))
+def _deal_parts(cluster: Cluster, seed: int, parts: list[Part], n_shards: int) -> np.ndarray:
+    """Return the shard of every row. In `parts`, the labels of groups give way to a Dealt."""
+    if parts[0].groups is None:
+        return np.concatenate([deal(seed, part.rows, n_shards) for part in parts])
+    dealt = deal_groups(cluster, seed, parts, n_shards)
+    for i, one in enumerate(dealt):
+        # From a task, which Dask can repeat if its worker dies.
+        parts[i] = parts[i]._replace(groups=cluster.submit(partial(Dealt, *one)))
+    return np.concatenate([one.shards for one in dealt])
 
 
 def _check_rows(n_rows: int, n_shards: int) -> None:
@@ -87,10 +85,11 @@ def _check_rows(n_rows: int, n_shards: int) -> None:
 def _split(seed: int, n_shards: int, found: Survey, part: Part) -> list[Piece]:
     labels, weights = read_answers(found, part)
     rows, values = read_rows(part.X, found.schema), labels.targets.values
-    shard_of = deal(seed, part.rows, n_shards)
+    shard_of, groups = part.groups or Dealt(deal(seed, part.rows, n_shards), None)
+    columns: list[Any] = [values, weights, groups]
     ends = np.cumsum(np.bincount(shard_of, minlength=n_shards))
     return [
-        Piece(rows.take(chosen), values[chosen], None if weights is None else weights[chosen])
+        Piece(rows.take(chosen), *(None if one is None else one[chosen] for one in columns))
         for chosen in np.split(np.argsort(shard_of, kind="stable"), ends[:-1])
     ]
 
@@ -104,7 +103,8 @@ def _plan(estimator: Fitting, seed: int, trees: range, held: Sequence[Any]) -> P
             labels = Labels(Targets(values, tuple(map(len, found.classes))), found.classes)
         else:
             labels = estimator._read_labels(values, devices.cpu_engine(1), [])
-        bags = estimator._bags(len(values), _join_weights(pieces, labels), None)
+        groups = None if pieces[0].groups is None else join([piece.groups for piece in pieces])
+        bags = estimator._bags(len(values), _join_weights(pieces, labels), None, groups)
         bags = bags._replace(trees=trees, sampling=bags.sampling._replace(seed=seed))
         job = estimator._job(rows, found.schema, labels, bags, ())
     return Planned(job, warnings)

@@ -1,6 +1,7 @@
-"""X, y and the weights as runs of rows on the cluster, from Dask collections or from memory."""
+"""X, y, weights and groups as runs of rows on the cluster, from Dask collections or from memory."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property, partial
 from itertools import accumulate, pairwise, starmap
 from math import prod
@@ -18,6 +19,7 @@ from distributed import Future
 from scipy import sparse
 
 from gpuforest.dask.cluster import Cluster
+from gpuforest.dask.pairing import loading
 from gpuforest.devices import to_host
 from gpuforest.inputs.reading import open_source
 
@@ -29,7 +31,7 @@ class Size(NamedTuple):
 
 
 class Part(NamedTuple):
-    """The same rows of X, y and the weights, as the caller gave them.
+    """The same rows of each argument, as the caller gave them.
 
     The client's Part holds futures, and `map_parts` gives a task the Part of their values.
     """
@@ -38,10 +40,11 @@ class Part(NamedTuple):
     X: Any
     y: Any
     sample_weight: Any
+    groups: Any
 
 
 class Argument:
-    """One of X, y and sample_weight: in memory, or else in blocks on the cluster."""
+    """One argument of a fit: in memory, or else in blocks on the cluster."""
 
     def __init__(self, cluster: Cluster, name: str, value: Any, blocks: list[Future]) -> None:
         self.cluster, self.name, self.value, self.blocks = cluster, name, value, blocks
@@ -89,18 +92,10 @@ class Argument:
 
 
 class Data:
-    """The three arguments of a fit."""
+    """The arguments of a fit, of which X is the first."""
 
-    def __init__(self, cluster: Cluster, X: Any, y: Any, sample_weight: Any) -> None:
-        named = {"X": X, "y": y, "sample_weight": sample_weight}
-        for value in named.values():
-            check_collection(value)
-        arrays = {name: whole_rows(v) for name, v in named.items() if isinstance(v, da.Array)}
-        frames = {name: v for name, v in named.items() if isinstance(v, dd.DataFrame | dd.Series)}
-        blocks = cluster.load(arrays) | cluster.load(frames)
-        self._arguments = [
-            Argument(cluster, name, value, blocks.get(name, [])) for name, value in named.items()
-        ]
+    def __init__(self, arguments: list[Argument]) -> None:
+        self._arguments = arguments
 
     @cached_property
     def size(self) -> Size:
@@ -113,7 +108,7 @@ class Data:
         return Size(sum(shape[0] for shape in shapes), n_cells, max(n_bytes, 4 * n_cells))
 
     def whole(self) -> list[Sequence[Future | None]]:
-        """Hand over the blocks of X, y and the weights. They are freed once the caller is done."""
+        """Hand over the blocks of each argument. They are freed once the caller is done."""
         return [argument.whole() for argument in self._hand_over()]
 
     def parts(self, n_parts: int) -> list[Part]:
@@ -127,6 +122,22 @@ class Data:
     def _hand_over(self) -> list[Argument]:
         arguments, self._arguments = self._arguments, []
         return arguments
+
+
+@contextmanager
+def loaded(cluster: Cluster, named: dict[str, Any]) -> Iterator[Data]:
+    """Start to load the arguments. Leaving the block raises if their rows did not stay paired."""
+    for value in named.values():
+        check_collection(value)
+    lazy = {
+        name: whole_rows(value) if isinstance(value, da.Array) else value
+        for name, value in named.items()
+        if is_dask_collection(value)
+    }
+    n_arguments = sum(name in lazy or np.iterable(value) for name, value in named.items())
+    with loading(cluster, lazy, n_arguments) as blocks:
+        # Popped, since a block is freed only when nothing refers to it.
+        yield Data([Argument(cluster, k, v, blocks.pop(k, [])) for k, v in named.items()])
 
 
 def map_parts(

@@ -43,9 +43,9 @@ def needs_rows_again(estimator: Fitting) -> bool:
 
 
 def _plan(estimator: Fitting, seed: int, earlier: Model | None, *blocks: list[Any]) -> Planned:
-    X, y, sample_weight = map(join, blocks)
+    X, y, sample_weight, groups = map(join, blocks)
     with caught_warnings() as warnings:
-        job = estimator._plan(X, y, sample_weight, earlier)
+        job = estimator._plan(X, y, sample_weight, earlier, groups)
     sampling = job.bags.sampling._replace(seed=seed)
     return Planned(job.with_bags(job.bags._replace(sampling=sampling)), warnings)
 
