@@ -12,9 +12,18 @@ Array: TypeAlias = Any
 # One split, as four 32-bit words: CuPy has no structured arrays. On the host,
 # `splits.view(SPLIT)[:, 0]` names the fields.
 SPLIT = np.dtype([("threshold", "<f8"), ("test", "<u4"), ("left_splits", "<u4")])
-COLUMN_MASK = (1 << 30) - 1  # test & COLUMN_MASK is the column
-CATEGORICAL = 1 << 30  # `threshold` is then a row number of Forest.level_sets
+COLUMN_MASK = (1 << 29) - 1  # test & COLUMN_MASK is the column
+CATEGORICAL = 1 << 30  # the whole part of `threshold` is then a row number of Forest.level_sets
+ORDERED = 1 << 29  # only with CATEGORICAL: an order begins at that row, and not a set
 MISSING_LEFT = 1 << 31  # NaN goes left
+
+# An order gives each code, a category's number + 1, a place. It is two words and perhaps a table.
+# With (multiplier, mask), the place is code * multiplier & mask. With (0, n), it is the code's
+# byte among the n that follow. Places up to the fraction of `threshold`, times PLACES, go left.
+ORDER_HEADER = 8  # bytes
+SET_BYTES = 32  # a row of Forest.level_sets
+PLACES = 2**24
+MAX_SET_ROWS = 2**53 // PLACES  # at which a threshold is still exact
 
 
 class Shares(NamedTuple):
@@ -45,12 +54,13 @@ class Forest(NamedTuple):
         right:  split += left_splits + 1;  size -= left_splits + 1;  leaf += left_splits + 1
 
     A row goes left if float64(x) <= threshold or, at a categorical split, if bit x + 1 of the
-    level set is set. In public, node i of a tree is split i, and its leaf j is node s + j.
+    level set is set, or the place of x + 1 in the order is low enough. In public, node i of a
+    tree is split i, and its leaf j is node s + j.
     """
 
     split_start: np.ndarray  # int64 (n_trees + 1,), always on the host
     splits: Array  # uint32 (n_splits, 4), see SPLIT
-    level_sets: Array  # uint32 (n_categorical_splits, 8), in split order; bit 0 is MISSING_LEFT
+    level_sets: Array  # uint32 (n, 8): sets of codes, in which bit 0 is MISSING_LEFT, and orders
     leaf_rows: Array  # int32 (n_leaves,): distinct training rows
     leaf_weight: Array  # float64 (n_leaves,)
     leaf_deviation: Array  # float32 (n_leaves,): the root of the impurity; empty in a classifier
@@ -92,9 +102,18 @@ def concatenate(forests: Sequence[Forest], xp: ModuleType = np) -> Forest:
     tables = [forest.values for forest in forests]
     values = _join_shares(tables, xp) if isinstance(tables[0], Shares) else xp.concatenate(tables)
     joined = Forest._make([np.concatenate([[0], np.cumsum(sizes)]), *arrays, values])
-    if len(joined.level_sets):
-        number_level_sets(joined.splits, xp)
+    n_splits = n_rows = 0
+    for forest in forests:
+        if n_rows:
+            shift_level_sets(joined.splits[n_splits : n_splits + len(forest.splits)], n_rows)
+        n_splits, n_rows = n_splits + len(forest.splits), n_rows + len(forest.level_sets)
     return joined
+
+
+def shift_level_sets(splits: Array, n_rows: int) -> None:
+    """Point the categorical splits so many rows further into the level sets, in place."""
+    categorical = (splits[:, 2] & np.uint32(CATEGORICAL)).nonzero()[0]
+    splits.view(np.float64)[:, 0][categorical] += n_rows
 
 
 def number_level_sets(splits: Array, xp: ModuleType = np) -> Array:

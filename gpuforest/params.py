@@ -12,9 +12,9 @@ COARSE_ROWS = 1024  # max_candidates="auto" is COARSE_BUCKETS up to this many di
 COARSE_BUCKETS = 32
 FINE_BUCKETS = 256
 TOP_TARGET = 2**14 - 1  # the split search rescales a node's targets to 0..TOP_TARGET
-MAX_LEVELS = 255
-FEW_LEVELS = 8  # a column with no more levels than this never pools its rare ones
-RARE_ROWS = 5  # a level with fewer distinct rows than this in a node is rare there
+MAX_LEVELS = 255  # that a set of levels holds, and so a multiway split
+FEW_LEVELS = 8  # a column with more is split by the trees' own orders, and not into any two sets
+FOLD_BITS = 2  # a row's place in an order by mean comes from the other three quarters of the rows
 
 MAX_ROWS = 2**30  # also the most bootstrap draws per tree
 MAX_COLUMNS = 2**24
@@ -79,6 +79,30 @@ class Rule(NamedTuple):
     monotonic: np.ndarray | None = None  # int8 (n_columns,): -1, 0 or 1
 
 
+class Order(NamedTuple):
+    """A way for each tree to give a column's categories places, which it splits as numbers."""
+
+    column: int
+    n_codes: int  # its categories, and missing
+    mask: int = 0  # a place is code * multiplier & mask. With no mask, the order is by mean
+    by_chance: bool = False  # each tree draws its multiplier. Otherwise that is 1
+    first_place: int = 0  # among the codes of all orders by mean
+    thinness: int = 0  # a node of n rows is searched if n * n >= thinness * its span of places
+
+
+class Ordering(NamedTuple):
+    """The orders of a fit. To a grower, order i is a numeric column numbered n_columns + i."""
+
+    orders: tuple[Order, ...]
+    choice_start: np.ndarray  # int32 (n_columns + 1,): where each column's choices begin
+    choices: np.ndarray  # int32: a node that draws a column searches one of its choices
+    seed: int
+    codes: list[Array]  # the column of each order by mean
+    scores: Array  # int32 (n_outputs, n_rows): class numbers, or else rescaled targets
+    has_classes: bool
+    row_numbers: Array  # uint32 (n_rows,): rows with the same number share a fold
+
+
 class Codes(NamedTuple):
     """A table as ranks. Code 0 is missing, and a column's distinct values count from 1.
 
@@ -92,3 +116,4 @@ class Codes(NamedTuple):
     has_missing: bool
     # The CPU engine reads a dense table itself, and has None for `values`, which can be as large.
     table: np.ndarray | None = None
+    ordering: Ordering | None = None  # its columns then have an `n_levels` of 0

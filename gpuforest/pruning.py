@@ -7,8 +7,9 @@ splits gives the tree that best-first growth would.
 import numpy as np
 from scipy.sparse import csr_array
 
+from gpuforest.categories.splits import used_level_sets
 from gpuforest.cpu import nodes as loops
-from gpuforest.forest import SPLIT, Forest, Shares, concatenate, number_level_sets
+from gpuforest.forest import SPLIT, Forest, Shares, concatenate
 from gpuforest.nodes import Tree, trees
 from gpuforest.params import Criterion
 
@@ -40,7 +41,7 @@ def _cut_back(tree: Tree, keep: np.ndarray, criterion: Criterion) -> Forest:
     words = tree.words[kept]
     left_splits = words.view(SPLIT)[:, 0]["left_splits"]
     left_splits[:] = np.searchsorted(kept, kept + left_splits, "right") - np.arange(len(kept)) - 1
-    level_sets = forest.level_sets[number_level_sets(words)]
+    level_sets = used_level_sets(words, forest.level_sets)
 
     # A new leaf is a run of old ones, and each kept split starts a run on its right.
     runs = np.concatenate([[0], np.sort(tree.middle[kept]), [tree.n_splits + 1]])

@@ -11,10 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest import visiting
+from gpuforest.as_grown import visit_as_grown
 from gpuforest.engine import FULL_HEIGHT, Distributions, Engine, Visits
 from gpuforest.forest import Array, Forest
 from gpuforest.inputs import Table
 from gpuforest.oob import Bags, in_bag_batches
+from gpuforest.params import Targets
 from gpuforest.progress import Progress
 from gpuforest.sampling import row_factors, whole_weights
 from gpuforest.threads import spans
@@ -58,8 +60,8 @@ def learn_quantiles(
     ranks[ranking.order] = ranking.ranks
     heights = xp.zeros((len(y), 3), np.int64)
     starts, steps, n_steps = [xp.zeros(1, np.int64)], [], 0
-    for trees, weights in _weighted_batches(engine, all_bags):
-        leaves, leaf_start = rows.visit(forest, trees)
+    for bags, trees, weights in _weighted_batches(engine, all_bags):
+        leaves, leaf_start = visit_as_grown(rows, Targets(y[:, None], ()), forest, bags, trees)
         leaf_rows = forest.leaf_rows[slice(*forest.leaf_start[[trees.start, trees.stop]].tolist())]
         visits = Visits(leaves, leaf_start - leaf_start[0])
         found = _distributions(engine, visits, weights, ranking, leaf_rows)
@@ -109,8 +111,10 @@ def _ends_run(items: Array, xp: ModuleType) -> Array:
     return xp.concatenate([items[1:] != items[:-1], xp.ones(1, np.bool_)])
 
 
-def _weighted_batches(engine: Engine, all_bags: Sequence[Bags]) -> Iterator[tuple[range, Array]]:
-    """Yield some trees, and an unsigned integer weight for each of their rows."""
+def _weighted_batches(
+    engine: Engine, all_bags: Sequence[Bags]
+) -> Iterator[tuple[Bags, range, Array]]:
+    """Yield some trees with their bags, and an unsigned integer weight for each of their rows."""
     for bags in all_bags:
         factors, bits = row_factors(bags.sampling), 52 if bags.sampling.groups else 61
         odds = None if factors is None else whole_weights(factors, bits)  # times counts, in 64 bits
@@ -120,7 +124,7 @@ def _weighted_batches(engine: Engine, all_bags: Sequence[Bags]) -> Iterator[tupl
             odds = engine.adopt(spread)
         for trees, counts in in_bag_batches(engine, [bags]):
             for part in spans(len(trees), visiting.SORT_CELLS // bags.n_rows):
-                yield trees[part], counts[part] if odds is None else counts[part] * odds
+                yield bags, trees[part], counts[part] if odds is None else counts[part] * odds
 
 
 def _distributions(

@@ -26,7 +26,31 @@ struct __align__(16) LongEntry {
 
 using Entry = ENTRY;
 
+// As in gpuforest/params.py. Order i is the column numbered n_columns + i.
+struct Order {
+    i64 column;
+    i64 n_codes;
+    i64 mask;
+    i64 by_chance;
+    i64 first_place;
+    i64 thinness;
+};
+
+// The Ordering of the fit, and the TreeOrders of the batch.
+struct Orders {
+    const Order* orders;
+    const i32* choice_start;
+    const i32* choices;
+    const u32* row_numbers;
+    const u64* keys;
+    const u32* multipliers;
+    const u8* places;
+    i64 n_places;  // of one tree and fold
+    i64 n_orders;
+};
+
 struct Job {
+    Orders orders;
     const Code* codes;    // (n_rows, row_stride)
     const Code* columns;  // the same as (n_columns, n_rows), for nodes above dense_rows
     const f64* values;
@@ -123,6 +147,15 @@ INLINE bool is_categorical(const Job& job, i32 column) {
     return CATEGORIES && job.n_levels[column];
 }
 
+INLINE bool is_order(const Job& job, i32 column) { return ORDERS && column >= job.n_columns; }
+
+// Whether the node has too few rows to search this span of a column's codes.
+INLINE bool is_thin(const Job& job, const Node& node, i32 column, u32 low, u32 high) {
+    if (!is_order(job, column)) return false;
+    i64 thinness = job.orders.orders[column - job.n_columns].thinness;
+    return i64(node.n_rows) * node.n_rows < thinness * (high - low);
+}
+
 INLINE u64 chance_of(const Node& node, i32 column) {
     return derive(node.key, NODE_CHANCES + column);
 }
@@ -133,7 +166,11 @@ INLINE i32 drawn_column(const Job& job, const Node& node, i32 first_draw, i32 dr
     i32 column = first_draw + draw;
     if (draw >= job.max_features || column >= job.tree_features) return NO_COLUMN;
     if (job.max_features < job.tree_features) column = permute(node.key, column, job.tree_features);
-    if (job.tree_features == job.n_columns) return column;
-    u64 key = derive(derive(job.seed, job.first_tree + node.tree), TREE_COLUMNS);
-    return permute(key, column, job.n_columns);
+    if (job.tree_features < job.n_columns) {
+        u64 key = derive(derive(job.seed, job.first_tree + node.tree), TREE_COLUMNS);
+        column = permute(key, column, job.n_columns);
+    }
+    if (!ORDERS) return column;
+    i32 first = job.orders.choice_start[column], end = job.orders.choice_start[column + 1];
+    return job.orders.choices[first + __umulhi(chance_of(node, column) >> 32, end - first)];
 }

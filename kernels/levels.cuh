@@ -1,12 +1,7 @@
-// Categorical columns: grouping a node's levels, sorting the groups, and writing the level set.
-// A level's slot is its code. Two spare planes and two spare cells follow the histogram's own.
+// Categorical columns: grouping a node's rows by level, sorting the groups, and writing the level
+// set. A level's slot is its code. Two spare planes and two spare cells follow the histogram's own.
 
 constexpr u32 TOP_KEY = (1 << 24) - 1;
-
-// A level with fewer rows joins the pool.
-INLINE i32 rare_rows(const Job& job, i32 column) {
-    return !MULTIWAY && job.n_levels[column] > FEW_LEVELS ? RARE_ROWS : 0;
-}
 
 // The output, and the class there, by whose mean the node sorts its groups.
 INLINE i32 pivot_output(const Job& job, const Node& node) {
@@ -39,38 +34,21 @@ struct Groups {
     INLINE Cell& key(i32 group) const { return histogram.at(spare, group); }
     INLINE Cell& slot(i32 rank) const { return histogram.at(spare + 1, rank); }
     INLINE u32& count() const { return (u32&)histogram.at(spare + 2, 0); }
-    INLINE u32& pool() const { return (u32&)histogram.at(spare + 2, 1); }  // its slot, or NO_U32
     INLINE Side side(const Job& job, i32 slot) const {
         return side_of(job, histogram.n_channels(),
                        [&](i32 plane) { return histogram.at(plane, slot); });
     }
 };
 
-// Add the rare levels to the first of them, and list the groups' slots as their keys, in any order.
+// List the slots that have rows as the groups' keys, in any order.
 template <class Team, class Cell>
-INLINE void form_groups(const Job& job, const Team& team, const Window& window,
-                        const Groups<Cell>& groups) {
-    const Histogram<Cell>& histogram = groups.histogram;
+INLINE void list_groups(const Team& team, const Window& window, const Groups<Cell>& groups) {
     u32 n_slots = window.categorical ? window.n_slots : 0;
-    Cell rare = n_slots ? rare_rows(job, window.column) : 0;
-    if (n_slots && team.rank() == 0) groups.count() = 0, groups.pool() = NO_U32;
+    if (n_slots && team.rank() == 0) groups.count() = 0;
     team.sync();
-    for (u32 slot = team.rank(); rare && slot < n_slots; slot += team.peers()) {
-        Cell rows = histogram.at(ROWS_PLANE, slot);
-        if (rows == 0 || rows >= rare) continue;
-        atomicMin(&groups.pool(), slot);
-        break;
-    }
-    team.sync();
-    for (u32 slot = team.rank(); slot < n_slots; slot += team.peers()) {
-        u32 pool = groups.pool();
-        Cell rows = slot == pool ? rare : histogram.at(ROWS_PLANE, slot);
-        if (rows == 0) continue;
-        if (rows >= rare) groups.key(atomicAdd(&groups.count(), 1u)) = slot;
-        else
-            for (i32 plane = 0; plane < histogram.n_planes(); ++plane)
-                add_to(&histogram.at(plane, pool), histogram.at(plane, slot));
-    }
+    for (u32 slot = team.rank(); slot < n_slots; slot += team.peers())
+        if (groups.histogram.at(ROWS_PLANE, slot))
+            groups.key(atomicAdd(&groups.count(), 1u)) = slot;
     team.sync();
 }
 
@@ -104,7 +82,7 @@ INLINE u64 multiway_merit(const Job& job, f64 least_weight, const Window& window
 template <class Team, class Cell>
 INLINE i32 sort_groups(const Job& job, const Node& node, const Team& team, const Scales& scales,
                        const Window& window, const Groups<Cell>& groups) {
-    form_groups(job, team, window, groups);
+    list_groups(team, window, groups);
     i32 count = window.categorical ? groups.count() : 0;
     for (i32 group = team.rank(); group < count; group += team.peers())
         groups.key(group) |= group_key(job, node, scales, window.column, groups, groups.key(group))
@@ -129,8 +107,6 @@ INLINE void write_level_set(const Window& window, const Groups<Cell>& groups, i3
     bool absent_left = left_is_larger;
     if (!MULTIWAY && last_left == count - 2 && groups.slot(count - 1) == 0) absent_left = true;
     if (last_left == 0 && groups.slot(0) == 0) absent_left = false;
-    for (i32 rank = 0; rank < count; ++rank)
-        if (groups.slot(rank) == groups.pool()) absent_left = rank <= last_left;
     for (i32 word = 0; word < SET_WORDS; ++word) level_set[word] = absent_left ? ~0u : 0u;
     for (i32 rank = 0; rank < count; ++rank) put(groups.slot(rank), rank <= last_left);
     if (!window.has_missing) put(0, left_is_larger);

@@ -104,6 +104,13 @@ INLINE void add_classes(const Seat& seat, const TinyCut& cut, const TinyRow& own
     right.rows = seat.n_rows - left.rows;
 }
 
+// The row's place, if the column is an order. One that the node is too thin for reads as missing.
+INLINE u32 tiny_place(const Job& job, const Node& node, const Seat& seat, i32 column, u32 code,
+                      u32 row) {
+    u32 place = place_of(placer_of(job, node, column), code, row);
+    return is_thin(job, node, column, 0 - seat.highest(0 - place), seat.highest(place)) ? 0 : place;
+}
+
 // A numeric draw's window. That of a random cut takes one load, where window_of has to search.
 INLINE Window tiny_window(const Job& job, const Node& node, const Seat& seat, i32 column, u32 code,
                           bool has_missing) {
@@ -124,7 +131,7 @@ INLINE Window tiny_window(const Job& job, const Node& node, const Seat& seat, i3
     return window;
 }
 
-// The lane's group of levels, as sort_groups would place it.
+// The lane's level, as sort_groups would place it.
 struct Placing {
     i32 rank;
     i32 n_groups;
@@ -132,11 +139,8 @@ struct Placing {
 
 INLINE Placing place_level(const Job& job, const Node& node, const Scales& scales, const Seat& seat,
                            const Entry& entry, i32 column, u32 code) {
-    u32 level = seat.rows_of(__match_any_sync(ALL_LANES, code));
-    bool rare = __popc(level) < rare_rows(job, column);
-    u32 pool = seat.rows_where(rare), lowest_rare = ~seat.highest(rare ? ~code : 0);
-    u32 members = rare ? pool : level, name = rare ? lowest_rare : code;
-    u32 key = random_key(node, column, name);
+    u32 members = seat.rows_of(__match_any_sync(ALL_LANES, code));
+    u32 key = random_key(node, column, code);
     if (!RANDOM_CUTS) {
         TinyRow own = tiny_row(job, node, scales, entry, pivot_output(job, node));
         if (!REGRESSION) own.target = own.target == pivot_label(job, node, scales);
@@ -147,7 +151,7 @@ INLINE Placing place_level(const Job& job, const Node& node, const Scales& scale
         }
         key = mean_key(sum, weight);
     }
-    u32 order = key << 8 | name, leaders = seat.rows_where(seat.row == __ffs(members) - 1);
+    u32 order = key << 8 | code, leaders = seat.rows_where(seat.row == __ffs(members) - 1);
     Placing placing = {0, __popc(leaders)};
     for (i32 i = 0; i < seat.n_rows; ++i)
         placing.rank += (seat.from_row(order, i) < order) & leaders >> i;
@@ -170,7 +174,8 @@ INLINE i32 search_tiny(const Job& job, const Node& node, const Scales& scales, i
     for (i32 draw = 0; draw < job.max_features; draw += 32 >> seat.group_bits) {
         if (draw % 32 == 0) columns = drawn_column(job, node, first_draw, draw + lane_id());
         i32 column = __shfl_sync(ALL_LANES, columns, draw % 32 + (lane_id() >> seat.group_bits));
-        u32 code = column >= 0 ? codes[column] : 0;
+        u32 code = column >= 0 ? codes[table_column(job, column)] : 0;
+        if (ORDERS) code = tiny_place(job, node, seat, column, code, entry.row);
         bool categorical = column >= 0 && is_categorical(job, column);
         bool missing = MISSING && code == 0 && !categorical, scores = !missing;
         TinyCut cut = {0, MISSING ? seat.rows_where(missing && column >= 0) : 0, false};

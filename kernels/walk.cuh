@@ -16,6 +16,7 @@ INLINE Split read_split(const Split* split) {
 INLINE bool goes_left(const Trees& trees, const Split& split, f64 x) {
     if (x != x) return split.test & MISSING_LEFT;
     if (!(split.test & CATEGORICAL)) return x <= split.threshold;
+    if (split.test & ORDERED) return in_order(trees.level_sets, split.threshold, u32(x) + 1);
     return in_level_set(trees.level_sets + i64(split.threshold) * SET_WORDS, min(u32(x) + 1, 255u));
 }
 

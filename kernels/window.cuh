@@ -48,11 +48,21 @@ struct Span {
     i32 end;
 };
 
+// How a code of the table becomes a place in one of the tree's orders. Twin of cpu/places.py.
+struct Placer {
+    u32 multiplier = 1;
+    u32 mask = NO_U32;  // 0 for an order by mean
+    const u8* places = nullptr;
+    const u32* row_numbers = nullptr;
+    u64 key = 0;
+};
+
 // Where a lane finds its codes: in the table, by row, or staged, by position in the node.
 struct Source {
     const Code* first;
     u32 stride;
     bool staged;
+    Placer placer;
 };
 
 constexpr i32 LONE_TILE = -1;
@@ -67,31 +77,54 @@ INLINE Code* staged_codes(const Job& job, const Node& node, i32 tile_draws, i32 
            (i64)tile * tile_draws * node.n_rows + draw;
 }
 
-INLINE Source table_source(const Job& job, i32 column) {
-    return {job.codes + max(column, 0), job.row_stride, false};
+INLINE i32 table_column(const Job& job, i32 column) {
+    return is_order(job, column) ? job.orders.orders[column - job.n_columns].column
+                                 : max(column, 0);
+}
+
+INLINE Placer placer_of(const Job& job, const Node& node, i32 column) {
+    if (!is_order(job, column)) return {};
+    const Orders& all = job.orders;
+    const Order& order = all.orders[column - job.n_columns];
+    return {all.multipliers[node.tree * all.n_orders + column - job.n_columns], u32(order.mask),
+            all.places + ((node.tree * all.n_places + order.first_place) << FOLD_BITS),
+            all.row_numbers, all.keys[node.tree]};
+}
+
+INLINE Source table_source(const Job& job, const Node& node, i32 column) {
+    return {job.codes + table_column(job, column), job.row_stride, false,
+            placer_of(job, node, column)};
 }
 
 // Only a block's nodes are large enough to be dense.
 template <bool WHOLE_BLOCK>
 INLINE Source first_source(const Job& job, const Node& node, const Team<WHOLE_BLOCK>&, i32 column) {
-    if (!WHOLE_BLOCK || node.n_rows <= job.dense_rows) return table_source(job, column);
-    return {job.columns + (i64)max(column, 0) * job.n_rows, 1, false};
+    if (!WHOLE_BLOCK || node.n_rows <= job.dense_rows) return table_source(job, node, column);
+    return {job.columns + (i64)table_column(job, column) * job.n_rows, 1, false,
+            placer_of(job, node, column)};
 }
 
 INLINE Source best_source(const Job& job, const Node& node, i32 column, i32 tile_draws, i32 tile,
                           i32 draw) {
-    if (!is_staged(job, node, tile)) return table_source(job, column);
-    return {staged_codes(job, node, tile_draws, tile, draw), u32(tile_draws), true};
+    if (!is_staged(job, node, tile)) return table_source(job, node, column);
+    return {staged_codes(job, node, tile_draws, tile, draw), u32(tile_draws), true, {}};
 }
 
 INLINE u32 index_in(const Source& source, u32 row, u32 position) {
     return source.staged ? position : row;
 }
 
+INLINE u32 place_of(const Placer& placer, u32 code, u32 row) {
+    if (placer.mask) return code * placer.multiplier & placer.mask;
+    u32 fold = scramble(placer.key, placer.row_numbers[row]) >> (32 - FOLD_BITS);
+    return placer.places[code << FOLD_BITS | fold];
+}
+
 // In bytes, so that the address is a single multiply-add.
 INLINE u32 code_at(const Source& source, u32 index) {
-    return *(const Code*)((const char*)source.first +
-                          (u64)index * (source.stride * u32(sizeof(Code))));
+    u32 code = *(const Code*)((const char*)source.first +
+                              (u64)index * (source.stride * u32(sizeof(Code))));
+    return ORDERS ? place_of(source.placer, code, index) : code;
 }
 
 // Call visit(position, code, load, is_own) in every lane, for a row of the span and the lane's
@@ -210,7 +243,8 @@ INLINE void draw_random_cut(const Job& job, const Node& node, u32 high, Window& 
 INLINE Window window_of(const Job& job, const Node& node, bool seated, i32 column, Range range) {
     Window window = {0.0, column, 0, 0 - range.not_low, 0, MISSING && range.has_missing, 0};
     if (!seated || column < 0 || range.high == 0 ||
-        (window.low == range.high && !window.has_missing))
+        (window.low == range.high && !window.has_missing) ||
+        is_thin(job, node, column, window.low, range.high))
         return window;
     window.categorical = is_categorical(job, column);
     if (window.categorical) window.low = 1, window.multiplier = ONE_CODE_PER_BUCKET;

@@ -6,6 +6,8 @@ from queue import Empty, SimpleQueue
 
 import numpy as np
 
+from gpuforest.categories.orders import draw_orders
+from gpuforest.categories.splits import attach_orders
 from gpuforest.cpu.arrays import Pile
 from gpuforest.cpu.bootstrap import fill_counts
 from gpuforest.cpu.jobs import apart, enlarge_stack, make_job, make_template
@@ -14,9 +16,9 @@ from gpuforest.cpu.memory import require_memory
 from gpuforest.cpu.state import SET_WORDS, Grown, Job
 from gpuforest.cpu.structs import run, step_address
 from gpuforest.cpu.tree import grow_trees
-from gpuforest.forest import Forest, Shares, number_level_sets
-from gpuforest.params import MAX_ROWS, Codes, Rule, Sampling, Targets
-from gpuforest.sampling import draw_odds, weigh
+from gpuforest.forest import Forest, Shares, shift_level_sets
+from gpuforest.params import MAX_ROWS, Codes, Ordering, Rule, Sampling, Targets
+from gpuforest.sampling import Weighing, draw_odds, weigh
 from gpuforest.threads import even_spans, stream_from_threads
 
 # Small trees share a task, up to this many rows and leaves in all.
@@ -47,7 +49,7 @@ def grow_forest(
     piles: dict[str, Pile] = {}
     emptied: SimpleQueue[Grown] = SimpleQueue()
 
-    def grow_some(span: slice) -> Grown:
+    def grow_some(span: slice) -> tuple[Grown, Piece]:
         if not hasattr(per_thread, "job"):
             per_thread.job = make_job(template, tree_rows)
         job = per_thread.job
@@ -57,11 +59,14 @@ def grow_forest(
             job.grown = apart(_make_grown(job, tasks[0].stop, tree_rows, tree_leaves))
         counts = np.empty((len(trees[span]), sampling.n_rows), np.uint32)
         fill_counts(counts, sampling, odds, trees[span])
-        _grow(job, trees[span], counts, *weigh(sampling, targets, counts, np))
-        return job.grown
+        weighing = weigh(sampling, targets, counts, np)
+        if codes.ordering is None:
+            return job.grown, _grow(job, trees[span], counts, *weighing)
+        return job.grown, _grow_on_orders(job, trees[span], counts, weighing, codes.ordering)
 
-    def take(grown: Grown) -> None:
-        _pile_up(piles, _filled(grown), len(tasks))
+    def take(result: tuple[Grown, Piece]) -> None:
+        grown, piece = result
+        _pile_up(piles, piece, len(tasks))
         _require_room(piles, len(trees))
         progress(grown.n_trees)
         emptied.put(grown)
@@ -81,7 +86,7 @@ def _most_leaves(rule: Rule, tree_rows: int) -> int:
 
 def _grow(
     job: Job, trees: range, counts: np.ndarray, factors: np.ndarray | None, totals: np.ndarray
-) -> None:
+) -> Piece:
     grown = job.grown
     grown.n_trees = grown.n_splits = grown.n_level_sets = 0
     grown.n_leaves = grown.n_mixed = grown.n_entries = 0
@@ -94,6 +99,18 @@ def _grow(
     while job.n_waiting == job.stack_room:
         enlarge_stack(job)
         run(grow_trees, job)
+    return _filled(grown)
+
+
+def _grow_on_orders(
+    job: Job, trees: range, counts: np.ndarray, weighing: Weighing, ordering: Ordering
+) -> Piece:
+    orders = draw_orders(ordering, trees, counts, weighing.factors, np)
+    job.fold_keys, job.multipliers, job.fold_places, stored = orders
+    job.n_places = orders.places.shape[1]
+    piece = _grow(job, trees, counts, *weighing)
+    splits, sizes, level_sets = piece["splits"], piece["sizes"], piece["level_sets"]
+    return piece | {"level_sets": attach_orders(splits, sizes, level_sets, ordering, stored, np)}
 
 
 def _filled(grown: Grown) -> Piece:
@@ -129,6 +146,8 @@ def _pile_up(piles: dict[str, Pile], piece: Piece, n_pieces: int) -> None:
         piles.update({name: Pile(part, n_pieces) for name, part in piece.items()})
     # Mixed leaves are numbered on from those of the earlier pieces.
     piece["label"] -= (piece["label"] >> 31) & piles["mixed_size"].length
+    if len(piece["level_sets"]):
+        shift_level_sets(piece["splits"], piles["level_sets"].length)
     for name, part in piece.items():
         piles[name].add(part)
 
@@ -141,8 +160,6 @@ def _require_room(piles: dict[str, Pile], n_trees: int) -> None:
 
 
 def _as_forest(whole: Piece, n_classes: int) -> Forest:
-    if len(whole["level_sets"]):
-        number_level_sets(whole["splits"])
     start = _starts(whole["mixed_size"])
     shares = Shares(whole["label"], start, whole["column"], whole["share"], n_classes)
     arrays = [whole[name] for name in Forest._fields[1:-1]]

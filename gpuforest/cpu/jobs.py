@@ -10,6 +10,7 @@ from gpuforest.cpu.lanes import LANES
 from gpuforest.cpu.leaves import summarise_leaf_classes, summarise_leaf_means
 from gpuforest.cpu.levels import order_levels, record_levels
 from gpuforest.cpu.many_classes import FEWEST_CLASSES, score_by_sorting
+from gpuforest.cpu.places import place_levels
 from gpuforest.cpu.random_cuts import draw_cuts
 from gpuforest.cpu.rows import ORDERS
 from gpuforest.cpu.scores import (
@@ -86,7 +87,15 @@ def enlarge_stack(job: Job) -> None:
 
 
 def _set_table(job: Job, codes: Codes) -> None:
-    job.codes, job.n_levels = codes.codes, codes.n_levels
+    if (ordering := codes.ordering) is not None:
+        job.n_orders = len(ordering.orders)
+        job.category_orders = np.array(ordering.orders, np.int64)
+        job.choice_start, job.choices = ordering.choice_start, ordering.choices
+        job.row_numbers = ordering.row_numbers
+    job.codes, job.n_levels = (
+        codes.codes,
+        np.append(codes.n_levels, np.zeros(job.n_orders, np.int32)),
+    )
     job.table_rows, job.n_columns = len(codes.codes), len(codes.n_levels)
     job.code_bytes = codes.codes.itemsize
     job.row_stride = codes.codes.strides[0] // job.code_bytes
@@ -138,8 +147,9 @@ def _set_rule(job: Job, rule: Rule) -> None:
     job.fine_buckets = rule.max_candidates or FINE_BUCKETS
     job.random_cuts = int(rule.random_cuts)
     job.multiway = int(rule.multiway)
-    directions = np.zeros(job.n_columns) if rule.monotonic is None else rule.monotonic
-    job.monotonic = np.ascontiguousarray(directions, np.int32)
+    job.monotonic = np.zeros(job.n_columns + job.n_orders, np.int32)
+    if rule.monotonic is not None:
+        job.monotonic[: job.n_columns] = rule.monotonic
     job.counts_rows = int(rule.min_samples_leaf > 1)
 
 
@@ -151,6 +161,7 @@ def _choose_steps(job: Job) -> None:
     steps = {
         "survey": survey_classes if job.n_classes else survey_means,
         "search": search_columns,
+        "place_levels": job.n_orders and place_levels,
         "order_levels": categorical and order_levels,
         "draw_cuts": job.random_cuts and draw_cuts,
         "score_cuts": score_squares if squares else score_logarithms,
@@ -197,6 +208,6 @@ def _make_room_for_search(job: Job) -> None:
     job.best = apart(Cut())
     if job.order_levels:
         job.levels = np.zeros(LANES * ctypes.sizeof(Levels), np.uint8)  # type: ignore[assignment]
-        by_code = dict.fromkeys(["level_codes", "new_codes", "unsorted", "level_ranks"], N_CODES)
+        by_code = dict.fromkeys(["new_codes", "unsorted", "level_ranks"], N_CODES)
         job.reserve(np.zeros, level_groups=LANES * N_CODES, level_tallies=4 * N_CODES, **by_code)
         job.best.reserve(np.zeros, level_set=SET_WORDS)

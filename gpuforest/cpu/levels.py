@@ -1,13 +1,12 @@
-"""Categorical columns: recode a lane so that its groups of levels count from 1, in order."""
+"""Categorical columns: recode a lane so that the levels in the node count from 1, in order."""
 
-from gpuforest.cpu.bits import as_float, as_int, bit_length, choose, least, lowest_bit, most
+from gpuforest.cpu.bits import as_float, as_int, bit_length, least, lowest_bit, most
 from gpuforest.cpu.jit import inner
 from gpuforest.cpu.keys import FIRST_CHANCE, PIVOT, below, derive, scramble
 from gpuforest.cpu.lanes import LANES, load, load_from, spread, store
 from gpuforest.cpu.rows import labels_of, plane
 from gpuforest.cpu.state import N_CODES, ROW_PLANE, SUMS, Job, Levels
 from gpuforest.cpu.structs import Int32s, Int64s, nth
-from gpuforest.params import FEW_LEVELS, RARE_ROWS
 
 _TOP_KEY = 2**24 - 1
 _CODE = N_CODES - 1  # groups are sorted by key * N_CODES + code
@@ -24,16 +23,15 @@ def order_levels(job: Job) -> None:
         if channel < 0:
             channel = _pivot_channel(job)
         levels, groups = nth(job.levels, lane), job.level_groups + lane * N_CODES
-        n_present = _tally_levels(job, lane, channel)
-        pools = job.n_levels[column] > FEW_LEVELS and not job.multiway
-        _form_groups(job, levels, groups, n_present, RARE_ROWS * pools)
+        levels.n_groups = _tally_levels(job, lane, channel, groups)
+        levels.has_code_0 = groups[0] == 0
         if job.multiway:
             _find_smallest(job, levels, groups)
         else:
             chance = derive(job.node.key, FIRST_CHANCE + column)
             _sort_groups(job, groups, levels.n_groups, chance)
             levels.decided = below(chance, levels.n_groups - 1)
-        _recode(job, lane, levels, groups, n_present)
+        _recode(job, lane, levels, groups)
         job.n_buckets[lane] = N_CODES
 
 
@@ -55,8 +53,8 @@ def _pivot_channel(job: Job) -> int:
 
 
 @inner
-def _tally_levels(job: Job, lane: int, channel: int) -> int:
-    """List the codes present in `level_codes`, ascending, and return their number."""
+def _tally_levels(job: Job, lane: int, channel: int, groups: Int32s) -> int:
+    """List the codes present in `groups`, ascending, and return their number."""
     n, codes, step, weights = job.node.n_rows, job.block + lane, job.block_stride, job.weights
     tallies, touched = job.level_tallies, 0
     coarse = bit_length(as_int(job.n_levels[job.columns[lane]]) >> 6)
@@ -85,28 +83,9 @@ def _tally_levels(job: Job, lane: int, channel: int) -> int:
             tally[_WEIGHT] = weight
             if not apart:
                 tally[_SUM] = weight - first if channel else first
-            job.level_codes[n_present] = code
+            groups[n_present] = code
             n_present += weight > 0
     return n_present
-
-
-@inner
-def _form_groups(job: Job, levels: Levels, groups: Int32s, n_present: int, enough: int) -> None:
-    """Levels with fewer than `enough` rows form the pool."""
-    n_groups, pool = 0, -1
-    for i in range(n_present):
-        code = as_int(job.level_codes[i])
-        tally = _tally_of(job, code)
-        if tally[_ROWS] < enough:
-            if pool >= 0:
-                _tally_of(job, pool)[_WEIGHT] += tally[_WEIGHT]
-                _tally_of(job, pool)[_SUM] += tally[_SUM]
-                job.new_codes[code] = 0
-                continue
-            pool = code
-        groups[n_groups] = code
-        n_groups += 1
-    levels.n_groups, levels.pool, levels.has_code_0 = n_groups, pool, job.level_codes[0] == 0
 
 
 @inner
@@ -141,16 +120,13 @@ def _sort_groups(job: Job, groups: Int32s, n_groups: int, chance: int) -> None:
 
 
 @inner
-def _recode(job: Job, lane: int, levels: Levels, groups: Int32s, n_present: int) -> None:
+def _recode(job: Job, lane: int, levels: Levels, groups: Int32s) -> None:
     """Recode the lane, set its window, and clear the levels' tallies."""
     new_codes, codes, step = job.new_codes, job.block + lane, job.block_stride
     two_sides = job.random_cuts and not job.multiway
     for j in range(levels.n_groups):
         new_codes[groups[j]] = 1 + (j > levels.decided) if two_sides else 1 + j
-    for i in range(n_present):
-        code = as_int(job.level_codes[i])
-        new_codes[code] = new_codes[choose(new_codes[code] > 0, code, levels.pool)]
-        tally = _tally_of(job, code)
+        tally = _tally_of(job, as_int(groups[j]))
         tally[_ROWS] = tally[_WEIGHT] = tally[_SUM] = 0
     for i in range(job.node.n_rows):
         codes[i * step] = new_codes[codes[i * step]]
@@ -170,16 +146,12 @@ def record_levels(job: Job) -> None:
         best.last_code, best.continues_run = 1, levels.n_groups > 2
         return
     n_left = levels.decided + 1 if job.random_cuts else best.last_code
-    left_rows, pool_left = 0, False
+    left_rows = 0
     for i in range(n):
         left_rows += job.best_codes[i] <= best.last_code
-    for j in range(n_left):
-        pool_left |= groups[j] == levels.pool
     left_is_larger = 2 * left_rows > n
     absent_left = left_is_larger
-    if levels.pool >= 0:
-        absent_left = pool_left
-    elif n_left == 1 and groups[0] == 0:
+    if n_left == 1 and groups[0] == 0:
         absent_left = False
     elif n_left == levels.n_groups - 1 and groups[n_left] == 0:
         absent_left = True

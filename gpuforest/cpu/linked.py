@@ -7,7 +7,8 @@ A node is two words as wide as the rows' floats: a threshold, and an integer wit
 The right child follows the left. A walk goes right unless threshold >= x. A leaf's threshold is
 a NaN whose bits are ~(the leaf's number), and it is its own right child, so a walk may go on past
 it. At a categorical split, the threshold's bits are the level set's number, or its first word if
-the rest only repeat that word's last bit.
+the rest only repeat that word's last bit. At an ordered one, which takes float64 nodes, they are
+the stored threshold times PLACES, under a bit for missing values and a bit that marks the kind.
 """
 
 import functools
@@ -32,7 +33,8 @@ from gpuforest.cpu.structs import (
     run,
     struct,
 )
-from gpuforest.forest import CATEGORICAL, COLUMN_MASK, Forest
+from gpuforest.cpu.walk import in_order
+from gpuforest.forest import CATEGORICAL, COLUMN_MASK, ORDERED, PLACES, Forest
 from gpuforest.params import MAX_LEVELS
 from gpuforest.threads import map_in_threads, spans
 
@@ -44,6 +46,7 @@ FINITE, MISSING, LEVELS = range(3)
 
 _NAN_RIGHT, _NAN_LEFT, _FEW_LEVELS, _MANY_LEVELS = range(4)
 _KIND_BITS = 2
+_ORDER_BITS = 53
 _TASK_SPLITS = 2**15
 _MOST_SPLITS = 2**30 - 1  # of one tree, for its nodes' numbers to fit in 31 bits
 _MOST_NARROW_SPLITS = 2**22 - 1  # for its leaves' numbers to fit in a float32 NaN
@@ -76,7 +79,7 @@ def keep_linked(forest: Forest, X: np.ndarray, n_threads: int) -> None:
     if is_kept(forest, X):
         return
     n_words = 4 * (len(forest.splits) + forest.n_trees)
-    if n_words * _word_type(forest, X).itemsize <= KEPT_BYTES:
+    if n_words * _word_type(forest, range(forest.n_trees), X).itemsize <= KEPT_BYTES:
         # In this order, Ctrl-C cannot leave an entry for the next array with the same id.
         weakref.finalize(forest.splits, _kept.pop, _key(forest, X), None)
         _kept[_key(forest, X)] = link(forest, range(forest.n_trees), X, n_threads)
@@ -90,11 +93,14 @@ def _key(forest: Forest, X: np.ndarray) -> tuple[int, ...]:
     return id(forest.splits), forest.n_trees, X.itemsize, X.shape[1]
 
 
-def _word_type(forest: Forest, X: np.ndarray) -> np.dtype:
+def _word_type(forest: Forest, trees: range, X: np.ndarray) -> np.dtype:
     """Return X's type, or float64 where the fields need more room."""
     size = int(np.diff(forest.split_start).max())
     n_bits = (X.shape[1] - 1).bit_length() + _KIND_BITS + (2 * size + 1).bit_length()
     fits = n_bits < 32 and size <= _MOST_NARROW_SPLITS
+    if fits and X.itemsize == 4 and len(forest.level_sets):
+        tests = forest.splits[slice(*forest.split_start[[trees.start, trees.stop]]), TEST]
+        fits = not np.bitwise_or.reduce(tests) & ORDERED
     return X.dtype if fits else np.dtype(np.float64)
 
 
@@ -108,7 +114,7 @@ def link(forest: Forest, trees: range, X: np.ndarray, n_threads: int) -> Linked:
     if size > _MOST_SPLITS:
         raise ValueError(f"A tree has {size:,} splits, and the limit is {_MOST_SPLITS:,}.")
     node_start = np.concatenate([[0], np.cumsum(4 * (sizes + 1))])
-    nodes = np.empty((node_start[-1] // 2, 2), _word_type(forest, X))
+    nodes = np.empty((node_start[-1] // 2, 2), _word_type(forest, trees, X))
     linked = Linked(nodes, node_start[:-1], (2 * size + 1).bit_length())
     splits = np.ascontiguousarray(forest.splits, np.uint32)
     level_sets, step = np.ascontiguousarray(forest.level_sets), _link_step(nodes.dtype.type)
@@ -166,7 +172,9 @@ def _place(
     nodes[2 * at] = exact
     bits, kind = as_int(words[2 * at]), choose(test < 0, _NAN_LEFT, _NAN_RIGHT)
     bits -= choose(nodes[2 * at] > exact, bits >> 63 | 1, 0)
-    if test & CATEGORICAL:
+    if test & ORDERED:
+        bits, kind = as_int(exact * PLACES) | (2 + (test < 0)) << _ORDER_BITS, _MANY_LEVELS
+    elif test & CATEGORICAL:
         bits, kind = _describe_set(job.level_sets, as_int(exact))
     fields = ((test & COLUMN_MASK) << _KIND_BITS | kind) << job.child_bits | left
     words[2 * at] = choose(size > 0, bits, ~leaf)
@@ -228,5 +236,8 @@ def goes_right(
     bits = as_int(_as_integers(nodes)[2 * at])
     code = as_int(choose((x >= 0) & (x < MAX_LEVELS), as_float(x), -1.0)) + 1
     if kind & 3 == _MANY_LEVELS:
+        if bits >> _ORDER_BITS:
+            missing_left = bits >> _ORDER_BITS & 1 != 0
+            return 1 - as_int(in_order(level_sets, bits & (1 << _ORDER_BITS) - 1, x, missing_left))
         return ~level_sets[bits * SET_WORDS + (code >> 5)] >> (code & 31) & 1
     return choose(kind & _FEW_LEVELS != 0, ~bits >> least(code, 31) & 1, right)

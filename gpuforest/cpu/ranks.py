@@ -29,12 +29,11 @@ def adopt_codes(codes: Codes) -> Codes:
         cells = np.ascontiguousarray(cells)
     if codes.table is not None:
         return codes._replace(codes=cells)
-    return Codes(
-        cells,
-        np.ascontiguousarray(codes.values, np.float64),
-        np.ascontiguousarray(codes.value_start, np.int64),
-        np.ascontiguousarray(codes.n_levels, np.int32),
-        codes.has_missing,
+    return codes._replace(
+        codes=cells,
+        values=np.ascontiguousarray(codes.values, np.float64),
+        value_start=np.ascontiguousarray(codes.value_start, np.int64),
+        n_levels=np.ascontiguousarray(codes.n_levels, np.int32),
     )
 
 
@@ -58,7 +57,7 @@ def encode(X: np.ndarray, n_levels: np.ndarray, n_threads: int) -> Codes:
         block.X, block.n_levels = X[:, columns], n_levels[columns]
         block.n_columns, block.n_values = len(block.n_levels), value_start[1:][columns]
         run(rank_block, block)
-        dtype = np.min_scalar_type(block.n_values.max())
+        dtype = np.min_scalar_type(max(block.n_values.max(), block.n_levels.max()))
         with writing:
             if dtype.itemsize > codes.itemsize:
                 narrow, codes = codes[:, :written], _make_codes(X.shape, dtype)

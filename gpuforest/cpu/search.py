@@ -49,6 +49,8 @@ def search_columns(job: Job) -> None:
         if job.order_levels or not (job.draw_cuts and job.values_by_row):
             gather(job)
         store(job.n_buckets, job.coarse_buckets if n <= COARSE_ROWS else job.fine_buckets)
+        if job.place_levels:
+            call(job.place_levels, job)
         if job.order_levels:
             call(job.order_levels, job)
         if job.draw_cuts:

@@ -46,7 +46,6 @@ class Levels(Struct):
     """How one lane's categorical column was recoded: group j has the code j + 1."""
 
     n_groups: int
-    pool: int  # the code that names it, or -1
     has_code_0: int
     decided: int  # ExtraTrees: the last group on the left. Multiway: the smallest group
 
@@ -100,6 +99,17 @@ class Job(Struct):
     n_classes: int  # over all outputs; 0 in regression
     class_start: Int64s  # (n_outputs + 1,)
 
+    # The Ordering, and the TreeOrders of the trees in hand.
+    n_orders: int
+    category_orders: Int64s  # (n_orders, the fields of an Order)
+    choice_start: Int32s
+    choices: Int32s
+    row_numbers: Int32s
+    fold_keys: Int64s
+    multipliers: Int32s
+    fold_places: Bytes
+    n_places: int  # of one tree and fold
+
     # The Rule.
     criterion: int
     max_features: int
@@ -119,6 +129,7 @@ class Job(Struct):
     # Addresses of the steps that this fit needs, and 0 for the others.
     survey: int
     search: int
+    place_levels: int
     order_levels: int
     draw_cuts: int
     score_cuts: int
@@ -215,7 +226,6 @@ class Job(Struct):
     levels: Levels  # one per lane
     level_groups: Int32s  # (LANES, N_CODES): the code that names each group
     level_tallies: Int64s  # (N_CODES, 4); zero between uses
-    level_codes: Int32s  # (N_CODES + 1,): the codes present
     new_codes: Int32s  # by code
     unsorted: Int64s
     level_ranks: Int32s

@@ -24,11 +24,12 @@ from gpuforest.cpu.structs import (
     pointer_as,
     struct,
 )
-from gpuforest.forest import CATEGORICAL, COLUMN_MASK
+from gpuforest.forest import CATEGORICAL, COLUMN_MASK, ORDER_HEADER, ORDERED, PLACES
 from gpuforest.params import MAX_LEVELS
 
 TRIPS = 256
 _LOW_32 = 2**32 - 1
+_PLACE_BITS = PLACES.bit_length() - 1
 
 # A batch is one array of these rows, each with TRIPS places.
 _PLACE = 0  # of the trips under way: the split's place in words,
@@ -144,9 +145,21 @@ def _travel(w: Walk, batch: Int64s, n_moving: int, X: Any) -> None:
 def goes_left(w: Walk, split: Int32s, x: Any) -> bool:
     threshold = pointer_as(split, np.float64)[0]
     if split[TEST] & CATEGORICAL:
+        if split[TEST] & ORDERED:
+            return in_order(w.level_sets, as_int(threshold * PLACES), x, split[TEST] < 0)
         code = as_int(choose((x >= 0) & (x < MAX_LEVELS), as_float(x), -1.0)) + 1
         return w.level_sets[as_int(threshold) * SET_WORDS + (code >> 5)] >> (code & 31) & 1 > 0
     return (x <= threshold) | ((x != x) & (split[TEST] < 0))
+
+
+@inner
+def in_order(level_sets: Int32s, row_and_cut: int, x: Any, missing_left: bool) -> bool:
+    """Return whether x goes left at an ordered split, whose threshold is row_and_cut / PLACES."""
+    order = level_sets + (row_and_cut >> _PLACE_BITS) * SET_WORDS
+    code = as_int(choose(x == x, as_float(x), -1.0)) + 1
+    by_table = pointer_as(order, np.uint8)[ORDER_HEADER + choose(order[0] == 0, code, 0)]
+    place = choose(order[0] == 0, as_int(by_table), code * order[0] & order[1])
+    return choose(x == x, place <= row_and_cut & (PLACES - 1), missing_left)
 
 
 @inner

@@ -5,13 +5,14 @@ from typing import NamedTuple
 import cupy as cp
 import numpy as np
 
+from gpuforest.categories.orders import TreeOrders, draw_orders
 from gpuforest.cuda.arrays import require_memory, upload
 from gpuforest.cuda.bootstrap import bootstrap, tally_rows
 from gpuforest.cuda.columns import Columns
-from gpuforest.cuda.launch import THREADS, Struct, blocks_for
+from gpuforest.cuda.launch import THREADS, Program, Struct, blocks_for
 from gpuforest.cuda.variant import LIST_ROWS, Problem, Tier, Variant, choose_variant
 from gpuforest.forest import Array
-from gpuforest.params import MAX_ROWS
+from gpuforest.params import MAX_ROWS, Ordering
 from gpuforest.sampling import Weighing, weigh
 
 SPILL_BYTES = 2**30  # most global memory for histograms that shared memory cannot hold
@@ -24,6 +25,7 @@ class Batch(NamedTuple):
     n_trees: int
     n_entries: int
     tree_ends: Array  # uint64 (n_trees,): where each tree's entries end
+    stored_orders: Array | None  # see TreeOrders
 
     def tier_struct(self, tier: Tier, n_teams: int) -> Struct:
         return self.variant.kernels.struct(
@@ -51,7 +53,7 @@ def batch_size(problem: Problem, n_trees: int) -> int:
     drawn = 1.0 if sampling.n_draws is None else 1.02 * -np.expm1(-sampling.n_draws / n_rows)
     entries = min(n_rows, int(drawn * n_rows) + 64)
     row_bytes = 48 if sampling.balance_each_tree else 12  # a count, and its odds or weights
-    needed = row_bytes * n_rows + entries * _entry_bytes(problem)
+    needed = row_bytes * n_rows + entries * _entry_bytes(problem) + _order_bytes(problem)
     free = require_memory(needed, f"Growing one tree on {n_rows:,} rows")
     most_entries = min(tuning.batch_entries, MAX_ROWS // problem.n_outputs)
     most = max(1, min(int(0.7 * free) // needed, most_entries // entries, tuning.batch_trees))
@@ -70,6 +72,13 @@ def _entry_bytes(problem: Problem) -> int:
     return int(entries + drafts + tree + staged + level_sets + histograms + nodes)
 
 
+def _order_bytes(problem: Problem) -> int:
+    """Bound the memory in which one tree finds its orders by mean."""
+    ordering = problem.codes.ordering
+    sizes = [order.n_codes for order in ordering.orders if not order.mask] if ordering else []
+    return 48 * problem.sampling.n_rows + 256 * max(sizes) + 8 * sum(sizes) if sizes else 0
+
+
 def _staged_draws(problem: Problem, variant: Variant) -> int:
     tiers = (variant.small, variant.large)
     return problem.stages_codes * max(tier.n_tiles * tier.tile_draws for tier in tiers)
@@ -82,11 +91,30 @@ def start_batch(problem: Problem, columns: Columns, trees: range) -> Batch:
     weighing = weigh(problem.sampling, problem.targets, counts, cp)
     variant = choose_variant(problem, highest_count, weighing.factors is not None)
     n_entries = int(tree_rows.sum())
-    job = _job(problem, columns, variant, trees, n_entries, weighing)
+    ordering = problem.codes.ordering
+    orders = ordering and draw_orders(ordering, trees, counts, weighing.factors, cp)
+    job = _job(problem, columns, variant, trees, n_entries, weighing, orders)
     cursors = upload((np.cumsum(tree_rows) - tree_rows).astype(np.uint64))
     tree_blocks = blocks_for(problem.sampling.n_rows, THREADS * LIST_ROWS)
     variant.kernels.launch("list_rows", tree_blocks * len(trees), job, counts, tree_blocks, cursors)
-    return Batch(problem, variant, job, len(trees), n_entries, cursors)
+    return Batch(problem, variant, job, len(trees), n_entries, cursors, orders and orders.stored)
+
+
+def _orders(kernels: Program, ordering: Ordering | None, orders: TreeOrders | None) -> Struct:
+    if ordering is None or orders is None:
+        return kernels.blank("Orders")
+    return kernels.struct(
+        "Orders",
+        orders=upload(np.array(ordering.orders, np.int64).view(np.uint32)),
+        choice_start=upload(ordering.choice_start),
+        choices=upload(ordering.choices),
+        row_numbers=ordering.row_numbers,
+        keys=upload(orders.keys),
+        multipliers=orders.multipliers,
+        places=orders.places,
+        n_places=orders.places.shape[1],
+        n_orders=len(ordering.orders),
+    )
 
 
 def _job(
@@ -96,17 +124,20 @@ def _job(
     trees: range,
     n_entries: int,
     weighing: Weighing,
+    orders: TreeOrders | None,
 ) -> Struct:
     codes, targets, rule, sampling, tuning = problem
     factors, staged_draws = weighing.factors, _staged_draws(problem, variant)
+    added = (0, len(codes.ordering.orders) if codes.ordering else 0)  # columns
     return variant.kernels.struct(
         "Job",
+        orders=_orders(variant.kernels, codes.ordering, orders),
         codes=codes.codes,
         columns=columns.codes,
         values=codes.values,
         value_start=codes.value_start,
-        n_levels=upload(codes.n_levels) if problem.has_categories else None,
-        monotonic=None if rule.monotonic is None else upload(rule.monotonic),
+        n_levels=upload(np.pad(codes.n_levels, added)) if problem.has_categories else None,
+        monotonic=None if rule.monotonic is None else upload(np.pad(rule.monotonic, added)),
         labels=targets.values if targets.n_classes else None,
         targets=None if targets.n_classes else targets.values,
         factors=factors,

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import cupy as cp
 import numpy as np
 
+from gpuforest.categories.splits import attach_orders
 from gpuforest.cuda.arrays import upload
 from gpuforest.cuda.batch import Batch, batch_size, most_teams, start_batch
 from gpuforest.cuda.columns import copy_columns
@@ -45,6 +46,9 @@ def _grow_batch(batch: Batch) -> Forest:
     level_sets = batch.job.fields["level_sets"]
     if len(level_sets):
         level_sets = level_sets[number_level_sets(splits, cp)]
+    if ordering := batch.problem.codes.ordering:
+        sizes = np.diff(split_start)
+        level_sets = attach_orders(splits, sizes, level_sets, ordering, batch.stored_orders, cp)
     return Forest(split_start, splits, level_sets, *_summarise_leaves(batch, starts, device_start))
 
 

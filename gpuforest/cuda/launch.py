@@ -64,6 +64,10 @@ class Program:
         # As plain bytes, or CuPy would have NumPy describe every field at every launch.
         return Struct(type_name, record.view(f"V{record.itemsize}"), fields)
 
+    def blank(self, type_name: str) -> Struct:
+        """Return a struct of zeros and null pointers."""
+        return Struct(type_name, np.zeros(1, f"V{self.size_of(type_name)}"), {})
+
     def launch(
         self, name: str, blocks: int, *arguments: Any, threads: int = THREADS, shared: int = 0
     ) -> None:
@@ -87,10 +91,12 @@ class Program:
             kernel.max_dynamic_shared_size_bytes = device_limits().block_shared
         return kernel
 
-    def _number(self, variable: Variable, value: Any) -> int | float:
-        """Return a Python number, for which NumPy then checks the range."""
+    def _number(self, variable: Variable, value: Any) -> Any:
+        """Return a Python number, for which NumPy then checks the range, or a struct's fields."""
         if variable.is_pointer:
             return 0 if value is None else self._address(variable, value)
+        if variable.type not in SCALARS:
+            return self._checked(variable, value).view(self.declarations.dtype(variable.type))[0]
         return float(value) if variable.type[0] == "f" else operator.index(value)
 
     def _checked(self, variable: Variable, value: Any) -> Any:

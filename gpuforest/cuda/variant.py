@@ -99,13 +99,14 @@ def choose_variant(problem: Problem, highest_count: int, real_weights: bool) -> 
         "COUNT_ROWS": problem.counts_rows,
         "MISSING": problem.codes.has_missing,
         "CATEGORIES": problem.has_categories,
+        "ORDERS": problem.codes.ordering is not None,
         "MULTIWAY": rule.multiway and problem.has_categories,
         "RANDOM_CUTS": rule.random_cuts,
         "MONOTONIC": rule.monotonic is not None,
         "SMALL_SPILLS": small.spills,
         "LARGE_SPILLS": large.spills,
     }
-    constants = ("COARSE_ROWS", "TOP_TARGET", "FEW_LEVELS", "RARE_ROWS")
+    constants = ("COARSE_ROWS", "TOP_TARGET", "FOLD_BITS")
     kernels = program(
         *SOURCES,
         CRITERION=int(rule.criterion),

@@ -10,12 +10,13 @@ from sklearn.utils import Tags
 from gpuforest import devices
 from gpuforest.engine import Engine
 from gpuforest.estimators.exporting import Exporting
+from gpuforest.estimators.growing import find_leaves
 from gpuforest.estimators.model import Model
 from gpuforest.estimators.saving import Saving
 from gpuforest.estimators.shap import Shap
 from gpuforest.estimators.text import Text
 from gpuforest.estimators.to_sklearn import sklearn_forest, sklearn_tree
-from gpuforest.forest import Array, Forest
+from gpuforest.forest import Array
 from gpuforest.inputs import Table, read_rows
 from gpuforest.oob import drawn_rows
 
@@ -26,7 +27,7 @@ class BaseForest(MultiOutputMixin, Exporting, Saving, Shap, Text):
         model, rows, engine = self._prepare(X)
         with engine:
             forest = model.forest(engine)
-            leaves = _find_leaves(engine, forest, rows)
+            leaves = find_leaves(engine, forest, rows)
             if rows.device is None:
                 return engine.to_host(leaves).T + np.diff(forest.split_start)
             return leaves.T + engine.adopt(np.diff(forest.split_start))
@@ -35,7 +36,7 @@ class BaseForest(MultiOutputMixin, Exporting, Saving, Shap, Text):
         """Return a sparse (n_rows, n_nodes) mark of the nodes visited, and each tree's first."""
         model, rows, engine = self._prepare(X)
         with engine:
-            leaves = engine.to_host(_find_leaves(engine, model.forest(engine), rows))
+            leaves = engine.to_host(find_leaves(engine, model.forest(engine), rows))
         from gpuforest.paths import decision_path  # loads Numba
 
         return decision_path(model.host_forest(), leaves, devices.count_threads(self.n_jobs))
@@ -109,8 +110,3 @@ def deliver(result: Array, engine: Engine, rows: Table) -> Array:
 def squeeze_outputs(values: Array) -> Array:
     """Return (n_rows, 1) as (n_rows,), and several outputs as they are."""
     return values[:, 0] if values.shape[1] == 1 else values
-
-
-def _find_leaves(engine: Engine, forest: Forest, rows: Table) -> Array:
-    parts = [engine.apply(forest, X, range(forest.n_trees)) for _, X in rows.blocks(engine)]
-    return parts[0] if len(parts) == 1 else engine.xp.concatenate(parts, axis=1)

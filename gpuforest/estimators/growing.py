@@ -1,13 +1,15 @@
 """From checked input to finished trees."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from gpuforest.categories.plan import with_orders
 from gpuforest.devices import to_host
 from gpuforest.engine import Engine
 from gpuforest.estimators.model import HOST, Facts, Model
-from gpuforest.forest import COLUMN_MASK, Forest, concatenate, move_forest
+from gpuforest.forest import COLUMN_MASK, Array, Forest, concatenate, move_forest
 from gpuforest.inputs import Table
 from gpuforest.oob import Bags
 from gpuforest.params import MAX_LEAVES, Rule, Targets
@@ -75,7 +77,7 @@ def grow_trees(engine: Engine, job: Job, progress: Progress) -> Forest:
 
 
 def _grow(engine: Engine, job: Job, progress: Progress) -> Forest:
-    trees, sampling, keep = job.bags
+    trees, sampling, keep = job.bags.trees, job.bags.sampling, job.bags.keep
     rows, values = job.rows, job.targets.values
     values = to_host(values) if engine.name == HOST else engine.adopt(values)
     if keep is not None:
@@ -83,17 +85,27 @@ def _grow(engine: Engine, job: Job, progress: Progress) -> Forest:
         rows, values = rows.take(kept), values[engine.adopt(kept)]
     schema, rule, targets = job.facts.schema, job.rule, Targets(values, job.targets.n_classes)
     useful = schema.useful_columns()
-    if len(useful) == schema.n_columns:
-        return engine.grow(rows.encode(engine, schema), targets, rule, sampling, trees, progress)
     # A blank column would use up draws, so the trees are grown without it and then renumbered.
-    rows = type(rows)(rows.X[:, useful], rows.device)
-    codes = rows.encode(engine, schema._replace(n_levels=schema.n_levels[useful]))
-    if rule.monotonic is not None:
-        rule = rule._replace(monotonic=rule.monotonic[useful])
+    if has_blanks := len(useful) < schema.n_columns:
+        rows = type(rows)(rows.X[:, useful], rows.device)
+        schema = schema._replace(n_levels=schema.n_levels[useful])
+        if rule.monotonic is not None:
+            rule = rule._replace(monotonic=rule.monotonic[useful])
+    codes = rows.encode(engine, schema)
+    codes = with_orders(
+        engine, codes, targets, rule, sampling, partial(find_leaves, engine, rows=rows)
+    )
     forest = engine.grow(codes, targets, rule, sampling, trees, progress)
-    shifts = engine.adopt((useful - np.arange(len(useful))).astype(np.uint32))
-    forest.splits[:, 2] += shifts[forest.splits[:, 2] & np.uint32(COLUMN_MASK)]
+    if has_blanks:
+        shifts = engine.adopt((useful - np.arange(len(useful))).astype(np.uint32))
+        forest.splits[:, 2] += shifts[forest.splits[:, 2] & np.uint32(COLUMN_MASK)]
     return forest
+
+
+def find_leaves(engine: Engine, forest: Forest, rows: Table) -> Array:
+    """Return `Engine.apply` for all trees and rows."""
+    parts = [engine.apply(forest, X, range(forest.n_trees)) for _, X in rows.blocks(engine)]
+    return parts[0] if len(parts) == 1 else engine.xp.concatenate(parts, axis=1)
 
 
 def _trim(forest: Forest, job: Job) -> Forest:

@@ -42,7 +42,9 @@ class Facts(NamedTuple):
     @property
     def is_categorical(self) -> np.ndarray | None:
         """bool (n_columns,), or None if no column is."""
-        return self.schema.n_levels > 0 if self.schema.n_levels.any() else None
+        special = self.schema.special.items()
+        categorical = [j for j, column in special if column.levels is not None]
+        return np.isin(np.arange(self.schema.n_columns), categorical) if categorical else None
 
 
 class Model:

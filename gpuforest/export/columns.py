@@ -1,16 +1,19 @@
 """The numbers that an exported model reads, and its splits in terms of them."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from gpuforest import nodes
+from gpuforest.categories.splits import going_left
 from gpuforest.export import ExportError
 from gpuforest.forest import CATEGORICAL, MISSING_LEFT
 from gpuforest.inputs import Column, Schema
 
 LARGEST_LABEL = 2**24 - 1  # every whole number up to this is a float32
+MOST_LISTED = 2**28  # categories, over all splits of an export
 _WHOLE = re.compile("0|[1-9][0-9]{0,7}")
 
 
@@ -45,27 +48,72 @@ def is_renumbered(column: Column) -> bool:
     return given != list(exported_levels(column.levels).values())
 
 
-def listed_levels(tree: nodes.Tree, schema: Schema) -> tuple[np.ndarray, np.ndarray]:
-    """Return per split how many inputs go the other way than a missing one, and those inputs.
+def splits_on_levels(tree: nodes.Tree, schema: Schema) -> np.ndarray:
+    """Return which splits an export makes by a list of categories."""
+    return np.isin(tree.columns, [j for j, one in schema.special.items() if one.levels is not None])
 
-    Listing that side makes a label that the fit never saw follow the missing ones, as it does here.
-    """
-    categorical = np.flatnonzero(tree.splits["test"] & CATEGORICAL)
-    sets = tree.forest.level_sets[tree.splits["threshold"][categorical].astype(np.intp)]
-    goes_left = np.unpackbits(sets.astype("<u4").view(np.uint8), axis=1, bitorder="little")
-    columns = tree.columns[categorical]
-    owners, inputs = [np.empty(0, np.intp)], [np.empty(0, np.intp)]
-    for j in np.unique(columns).tolist():
-        levels = schema.special[j].levels or {}
-        pairs = sorted({*zip(exported_levels(levels).values(), levels.values(), strict=True)})
-        number, level = np.array(pairs, np.intp).reshape(-1, 2).T
-        sides = goes_left[columns == j]
-        split, pair = np.nonzero(sides[:, level + 1] != sides[:, :1])
-        owners.append(categorical[columns == j][split])
-        inputs.append(number[pair])
-    owner = np.concatenate(owners)
-    in_order = np.concatenate(inputs)[np.argsort(owner, kind="stable")]
-    return np.bincount(owner, minlength=tree.n_splits), in_order
+
+class LevelLister:
+    """Spells out the splits on categories, and refuses a forest whose lists would be too long."""
+
+    def __init__(self, schema: Schema, n_trees: int) -> None:
+        self._names, self._n_trees = schema.names, n_trees
+        self._n_listed = self._n_done = 0
+        self._inputs = {}  # by column: what the exported model reads, and the code of each
+        for j, column in schema.special.items():
+            if levels := column.levels:
+                pairs = {*zip(exported_levels(levels).values(), levels.values(), strict=True)}
+                inputs, numbers = np.array(sorted(pairs), np.int64).T
+                self._inputs[j] = inputs, numbers + 1
+
+    def list(self, tree: nodes.Tree) -> tuple[np.ndarray, np.ndarray]:
+        """Return per split how many inputs go the other way than a missing one, and those inputs.
+
+        Listing that side makes a label that the fit never saw follow the missing ones, as it does
+        here. An input that cannot reach a split is left out of its list.
+        """
+        self._n_done += 1
+        owners, inputs = [np.empty(0, np.intp)], [np.empty(0, np.int64)]
+        for j in self._inputs.keys() & set(np.unique(tree.columns).tolist()):
+            for split, numbers in self._descend(tree, j):
+                owners.append(split)
+                inputs.append(numbers)
+                self._count(len(split), j)
+        owner = np.concatenate(owners)
+        in_order = np.concatenate(inputs)[np.argsort(owner, kind="stable")]
+        return np.bincount(owner, minlength=tree.n_splits), in_order
+
+    def _descend(self, tree: nodes.Tree, j: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Send every category down the tree, both ways at splits on other columns."""
+        (inputs, codes), is_own = self._inputs[j], tree.columns == j
+        # Splits are in preorder, so a subtree's are a run. Those with no split on j are skipped.
+        n_before, missing_left = np.append(0, np.cumsum(is_own)), missing_goes_left(tree)
+        split, item = np.zeros(len(codes), np.intp), np.arange(len(codes))
+        end = np.full(len(codes), tree.n_splits)
+        while len(split):
+            own = is_own[split]
+            left, right = np.ones((2, len(split)), bool)
+            sides = going_left(tree.forest.level_sets, tree.splits[split[own]], codes[item[own]])
+            left[own], right[own] = sides, ~sides
+            listed = own & (left != missing_left[split])
+            yield split[listed], inputs[item[listed]]
+            middle = split + 1 + tree.splits["left_splits"][split]
+            left &= n_before[middle] > n_before[split + 1]
+            right &= n_before[end] > n_before[middle]
+            split, end, item = (
+                np.concatenate([on_left[left], on_right[right]])
+                for on_left, on_right in ((split + 1, middle), (middle, end), (item, item))
+            )
+
+    def _count(self, n_more: int, j: int) -> None:
+        self._n_listed += n_more
+        # Judged by the trees so far, as a refusal should not take as long as an export.
+        if self._n_listed * self._n_trees > MOST_LISTED * self._n_done:
+            raise ExportError(
+                f"{title(self._names, j)} has {len(self._inputs[j][0]):,} categories. An exported "
+                f"model lists them at each split, which would take over {MOST_LISTED:,} entries. "
+                "Fit fewer or shallower trees, or keep the model with save()."
+            )
 
 
 def missing_goes_left(tree: nodes.Tree) -> np.ndarray:

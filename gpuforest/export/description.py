@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.utils import check_scalar
 
+from gpuforest.categories.splits import going_left
 from gpuforest.export.wording import (
     amount_text,
     column_name,
@@ -21,8 +22,9 @@ from gpuforest.forest import CATEGORICAL, COLUMN_MASK, MISSING_LEFT, Forest
 from gpuforest.inputs import Schema
 from gpuforest.params import MAX_LEVELS
 
-# Sets of codes are bit masks: bit 0 is a missing value, and bit n + 1 is level n.
-_MISSING = 1
+_MISSING = np.zeros(1, np.int64)  # code 0. Level n has the code n + 1
+_NONE = _MISSING[:0]
+_MOST_NAMED = 20  # levels that are named, of more than MAX_LEVELS
 
 
 class Condition(NamedTuple):
@@ -32,14 +34,15 @@ class Condition(NamedTuple):
     comparison: str  # such as "<= 2.45" or "is not missing"; empty in a categorical column
     levels: tuple[str, ...]
     missing: bool  # missing values come this way too
+    n_unnamed: int = 0  # further levels
 
     def test(self, most_levels: int | None = None) -> str:
         """Return the condition without the column's name."""
         test = self.comparison
         if self.levels:
             shown = list(self.levels[:most_levels])
-            if hidden := len(self.levels) - len(shown):
-                shown.append(f"{hidden} more")
+            if hidden := len(self.levels) + self.n_unnamed - len(shown):
+                shown.append(f"{hidden:,} more")
             test = f"= {shown[0]}" if len(shown) == 1 else f"in {{{', '.join(shown)}}}"
         if not test:
             return "is missing"
@@ -73,7 +76,7 @@ class _Place(NamedTuple):
     split: int
     leaf: int
     size: int
-    codes: dict[int, int]
+    codes: dict[int, np.ndarray]  # ascending. Of numbers, only whether missing ones can
 
 
 class Description:
@@ -136,44 +139,50 @@ class Description:
         j = test & COLUMN_MASK
         name = column_name(self._schema, j)
         sides = left, right = self._children(place)
-        if j not in self._levels:
-            tests = ("is not missing", "")
-            if threshold < np.inf:
-                tests = comparisons(self._schema.column(j), threshold)
+        if not test & CATEGORICAL:
+            tests = self._comparisons(j, threshold)
             return [
-                (Condition(name, tests[0], (), bool(left.codes[j] & _MISSING)), left),
-                (Condition(name, tests[1], (), bool(right.codes[j] & _MISSING)), right),
+                (Condition(name, tests[0], (), len(left.codes[j]) > 0), left),
+                (Condition(name, tests[1], (), len(right.codes[j]) > 0), right),
             ]
         if self._peels_one_level(place, j):
             while self._peels_one_level(sides[-1], j):
                 sides += self._children(sides.pop())
-        sides.sort(key=lambda side: _numbers(side.codes[j] >> 1) or [MAX_LEVELS])
+        sides.sort(key=lambda side: side.codes[j][side.codes[j] > 0][:1].tolist() or [np.inf])
         return [(self._among(name, j, side.codes[j]), side) for side in sides]
 
-    def _among(self, name: str, j: int, codes: int) -> Condition:
-        levels = tuple(self._levels[j][level] for level in _numbers(codes >> 1))
-        return Condition(name, "", levels, bool(codes & _MISSING))
+    def _comparisons(self, j: int, threshold: float) -> tuple[str, str]:
+        if threshold == np.inf:
+            return "is not missing", ""
+        if j not in self._levels:
+            return comparisons(self._schema.column(j), threshold)
+        last = self._levels[j][int(np.clip(threshold, 0, len(self._levels[j]) - 1))]
+        return f"<= {last}", f"> {last}"
+
+    def _among(self, name: str, j: int, codes: np.ndarray) -> Condition:
+        numbers = codes[codes > 0] - 1
+        named = numbers[:_MOST_NAMED] if len(numbers) > MAX_LEVELS else numbers
+        levels = tuple(map(self._levels[j].__getitem__, named.tolist()))
+        return Condition(name, "", levels, len(numbers) < len(codes), len(numbers) - len(named))
 
     def _peels_one_level(self, place: _Place, j: int) -> bool:
         if not place.size or self._tree.splits.item(place.split)[1] & COLUMN_MASK != j:
             return False
-        return self._children(place)[0].codes[j].bit_count() == 1
+        return len(self._children(place)[0].codes[j]) == 1
 
     def _children(self, place: _Place) -> list[_Place]:
         split, leaf, size, codes = place
-        threshold, test, n_left = self._tree.splits.item(split)
+        _, test, n_left = self._tree.splits.item(split)
         j = test & COLUMN_MASK
-        going_left = _MISSING if test & MISSING_LEFT else 0
         if test & CATEGORICAL:
-            words = self._tree.forest.level_sets[int(threshold)].astype("<u4")
-            going_left = int.from_bytes(words.tobytes(), "little")
-        present = codes[j] if j in codes else (2 << self._schema.n_levels.item(j)) - 1
+            present = codes[j] if j in codes else np.arange(self._schema.n_levels[j] + 1)
+            is_left = going_left(self._tree.forest.level_sets, self._tree.splits[split], present)
+            left, right = present[is_left], present[~is_left]
+        else:
+            present = codes.get(j, _MISSING)
+            left, right = (present, _NONE) if test & MISSING_LEFT else (_NONE, present)
         skip = n_left + 1
         return [
-            _Place(split + 1, leaf, n_left, codes | {j: present & going_left}),
-            _Place(split + skip, leaf + skip, size - skip, codes | {j: present & ~going_left}),
+            _Place(split + 1, leaf, n_left, codes | {j: left}),
+            _Place(split + skip, leaf + skip, size - skip, codes | {j: right}),
         ]
-
-
-def _numbers(mask: int) -> list[int]:
-    return [i for i in range(mask.bit_length()) if mask >> i & 1]

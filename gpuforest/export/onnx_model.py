@@ -24,7 +24,8 @@ _OPERATOR_SETS = {"": 21, DOMAIN: 5}
 def to_onnx(source: Source) -> Any:
     labels = list(map(_as_onnx_labels, source.classes))
     model = import_target("onnx").ModelProto(producer_name="gpuforest")
-    model.ir_version = _IR_VERSION_WITH_LEVELS if len(source.forest.level_sets) else _IR_VERSION
+    has_levels = any(column.levels for column in source.schema.special.values())
+    model.ir_version = _IR_VERSION_WITH_LEVELS if has_levels else _IR_VERSION
     for domain, version in _OPERATOR_SETS.items():
         model.opset_import.add(domain=domain, version=version)
     model.metadata_props.add(key="columns", value=_describe_input(source))

@@ -7,10 +7,14 @@ import numpy as np
 
 from gpuforest import nodes
 from gpuforest.export import ExportError
-from gpuforest.export.columns import listed_levels, missing_goes_left, thresholds_as
+from gpuforest.export.columns import (
+    LevelLister,
+    missing_goes_left,
+    splits_on_levels,
+    thresholds_as,
+)
 from gpuforest.export.onnx_graph import Graph
 from gpuforest.export.source import Source
-from gpuforest.forest import CATEGORICAL
 
 DOMAIN = "ai.onnx.ml"
 MOST_BYTES = 2**31 - 2**24  # protobuf's limit, less room for names and classes
@@ -46,6 +50,7 @@ class Ensemble:
         self._node = graph.proto.node.add(
             op_type="TreeEnsemble", domain=DOMAIN, input=[X], output=["leaves"]
         )
+        self._lister = LevelLister(source.schema, source.forest.n_trees)
         self._lists: dict[str, Any] = {}
         self._tensors: dict[str, list[np.ndarray]] = defaultdict(list)
         self._n_splits = self._n_leaves = 0
@@ -53,7 +58,9 @@ class Ensemble:
     def add(self, tree: nodes.Tree, targets: np.ndarray, weights: np.ndarray) -> None:
         """Add a tree whose leaf i adds weights[i] to the column targets[i]."""
         dtype = self._source.dtype
-        fields, children = _splits(tree, self._source) if tree.n_splits else _idle_split(dtype)
+        fields, children = (
+            _splits(tree, self._source, self._lister) if tree.n_splits else _idle_split(dtype)
+        )
         size = len(fields["nodes_modes"])
         self.room.take(fields["membership_values"].nbytes)
         for side, child in zip(("true", "false"), children, strict=True):
@@ -85,31 +92,32 @@ class Ensemble:
             self._lists[name].extend(values.astype(np.int64).tolist())
 
 
-def _splits(tree: nodes.Tree, source: Source) -> tuple[dict[str, np.ndarray], Any]:
+def _splits(
+    tree: nodes.Tree, source: Source, lister: LevelLister
+) -> tuple[dict[str, np.ndarray], Any]:
     """Return the operator's fields, and the children for a test that is true and for a false."""
-    categorical, missing_left = tree.splits["test"] & CATEGORICAL != 0, missing_goes_left(tree)
+    categorical, missing_left = splits_on_levels(tree, source.schema), missing_goes_left(tree)
     fields = {
         "nodes_featureids": tree.columns,
         "nodes_missing_value_tracks_true": missing_left & ~categorical,
         "nodes_modes": np.where(categorical, _MEMBER, _AT_MOST).astype(np.uint8),
         "nodes_splits": np.where(categorical, 0, thresholds_as(source.dtype, tree)),
-        "membership_values": _members(tree, source, categorical),
+        "membership_values": _members(*lister.list(tree), categorical, source.dtype),
     }
     children = np.stack([tree.left, tree.right])
     return fields, np.where(categorical & missing_left, children[::-1], children)
 
 
-def _members(tree: nodes.Tree, source: Source, categorical: np.ndarray) -> np.ndarray:
+def _members(
+    n_listed: np.ndarray, listed: np.ndarray, categorical: np.ndarray, dtype: np.dtype
+) -> np.ndarray:
     """Return the lists of levels. Each ends with _NO_LEVEL, and then NaN.
 
     onnxruntime turns a list of small numbers into a chain of tests, and then merges chains whose
     leaves have equal weights, even if their targets differ. _NO_LEVEL keeps a list whole.
     """
-    n_listed, listed = listed_levels(tree, source.schema)
     ends = np.cumsum(n_listed[categorical])
-    return np.insert(
-        listed.astype(source.dtype), ends.repeat(2), np.tile([_NO_LEVEL, np.nan], len(ends))
-    )
+    return np.insert(listed.astype(dtype), ends.repeat(2), np.tile([_NO_LEVEL, np.nan], len(ends)))
 
 
 def _idle_split(dtype: np.dtype) -> tuple[dict[str, np.ndarray], Any]:

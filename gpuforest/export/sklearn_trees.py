@@ -4,10 +4,11 @@ import numpy as np
 from sklearn.tree import _tree
 
 from gpuforest import nodes
+from gpuforest.categories.splits import going_left
 from gpuforest.export import ExportError
-from gpuforest.export.columns import missing_goes_left, require_float32_thresholds
+from gpuforest.export.columns import missing_goes_left, require_float32_thresholds, title
 from gpuforest.export.source import pad_outputs
-from gpuforest.forest import CATEGORICAL, Forest, table_width
+from gpuforest.forest import CATEGORICAL, ORDERED, Forest, table_width
 from gpuforest.params import MAX_LEVELS, Criterion
 
 HOLDS_CATEGORIES = "left_cat_bitset" in _tree.NODE_DTYPE.names  # from scikit-learn 1.10 on
@@ -32,6 +33,12 @@ def to_sklearn_tree(
     """
     source = nodes.Tree(forest, tree)
     categorical = np.flatnonzero(source.splits["test"] & CATEGORICAL)
+    too_many = _count_codes(source.splits[categorical], forest.level_sets) > MAX_LEVELS + 1
+    for split in categorical[too_many]:
+        raise ExportError(
+            f"{title(names, source.columns[split])} has more than {MAX_LEVELS} categories, which "
+            "scikit-learn's trees cannot hold. Use export_text(), to_treelite() or to_onnx()."
+        )
     if exact:
         require_float32_thresholds(source, names)
     table = _node_table(source, criterion, n_classes)
@@ -73,8 +80,15 @@ def _add_level_sets(table: np.ndarray, tree: nodes.Tree, categorical: np.ndarray
     table["split_kind"][: tree.n_splits] = _NUMERIC
     table["split_kind"][tree.n_splits :] = _LEAF
     table["split_kind"][categorical] = _LEVEL_SET
-    sets = tree.forest.level_sets[tree.splits["threshold"][categorical].astype(np.intp)]
-    shifted = sets >> 1  # our bit 0 is for missing values, and theirs for level 0
-    shifted[:, :-1] |= sets[:, 1:] << 31
-    table["left_cat_bitset"][categorical] = shifted
+    splits, level_sets = tree.splits[categorical][:, None], tree.forest.level_sets
+    codes = np.arange(1, MAX_LEVELS + 2)
+    codes = np.where(codes < _count_codes(splits, level_sets), codes, 0)
+    bits = np.packbits(going_left(level_sets, splits, codes), axis=1, bitorder="little")
+    table["left_cat_bitset"][categorical] = bits.view("<u4")
     table["threshold"][categorical] = _tree.TREE_UNDEFINED
+
+
+def _count_codes(splits: np.ndarray, level_sets: np.ndarray) -> np.ndarray:
+    """Return how many codes, missing included, each categorical split has a side for."""
+    first, second = np.moveaxis(level_sets[splits["threshold"].astype(np.intp), :2], -1, 0)
+    return np.where(splits["test"] & ORDERED, second + (first > 0), MAX_LEVELS + 1)

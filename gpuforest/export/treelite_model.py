@@ -11,9 +11,14 @@ import numpy as np
 
 from gpuforest import nodes
 from gpuforest.export import import_target
-from gpuforest.export.columns import listed_levels, missing_goes_left, thresholds_as
+from gpuforest.export.columns import (
+    LevelLister,
+    missing_goes_left,
+    splits_on_levels,
+    thresholds_as,
+)
 from gpuforest.export.source import Source, pad_outputs
-from gpuforest.forest import CATEGORICAL, Shares, table_width
+from gpuforest.forest import Shares, table_width
 from gpuforest.voting import leaf_votes
 
 _TYPE_CODES = {"float32": 2, "float64": 3}
@@ -26,9 +31,11 @@ _NO_EXTENSIONS = struct.pack("<i", 0)
 
 def to_treelite(source: Source) -> Any:
     model = import_target("treelite").Model
-    header = _header(source)
+    header, lister = _header(source), LevelLister(source.schema, source.forest.n_trees)
     # One tree at a time, since Treelite makes several copies of the bytes that it is given.
-    parts = [model.deserialize_bytes(header + _tree(tree, source)) for tree in source.trees()]
+    parts = [
+        model.deserialize_bytes(header + _tree(tree, source, lister)) for tree in source.trees()
+    ]
     return model.concatenate(parts)
 
 
@@ -62,7 +69,7 @@ def _header(source: Source) -> bytes:
     return b"".join(fields)
 
 
-def _tree(tree: nodes.Tree, source: Source) -> bytes:
+def _tree(tree: nodes.Tree, source: Source, lister: LevelLister) -> bytes:
     n_splits, n_nodes, real = tree.n_splits, 2 * tree.n_splits + 1, source.dtype
 
     def per_node(dtype: Any, at_splits: Any, at_leaves: Any = 0) -> bytes:
@@ -70,8 +77,8 @@ def _tree(tree: nodes.Tree, source: Source) -> bytes:
         values[:n_splits], values[n_splits:] = at_splits, at_leaves
         return _array(values, dtype)
 
-    categorical, missing_left = tree.splits["test"] & CATEGORICAL != 0, missing_goes_left(tree)
-    n_listed, listed = listed_levels(tree, source.schema)
+    categorical, missing_left = splits_on_levels(tree, source.schema), missing_goes_left(tree)
+    n_listed, listed = lister.list(tree)
     list_ends = np.cumsum(n_listed)
     votes, vectors = _leaf_votes(tree, source), _has_vector_leaves(source)
     vector_bounds = np.arange(n_splits + 2) * (votes.shape[1] if vectors else 0)

@@ -15,7 +15,7 @@ from gpuforest.storage.atomic import replacing
 from gpuforest.storage.fields import require
 
 MAGIC = b"\x89GPF\r\n\x1a\n"
-VERSION = 1
+VERSION = 2
 ARRAY_TYPE = re.compile(r"\|(b1|[iu]1|S[1-9]\d*)|<([iuf][248]|[Mm]8\[\d*[A-Za-z]{1,2}\])")
 
 _PREFIX = struct.Struct("<8sQQQ")  # MAGIC, the version, the file's length, the document's

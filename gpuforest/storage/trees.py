@@ -5,19 +5,22 @@ from typing import Any
 
 import numpy as np
 
+from gpuforest.categories.splits import order_rows
 from gpuforest.engine import FULL_HEIGHT
 from gpuforest.forest import (
     CATEGORICAL,
     COLUMN_MASK,
+    MAX_SET_ROWS,
     MISSING_LEFT,
+    ORDERED,
+    PLACES,
     SPLIT,
     Forest,
     LeafTable,
     Shares,
-    number_level_sets,
 )
 from gpuforest.inputs import Schema
-from gpuforest.params import MAX_ROWS
+from gpuforest.params import MAX_LEVELS, MAX_ROWS
 from gpuforest.quantiles import LEVEL_STEPS, Quantiles
 from gpuforest.storage.fields import (
     LARGEST,
@@ -30,22 +33,29 @@ from gpuforest.storage.fields import (
 )
 
 _CHECKED_SPLITS = 2**15  # at a time, unless one tree has more: the work then stays in the cache
+_KIND = CATEGORICAL | ORDERED
 _MIXED = 0  # as a leaf's class
 _FULL_SHARE = 1 + 1e-6  # pruning blends shares, and may round past 1
 
 
 def describe_forest(forest: Forest) -> dict[str, Any]:
     splits = forest.splits.view(SPLIT)[:, 0]
+    ordered, categorical = (splits["test"] & bit != 0 for bit in (ORDERED, CATEGORICAL))
+    has_orders = ordered.any() or len(forest.level_sets) > np.count_nonzero(categorical)
+    # Without orders, the sets are in the order of their splits, and need no row numbers.
+    implied = categorical & (not has_orders)
     described = {
         "n_splits": narrowed(np.diff(forest.split_start)),
         "left_splits": narrowed(splits["left_splits"]),
         "column": narrowed(splits["test"] & COLUMN_MASK),
-        "threshold": np.where(splits["test"] & CATEGORICAL, 0.0, splits["threshold"]),
+        "threshold": np.where(implied, 0.0, splits["threshold"]),
         "missing_left": packed(splits["test"] >= MISSING_LEFT),
         "level_sets": forest.level_sets,
         "leaf_rows": narrowed(forest.leaf_rows),
         "leaf_weight": narrowed(forest.leaf_weight),
     }
+    if has_orders:
+        described["ordered"] = packed(ordered)
     table = forest.values
     if not isinstance(table, Shares):
         return described | {"leaf_mean": table, "leaf_deviation": forest.leaf_deviation}
@@ -93,13 +103,33 @@ def _read_splits(
     splits = words.view(SPLIT)[:, 0]
     splits["threshold"] = fields.reals("threshold", (n,), -LARGEST, np.inf)
     splits["test"], splits["left_splits"] = test, left_splits
-    level_sets = fields.integers("level_sets", (len(categorical), 8), 0, 2**32 - 1)
-    agree = np.array_equal(level_sets[:, 0] & 1, missing_left[categorical])
-    fields.check(agree, "level_sets", "contradicts missing_left")
-    if len(categorical):
-        splits["threshold"][categorical] = 0
-        number_level_sets(words)
-    return words, level_sets.astype(np.uint32)
+    if fields.has("ordered"):
+        splits["test"] |= fields.flags("ordered", n) * np.uint32(ORDERED)
+        fields.check(not (splits["test"] & _KIND == ORDERED).any(), "ordered", "marks a number")
+    else:
+        splits["threshold"][categorical] = np.arange(len(categorical))
+    n_sets = None if fields.has("ordered") else len(categorical)
+    level_sets = fields.integers("level_sets", (n_sets, 8), 0, 2**32 - 1).astype(np.uint32)
+    _check_level_sets(fields, splits[categorical], level_sets, schema)
+    return words, level_sets
+
+
+def _check_level_sets(
+    fields: Fields, splits: np.ndarray, level_sets: np.ndarray, schema: Schema
+) -> None:
+    """Check that each of these categorical splits finds a side for every code of its column."""
+    thresholds, tests = splits["threshold"], splits["test"]
+    inside = (thresholds >= 0) & (thresholds < min(len(level_sets), MAX_SET_ROWS))
+    fields.check(inside.all(), "threshold", "points past the level sets")
+    rows, ordered = thresholds.astype(np.int64), tests & ORDERED != 0
+    n_levels, first_word = schema.n_levels[tests & COLUMN_MASK], level_sets[rows, 0]
+    agree = (first_word & 1 == tests >> 31) & (n_levels <= MAX_LEVELS)
+    fields.check((agree | ordered).all(), "level_sets", "contradicts missing_left")
+    rows, n_levels, by_table = rows[ordered], n_levels[ordered], first_word[ordered] == 0
+    ends = rows + order_rows(level_sets, rows)
+    size = level_sets[rows, 1]
+    fits = (ends <= len(level_sets)) & np.where(by_table, size > n_levels, size < PLACES)
+    fields.check(fits.all(), "level_sets", "holds an order that does not fit its column")
 
 
 def forms_trees(left_splits: np.ndarray, split_start: np.ndarray) -> bool:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuforest.categories.plan import with_orders
 from gpuforest.cpu.engine import CpuEngine
 from gpuforest.forest import CATEGORICAL, COLUMN_MASK, MISSING_LEFT, SPLIT, Shares
 from gpuforest.params import Criterion, Rule, Sampling, Targets
@@ -20,8 +21,23 @@ class Problem(NamedTuple):
 
     def grow(self, trees=range(2), n_threads=1, progress=lambda n: None):
         engine = CpuEngine(n_threads)
-        codes = engine.encode(self.X, self.n_levels)
+        codes = self.prepare(engine, engine.encode(self.X, self.n_levels))
         return engine.grow(codes, self.targets, self.rule, self.sampling, trees, progress)
+
+    def prepare(self, engine, codes):
+        return codes
+
+
+class OrderedProblem(Problem):
+    """As in a fit, the trees order columns of many categories, and do not search their sets."""
+
+    def prepare(self, engine, codes):
+        targets = self.targets._replace(values=engine.adopt(self.targets.values))
+
+        def find_leaves(forest):
+            return engine.apply(forest, self.X, range(forest.n_trees))
+
+        return with_orders(engine, codes, targets, self.rule, self.sampling, find_leaves)
 
 
 def plain_problem(X, y, n_classes=0, bootstrap=False, **rule):

@@ -138,12 +138,17 @@ class Tree:
     root_weight: float
     splits: list = field(default_factory=list)
     leaves: list = field(default_factory=list)
+    # For orders: each is one more column of X, which holds the rows' places.
+    choices: list | None = None
+    thinness: dict = field(default_factory=dict)
 
     def __post_init__(self):
         self.outputs = range(len(self.y[0]))
         self.codes = []
         for column, n_levels in zip(zip(*self.X, strict=True), self.n_levels, strict=True):
             distinct = range(n_levels) if n_levels else sorted({x for x in column if x == x})
+            if len(self.codes) in self.thinness:
+                distinct = range(1, int(max(distinct, default=0)) + 1)
             rank = {x: i + 1 for i, x in enumerate(distinct)}
             self.codes.append([rank.get(x, 0) for x in column])
         self.grow(Node([row for row, w in enumerate(self.weights) if w], derive(self.key, 0)))
@@ -256,10 +261,13 @@ class Search:
     def rounds(self):
         if self.node.run is not None:
             return [[self.node.run]]
-        m, k, width = self.rule.tree_features, self.rule.max_features, len(self.tree.codes)
+        choices = self.tree.choices or [[column] for column in range(len(self.tree.codes))]
+        m, k, width = self.rule.tree_features, self.rule.max_features, len(choices)
         draws = [i if k == m else permute(self.node.key, i, m) for i in range(m)]
         if m < width:
             draws = [permute(derive(self.tree.key, 3), i, width) for i in draws]
+        chances = [derive(self.node.key, 4 + j) >> 32 for j in range(width)]
+        draws = [choices[j][chances[j] * len(choices[j]) >> 32] for j in draws]
         return [draws[i : i + k] for i in range(0, m, k)]
 
     def cuts_of(self, columns):
@@ -274,6 +282,10 @@ class Search:
         missing = others(self.rows, value)
         if not value:
             return
+        if column in self.tree.thinness:
+            span = max(value.values()) - min(value.values())
+            if len(self.rows) ** 2 < self.tree.thinness[column] * span:
+                return
         bucket, drawn = self.buckets(column, value)
         for b in sorted(set(bucket.values())):
             below = [row for row in value if bucket[row] <= b]
@@ -307,10 +319,7 @@ class Search:
     def level_cuts(self, column):
         codes = self.tree.codes[column]
         sizes = Counter(codes[row] for row in self.rows)
-        pools = self.tree.n_levels[column] > 8 and not self.rule.multiway
-        rare = sorted(code for code in sizes if pools and sizes[code] < 5)
-        name = {code: rare[0] if code in rare else code for code in sizes}
-        groups = {g: [r for r in self.rows if name[codes[r]] == g] for g in sorted(name.values())}
+        groups = {g: [r for r in self.rows if codes[r] == g] for g in sorted(sizes)}
         if len(groups) < 2:
             return
         if self.rule.multiway:
@@ -327,11 +336,9 @@ class Search:
         for j in prefixes:
             left = [row for g in order[: j + 1] for row in groups[g]]
             right = others(self.rows, left)
-            levels = {code for code in sizes if name[code] in order[: j + 1]}
+            levels = set(order[: j + 1])
             for code in set(range(256)) - set(sizes):
-                if rare and code:
-                    goes_left = rare[0] in levels
-                elif [0] in (order[: j + 1], order[j + 1 :]):
+                if [0] in (order[: j + 1], order[j + 1 :]):
                     goes_left = 0 not in levels
                 else:
                     goes_left = len(left) > len(right)

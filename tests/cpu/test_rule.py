@@ -13,7 +13,7 @@ from tests.cpu import reference
 from tests.cpu.problems import dense, plain_problem, plain_splits, random_problem
 
 
-def reference_tree(problem, tree):
+def reference_tree(problem, tree, **orders):
     counts = np.array([reference.bootstrap(problem.sampling, tree)])
     factors, totals = weigh(problem.sampling, problem.targets, counts, np)
     return reference.Tree(
@@ -26,6 +26,7 @@ def reference_tree(problem, tree):
         (counts if factors is None else counts * factors)[0].tolist(),
         factors is not None,
         float(totals[0]),
+        **orders,
     )
 
 

@@ -29,6 +29,7 @@ def grow(engine, problem: Problem, trees: range, code_type: type | None = None) 
             codes = engine.adopt_codes(codes._replace(codes=codes.codes.astype(code_type)))
         else:
             codes = engine.encode(problem.X, problem.n_levels)
+        codes = problem.prepare(engine, codes)
         targets = problem.targets._replace(values=engine.adopt(problem.targets.values))
         forest = engine.grow(codes, targets, problem.rule, problem.sampling, trees, done.append)
         assert sum(done) == len(trees)

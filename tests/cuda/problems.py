@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from gpuforest.params import Criterion, Rule, Sampling, Targets
-from tests.cpu.problems import AWKWARD, Problem
+from tests.cpu.problems import AWKWARD, OrderedProblem, Problem
 
 GINI, ENTROPY, VARIANCE, POISSON = Criterion
 
 # A letter per kind of column. Categorical kinds give their number of levels.
-LEVELS = {"2": 2, "5": 5, "L": 12, "X": 255}
+LEVELS = {"2": 2, "5": 5, "L": 12, "X": 255, "M": 40, "K": 700}
 NUMERIC = {
     "n": lambda rng, n: rng.normal(size=n),
     "h": lambda rng, n: rng.lognormal(0, 4, n),  # a heavy tail
@@ -35,6 +35,7 @@ class Recipe:
     draws: float | None = 1.0  # per row; None: no bootstrap
     weights: float | None = None  # the spread of their logarithms
     balance: bool = False
+    orders: bool = False  # for columns of many categories, as in a fit
     rule: dict[str, Any] = field(default_factory=dict)
 
     def make(self, n_rows: int, seed: int = 0) -> Problem:
@@ -53,7 +54,7 @@ class Recipe:
             self.weights and rng.lognormal(0, self.weights, n_rows),
             self.balance,
         )
-        return Problem(X, n_levels, targets, rule, sampling)
+        return (OrderedProblem if self.orders else Problem)(X, n_levels, targets, rule, sampling)
 
     def _targets(self, rng: np.random.Generator, X: np.ndarray) -> Targets:
         """Return targets that follow the first three columns, and stay level in one corner."""
@@ -101,6 +102,17 @@ RECIPES = {
     "poisson": Recipe(POISSON, "nhta", missing=True, rule={"min_impurity_decrease": 1e-4}),
     "table_gini": Recipe(GINI, "nLX5t-2", (5,), missing=True),
     "table_variance": Recipe(VARIANCE, "LnX5h2", missing=True, rule={"min_samples_leaf": 2}),
+    "orders_variance": Recipe(VARIANCE, "MnLtK5M", missing=True, orders=True),
+    "orders_of_everything": Recipe(
+        GINI,
+        "nMLKt5",
+        (3, 2),
+        missing=True,
+        weights=1,
+        balance=True,
+        orders=True,
+        rule={"random_cuts": True, "tree_features": 5},
+    ),
     "multiway": Recipe(
         ENTROPY,
         "5L2nX",

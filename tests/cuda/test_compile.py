@@ -26,6 +26,7 @@ VARIANTS = [
     ("random_cuts_gini", 80),
     ("monotonic_variance", 90),
     ("weighted_poisson", 120),
+    ("orders_variance", 90),
     ("spilled", 120),
 ]
 HOT_IN_GROWTH = ["find_ranges", "search_chunks", "partition_chunks", "grow_subtrees"]
@@ -40,8 +41,9 @@ def growth_program(name: str):
 
         sizes = tuning.Tuning(spill_bytes=0) if name == "spilled" else tuning.Tuning()
         recipe = RECIPES["variance" if name == "spilled" else name]
-        X, n_levels, targets, rule, sampling = recipe.make(500)
-        problem = variant.Problem(CPU.encode(X, n_levels), targets, rule, sampling, sizes)
+        made = X, n_levels, targets, rule, sampling = recipe.make(500)
+        codes = made.prepare(CPU, CPU.encode(X, n_levels))
+        problem = variant.Problem(codes, targets, rule, sampling, sizes)
         return variant.choose_variant(problem, 1, sampling.weights is not None).kernels
 
 

@@ -13,7 +13,9 @@ def test_forests_match_with_small_tiers(cuda, name):
     assert_parity(cuda_engine(**SHRUNK), RECIPES[name].make(500))
 
 
-@pytest.mark.parametrize("name", ["gini", "variance", "table_gini", "weighted_outputs"])
+@pytest.mark.parametrize(
+    "name", ["gini", "variance", "table_gini", "weighted_outputs", "orders_variance"]
+)
 def test_forests_match_where_the_buckets_change_from_256_to_32(cuda, name):
     assert_parity(cuda_engine(), RECIPES[name].make(3500), range(1))
 

@@ -32,13 +32,15 @@ def table(numbers):
             "colour": np.array(["red", "green", "bleu clair", None])[i * i % 11 % 4],
             "day": np.datetime64("2020-01-01") + (i * 13 % 29).astype("m8[D]"),
             "key": 2**60 + i % 5,
+            "shop": [f"shop {number}" for number in i % 5 + i % 3 * 5],  # from version 2 on
+            "grade": pd.Categorical.from_codes(i % 3, ["low", "mid", "high"], ordered=True),
         }
     )
 
 
 def answers(forest):
     """Return all that a forest knows, and what it makes of new rows, as JSON holds it."""
-    X = table(range(40, 60))
+    X = table(range(40, 60)).iloc[:, : forest.n_features_in_]
     found = {name: value for name, value in vars(forest).items() if not name.startswith("_")}
     found |= {"predict": forest.predict(X), "apply": forest.apply(X), "encode": forest.encode(X)}
     found |= {
@@ -72,8 +74,8 @@ def write_samples():
     outputs.set_params(bootstrap=True, class_weight="balanced_subsample", max_samples=30)
     outputs.fit(table(i), np.stack([i % 2, i * i % 11 % 3 - 1], axis=1))
     counts = RandomForestRegressor(2, criterion="poisson", categorical_split="multiway", **small)
-    counts.set_params(monotonic_cst=(1, 0, 0, 0), ccp_alpha=0.01).fit(table(i), i * i % 11)
-    unnamed = ExtraTreesRegressor(2, categorical_features=[1, 3], **small)
+    counts.set_params(monotonic_cst=(1, 0, 0, 0, 0, -1), ccp_alpha=0.01).fit(table(i), i * i % 11)
+    unnamed = ExtraTreesRegressor(2, categorical_features=[1, 3, 4, 5], **small)
     unnamed.fit(table(i).to_numpy(), np.stack([i % 5, i / 8], axis=1), 1 + i % 3 / 2)
     FOLDER.mkdir()
     for name, forest in zip(NAMES, [classifier, quantiles, outputs, counts, unnamed], strict=True):

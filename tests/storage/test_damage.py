@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from gpuforest import ModelFileError, load
-from gpuforest.storage.container import read_document, write_document
+from gpuforest.storage.container import VERSION, read_document, write_document
 from gpuforest.storage.trees import forms_trees
 from tests.export.cases import fitted, new_rows
 from tests.storage.samples import FOLDER
@@ -90,8 +90,8 @@ def test_other_files_are_told_apart(path, content):
     assert "not a gpuforest model" in refusal(path, b"a,b\n1,2\n")
     assert "pickle" in refusal(path, pickle.dumps(fitted("amounts")))
     assert "damaged" in refusal(path, content + b"\n")
-    newer = sealed(content[:8] + struct.pack("<Q", 2) + content[16:])
-    assert re.search("version 2.*newer.*Upgrade", refusal(path, newer))
+    newer = sealed(content[:8] + struct.pack("<Q", VERSION + 1) + content[16:])
+    assert re.search(f"version {VERSION + 1}.*newer.*Upgrade", refusal(path, newer))
 
 
 @pytest.mark.parametrize(
@@ -148,8 +148,10 @@ def member(document, place):
         ("classes", ("trees", "threshold", 0), np.nan, "threshold is out of range"),
         ("classes", ("trees", "leaf_weight", 0), 0, "leaf_weight is out of range"),
         ("classes", ("trees", "leaf_class", 0), 4, "leaf_class is out of range"),
-        ("classes", ("columns", "special", 0, "levels", 0), 255, "levels is out of range"),
+        ("classes", ("columns", "special", 0, "levels", 0), 2**24, "levels is out of range"),
         ("classes", ("columns", "special", 0, "levels", 0), 99, "levels skips a number"),
+        ("classes", ("trees", "threshold", slice(None)), 1e6, "threshold points past"),
+        ("classes", ("trees", "ordered", slice(None)), 255, "ordered marks a number"),
         ("two_outputs", ("trees", "leaf_class", 0), 1, "leaf_class is out of range"),
         ("two_outputs", ("trees", "n_entries", 0), 0, "n_entries is out of range"),
         ("two_outputs", ("trees", "entry_class", -1), 5, "entry_class is out of range"),
@@ -167,6 +169,14 @@ def test_values_that_would_mislead_a_kernel_are_named(case, place, value, fault,
     array[index] = value
     write_document(path, document)
     assert fault in refusal(path)
+
+
+@pytest.mark.parametrize("size", [3, 2**24, 2**31])
+def test_an_order_must_cover_its_column_and_lie_in_the_file(size, path):
+    document = copy.deepcopy(read_document(FOLDER / "quantiles.gpf"))
+    document["trees"]["level_sets"][:, 1] = size
+    write_document(path, document)
+    assert "does not fit its column" in refusal(path)
 
 
 def test_a_leaf_must_vote_for_every_output(path):

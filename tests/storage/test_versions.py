@@ -20,12 +20,26 @@ def test_a_file_of_every_version_gives_its_old_answers(version, name):
     assert {key: found[key] for key in expected} == expected
 
 
+def assert_holds(found, released):
+    """Later versions add members, at any depth."""
+    if isinstance(released, dict):
+        for member, value in released.items():
+            assert_holds(found[member], value)
+    elif isinstance(released, list):
+        for pair in zip(found, released, strict=True):
+            assert_holds(*pair)
+    else:
+        assert_equal(found, released)
+
+
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
 @pytest.mark.parametrize("name", NAMES)
-def test_nothing_in_a_released_file_is_lost_by_opening_it(name, tmp_path):
-    load(FOLDER / f"{name}.gpf").save(tmp_path / "again")
-    released, again = map(read_document, [FOLDER / f"{name}.gpf", tmp_path / "again"])
+def test_nothing_in_a_released_file_is_lost_by_opening_it(version, name, tmp_path):
+    path = FOLDER.with_name(f"version_{version}") / f"{name}.gpf"
+    load(path).save(tmp_path / "again")
+    released, again = map(read_document, [path, tmp_path / "again"])
     del released["written_by"]
-    assert_equal({member: again[member] for member in released}, released)
+    assert_holds(again, released)
 
 
 @pytest.mark.parametrize("name", NAMES)
