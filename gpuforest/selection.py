@@ -21,6 +21,9 @@ from gpuforest.inputs import read_rows
 from gpuforest.inputs.arrays import as_array
 from gpuforest.inputs.frames import FrameSource
 from gpuforest.progress import progress_bar
+from gpuforest.storage.columns import describe_schema, read_schema
+from gpuforest.storage.container import pack_document, read_document
+from gpuforest.storage.fields import Fields
 
 
 class OOBFeatureSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
@@ -102,6 +105,18 @@ class OOBFeatureSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         if is_into_dataframe(X):
             X = FrameSource(X, self._schema.names).frame.to_native()
         return _take_columns(X, np.flatnonzero(self.support_))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Return the attributes, with the columns in the format that later releases open."""
+        state = dict(super().__getstate__())
+        if "_schema" in state:
+            state["_schema"] = pack_document(describe_schema(state["_schema"]))
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if isinstance(state.get("_schema"), bytes):  # release 0.1 pickled the Schema itself
+            state = state | {"_schema": read_schema(Fields(read_document(state["_schema"])))}
+        super().__setstate__(state)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,14 +1,15 @@
 """`load`: from a model file to a fitted estimator."""
 
+import os
 import warnings
 from typing import Any
 
 from gpuforest.estimators.classifiers import ExtraTreesClassifier, RandomForestClassifier
-from gpuforest.estimators.model import HOST, Facts, Model, Stage
-from gpuforest.estimators.quantile_forest import QuantileForestRegressor, QuantileModel
+from gpuforest.estimators.quantile_forest import QuantileForestRegressor
 from gpuforest.estimators.regressors import ExtraTreesRegressor, RandomForestRegressor
+from gpuforest.estimators.saving import as_model
 from gpuforest.storage.container import FilePath
-from gpuforest.storage.model_file import Saved, read_model
+from gpuforest.storage.model_file import read_model
 
 _KINDS: dict[str, Any] = {
     "RandomForestClassifier": RandomForestClassifier,
@@ -24,26 +25,12 @@ def load(path: FilePath) -> Any:
 
     Raises `gpuforest.ModelFileError` if the file is no model, is damaged, or has a newer format.
     """
-    saved = read_model(path)
+    saved = read_model(os.fsdecode(path))
     estimator = _KINDS[saved.estimator]()
     known = dict(vars(estimator))  # get_params() alone takes longer than reading a small file
     if unknown := sorted(saved.parameters.keys() - known.keys()):
         warnings.warn(f"This release has no parameters {unknown}, and ignores them.", stacklevel=2)
-    model = _model(saved)
+    model = as_model(saved)
     state = {name: saved.parameters.get(name, default) for name, default in known.items()}
     vars(estimator).update(state | estimator._describe(model.facts) | saved.results, _model=model)
     return estimator
-
-
-def _model(saved: Saved) -> Model:
-    facts = Facts(
-        schema=saved.schema,
-        criterion=saved.criterion,
-        n_outputs=saved.n_outputs,
-        classes=saved.classes,
-        voting=saved.voting,
-        stages=tuple(Stage(*stage) for stage in saved.stages),
-    )
-    if saved.quantiles is None:
-        return Model(saved.forest, HOST, facts)
-    return QuantileModel(saved.forest, HOST, facts, saved.quantiles)

@@ -12,6 +12,7 @@ from gpuforest.forest import Forest, LeafTable, move_forest
 from gpuforest.inputs import Schema
 from gpuforest.oob import Bags
 from gpuforest.params import Criterion
+from gpuforest.quantiles import Quantiles
 from gpuforest.voting import Voting, vote_table
 
 HOST = "cpu"
@@ -106,6 +107,34 @@ class Model:
             forest = self.host_forest()
             self._importances = impurity_importances(forest, facts.criterion, *widths, n_threads)
         return self._importances
+
+
+class QuantileModel(Model):
+    """A model whose Quantiles go wherever its forest goes."""
+
+    def __init__(self, forest: Forest, place: str, facts: Facts, quantiles: Quantiles) -> None:
+        self._quantiles = {place: quantiles}
+        self.levels = quantiles.levels
+        super().__init__(forest, place, facts)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return QuantileModel, (self.host_forest(), HOST, self.facts, self.host_quantiles())
+
+    def copy_to_host(self) -> None:
+        super().copy_to_host()
+        self.host_quantiles()
+
+    def host_quantiles(self) -> Quantiles:
+        if HOST not in self._quantiles:
+            with gpu_engine(self._gpu) as engine:
+                copy = self._quantiles[self._place].moved(engine.to_host)
+            self._quantiles.setdefault(HOST, copy)
+        return self._quantiles[HOST]
+
+    def quantiles(self, engine: Engine) -> Quantiles:
+        if engine.name not in self._quantiles:
+            self._quantiles.setdefault(engine.name, self.host_quantiles().moved(engine.adopt))
+        return self._quantiles[engine.name]
 
 
 _GROWN_ON_GPU: weakref.WeakSet[Model] = weakref.WeakSet()

@@ -7,50 +7,21 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Tags, check_scalar
 
-from gpuforest.devices import gpu_engine, to_host
+from gpuforest.devices import to_host
 from gpuforest.engine import Engine
 from gpuforest.estimators.base import deliver
 from gpuforest.estimators.growing import Job
-from gpuforest.estimators.model import HOST, Facts, Model
+from gpuforest.estimators.model import Model, QuantileModel
 from gpuforest.estimators.regressors import ForestRegressor
-from gpuforest.forest import Array, Forest
+from gpuforest.forest import Array
 from gpuforest.progress import progress_bar
 from gpuforest.quantiles import (
     WARM_START_FAULT,
-    Quantiles,
     calibrated_level,
     learn_quantiles,
     predict_quantiles,
 )
 from gpuforest.visiting import Reader
-
-
-class QuantileModel(Model):
-    """A model whose Quantiles go wherever its forest goes."""
-
-    def __init__(self, forest: Forest, place: str, facts: Facts, quantiles: Quantiles) -> None:
-        self._quantiles = {place: quantiles}
-        self.levels = quantiles.levels
-        super().__init__(forest, place, facts)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return QuantileModel, (self.host_forest(), HOST, self.facts, self.host_quantiles())
-
-    def copy_to_host(self) -> None:
-        super().copy_to_host()
-        self.host_quantiles()
-
-    def host_quantiles(self) -> Quantiles:
-        if HOST not in self._quantiles:
-            with gpu_engine(self._gpu) as engine:
-                copy = self._quantiles[self._place].moved(engine.to_host)
-            self._quantiles.setdefault(HOST, copy)
-        return self._quantiles[HOST]
-
-    def quantiles(self, engine: Engine) -> Quantiles:
-        if engine.name not in self._quantiles:
-            self._quantiles.setdefault(engine.name, self.host_quantiles().moved(engine.adopt))
-        return self._quantiles[engine.name]
 
 
 class QuantileForestRegressor(ForestRegressor):

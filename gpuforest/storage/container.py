@@ -1,11 +1,13 @@
 """A JSON document with arrays in it, as one checksummed file."""
 
+import io
 import json
 import math
 import os
 import re
 import struct
 import zlib
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -26,6 +28,17 @@ FilePath = str | os.PathLike[str]
 
 
 def write_document(path: FilePath, document: dict[str, Any]) -> None:
+    with replacing(path) as file:
+        for part in _parts(document):
+            file.write(part)
+
+
+def pack_document(document: dict[str, Any]) -> bytes:
+    """Return what `write_document` writes."""
+    return b"".join(_parts(document))
+
+
+def _parts(document: dict[str, Any]) -> Iterator[Any]:
     arrays: list[np.ndarray] = []
 
     def set_aside(array: np.ndarray) -> dict[str, Any]:
@@ -39,16 +52,18 @@ def write_document(path: FilePath, document: dict[str, Any]) -> None:
         parts += [part, bytes(-len(part) % _ALIGNMENT)]
     length = _PREFIX.size + sum(map(len, parts)) + _CHECKSUM.size
     checksum = 0
-    with replacing(path) as file:
-        for part in (_PREFIX.pack(MAGIC, VERSION, length, len(text)), *parts):
-            file.write(part)
-            checksum = zlib.crc32(part, checksum)
-        file.write(_CHECKSUM.pack(checksum))
+    for part in (_PREFIX.pack(MAGIC, VERSION, length, len(text)), *parts):
+        yield part
+        checksum = zlib.crc32(part, checksum)
+    yield _CHECKSUM.pack(checksum)
 
 
-def read_document(path: FilePath) -> Any:
-    """Return the document. Its arrays are views of the whole file, so copy those that you keep."""
-    body, text_length = _read_body(path)
+def read_document(source: FilePath | bytes) -> Any:
+    """Return the document in a file, or in its contents.
+
+    Its arrays are views of the whole file, so copy those that you keep.
+    """
+    body, text_length = _read_body(source)
     end = text_length + -text_length % _ALIGNMENT
 
     def put_back(item: dict[str, Any]) -> Any:
@@ -67,11 +82,13 @@ def read_document(path: FilePath) -> Any:
     return document
 
 
-def _read_body(path: FilePath) -> tuple[np.ndarray, int]:
+def _read_body(source: FilePath | bytes) -> tuple[np.ndarray, int]:
     """Return the bytes between the prefix and the checksum, and the document's length."""
-    with open(os.fspath(path), "rb") as file:
+    with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
+        size = file.seek(0, os.SEEK_END)
+        file.seek(0)
         prefix = file.read(_PREFIX.size)
-        length, text_length = _check_prefix(prefix, os.fstat(file.fileno()).st_size)
+        length, text_length = _check_prefix(prefix, size)
         body = np.empty(length - _PREFIX.size - _CHECKSUM.size, np.uint8)
         file.readinto(body.data)
         if file.read() != _CHECKSUM.pack(zlib.crc32(body.data, zlib.crc32(prefix))):

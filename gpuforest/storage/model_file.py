@@ -23,7 +23,7 @@ from gpuforest.quantiles import Quantiles
 from gpuforest.sampling import drawn_units
 from gpuforest.storage import ModelFileError
 from gpuforest.storage.columns import describe_schema, read_schema
-from gpuforest.storage.container import FilePath, read_document, write_document
+from gpuforest.storage.container import FilePath, read_document
 from gpuforest.storage.fields import LARGEST, Fields, narrowed, packed
 from gpuforest.storage.trees import (
     describe_forest,
@@ -74,7 +74,7 @@ class Saved(NamedTuple):
     quantiles: Quantiles | None
 
 
-def write_model(path: FilePath, saved: Saved) -> None:
+def describe_model(saved: Saved) -> dict[str, Any]:
     document = {
         "written_by": f"gpuforest {_release()}",
         "estimator": saved.estimator,
@@ -92,14 +92,14 @@ def write_model(path: FilePath, saved: Saved) -> None:
         document["smoothing"] = float(saved.voting.smoothing)
     if saved.quantiles is not None:
         document["quantiles"] = describe_quantiles(saved.quantiles)
-    write_document(path, document)
+    return document
 
 
-def read_model(path: FilePath) -> Saved:
+def read_model(source: FilePath | bytes) -> Saved:
     """Return a model that is safe to run, or raise a ModelFileError or an OSError."""
-    name = os.fspath(path)
+    name = "The pickled forest" if isinstance(source, bytes) else os.fspath(source)
     try:
-        return _read_saved(Fields(read_document(path)))
+        return _read_saved(Fields(read_document(source)))
     except ModelFileError as error:
         raise ModelFileError(f"{name} {error}") from None
     except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:

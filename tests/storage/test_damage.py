@@ -173,7 +173,7 @@ def test_values_that_would_mislead_a_kernel_are_named(case, place, value, fault,
 
 @pytest.mark.parametrize("size", [3, 2**24, 2**31])
 def test_an_order_must_cover_its_column_and_lie_in_the_file(size, path):
-    document = copy.deepcopy(read_document(FOLDER / "quantiles.gpf"))
+    document = copy.deepcopy(read_document(FOLDER / "unnamed.gpf"))
     document["trees"]["level_sets"][:, 1] = size
     write_document(path, document)
     assert "does not fit its column" in refusal(path)
