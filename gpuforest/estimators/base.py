@@ -11,6 +11,7 @@ from gpuforest import devices
 from gpuforest.engine import Engine
 from gpuforest.estimators.exporting import Exporting
 from gpuforest.estimators.growing import find_leaves
+from gpuforest.estimators.lent_trees import READ_ONLY, TreeList, class_among_forests
 from gpuforest.estimators.model import Model
 from gpuforest.estimators.saving import Saving
 from gpuforest.estimators.shap import Shap
@@ -22,6 +23,8 @@ from gpuforest.oob import drawn_rows
 
 
 class BaseForest(MultiOutputMixin, Exporting, Saving, Shap, Text):
+    __class__ = property(class_among_forests)  # type: ignore[assignment]
+
     def apply(self, X: Any) -> Array:
         """Return the node that each row ends in, in each tree: int64 (n_rows, n_trees)."""
         model, rows, engine = self._prepare(X)
@@ -48,8 +51,12 @@ class BaseForest(MultiOutputMixin, Exporting, Saving, Shap, Text):
 
     @property
     def estimators_(self) -> list[BaseEstimator]:
-        """The trees as scikit-learn's, converted when first asked for."""
-        return self[:]
+        """The trees as scikit-learn's, converted when first asked for. The list is read-only."""
+        return TreeList(self[:])
+
+    @estimators_.setter
+    def estimators_(self, trees: object) -> None:
+        raise AttributeError(READ_ONLY)
 
     @property
     def estimators_samples_(self) -> list[np.ndarray]:

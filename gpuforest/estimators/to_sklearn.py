@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.metrics._scorer import _BaseScorer
 
 from gpuforest.devices import cpu_engine
-from gpuforest.estimators.model import Model
+from gpuforest.estimators.lent_trees import DrawnRows, is_bootstrap, keep_the_same_rows
+from gpuforest.estimators.model import Facts, Model
 from gpuforest.export import ExportError
 from gpuforest.voting import Voting, leaf_votes
 
@@ -75,11 +77,28 @@ def convert_forest(estimator: BaseEstimator, model: Model, name: str, exact: boo
     forest.set_params(**{param: ours[param] for param in forest.get_params() if param in ours})
     vars(forest).update({shared: ours[shared] for shared in _SHARED_ATTRIBUTES if shared in ours})
     forest.n_estimators = model.n_trees
+    # scikit-learn takes neither a scorer nor a dict.
+    if isinstance(forest.oob_score, str | _BaseScorer):
+        forest.oob_score = True
+    if isinstance(forest.monotonic_cst, dict):
+        forest.monotonic_cst = model.facts.stages[-1].tree_params.get("monotonic_cst")
+    _describe_draws(forest, model.facts)
     forest.estimator_ = forest.estimator
     forest.estimators_ = [
         _convert_tree(model, index, type(forest.estimator), exact) for index in range(model.n_trees)
     ]
     return forest
+
+
+def _describe_draws(forest: BaseEstimator, facts: Facts) -> None:
+    """With `bootstrap`, scikit-learn asks each tree for its rows. Without, it assumes all."""
+    last = facts.all_bags[-1]
+    draws = any(bags.sampling.n_draws for bags in facts.all_bags)
+    forest.bootstrap = draws or not keep_the_same_rows(facts.all_bags)
+    forest.max_samples = forest.max_samples if draws else None
+    # With any weight at all it asks by `choice`, which gives the rows however they were drawn.
+    forest._n_samples, forest._sample_weight = last.n_rows, np.ones(1)
+    forest._n_samples_bootstrap = last.sampling.n_draws or last.n_rows
 
 
 def _convert_tree(model: Model, index: int, tree_class: type, exact: bool = False) -> BaseEstimator:
@@ -90,13 +109,15 @@ def _convert_tree(model: Model, index: int, tree_class: type, exact: bool = Fals
     stage = next(stage for stage in facts.stages if index in stage.bags.trees)
     # A loaded model's stage may name parameters that this release does not have.
     params = {name: value for name, value in stage.tree_params.items() if name in _TREE_PARAMS}
-    tree = tree_class(**params, random_state=(stage.bags.sampling.seed + index) % 2**31)
+    rows = DrawnRows(stage.bags, index, is_bootstrap(facts.all_bags))
+    tree = tree_class(**params, random_state=rows)
     tree.tree_ = to_sklearn_tree(
         forest, index, facts.criterion, n_columns, n_classes, exact=exact, names=facts.schema.names
     )
     tree.n_features_in_ = n_columns
     tree.n_outputs_ = facts.n_outputs
-    tree.is_categorical_ = facts.is_categorical
+    has_sets = facts.schema.n_levels > 0  # ordered categories are split as numbers
+    tree.is_categorical_ = has_sets if has_sets.any() else None
     tree._preprocessor = None  # as in scikit-learn's forests, a tree reads level numbers
     tree.max_features_ = stage.max_features
     if n_classes:

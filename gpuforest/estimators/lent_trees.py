@@ -1,0 +1,110 @@
+"""What keeps tools that were written for scikit-learn's forests from misreading these trees."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any, NoReturn, Self
+
+import numpy as np
+
+from gpuforest.devices import cpu_engine
+from gpuforest.oob import Bags, drawn_rows
+
+READ_ONLY = (
+    "estimators_ holds copies of the trees, so changing it would not change the forest. Add "
+    "trees with warm_start=True, or use forest.to_sklearn(), whose estimators_ can be changed."
+)
+# scikit-learn quotes a random_state that it cannot use, so this is the text of its error.
+_NOT_PICKLED = (
+    "gpuforest drew this tree's rows, and a pickle does not hold them. Call to_sklearn() again on "
+    "the gpuforest model, or take them from its estimators_samples_"
+)
+_NO_BOOTSTRAP = (
+    "These trees did not each draw single rows, with replacement, from one table, as this "
+    "calculation assumes. They drew groups, or copies of a row together, or drew without "
+    "replacement, or from shards. Their true rows are in estimators_samples_."
+)
+
+
+def _refuse_edit(*_: Any, **__: Any) -> NoReturn:
+    raise TypeError(READ_ONLY)
+
+
+class TreeList(list[Any]):
+    """A list that cannot be changed. Its slices, sums, copies and pickles are plain lists."""
+
+    append = extend = insert = pop = remove = clear = sort = reverse = _refuse_edit
+    __setitem__ = __delitem__ = __iadd__ = __imul__ = _refuse_edit
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (self[:],)
+
+
+class DrawnRows(np.random.RandomState):
+    """A tree's `random_state`, which answers a draw of rows with those that the tree grew on.
+
+    scikit-learn keeps no samples. It and forestci draw them again, with `randint` or, if there
+    are weights, with `choice`. Any seed would give them rows that the tree never saw.
+
+    `randint` stands for an ordinary bootstrap, and forestci's variance holds for no other. So it
+    refuses unless the forest `is_bootstrap`.
+    """
+
+    def __init__(self, bags: Bags, index: int, is_bootstrap: bool) -> None:
+        self._bags = bags._replace(trees=range(index, index + 1))
+        self._is_bootstrap = is_bootstrap
+        super().__init__(np.random.PCG64(self.__sklearn_clone__()))
+
+    def randint(self, low: Any, high: Any = None, size: Any = None, dtype: Any = int) -> Any:
+        if size is None:  # the seed that a tree takes when it is fitted anew
+            return super().randint(low, high, None, dtype)
+        if not self._is_bootstrap:
+            raise ValueError(_NO_BOOTSTRAP)
+        return self._rows(high)
+
+    def choice(self, a: Any, size: Any = None, replace: Any = True, p: Any = None) -> Any:
+        return self._rows(a)
+
+    def __sklearn_clone__(self) -> int:
+        """A clone is unfitted, and so has no rows but a seed."""
+        return (self._bags.sampling.seed + self._bags.trees.start) % 2**31
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return type(self)(self._bags, self._bags.trees.start, self._is_bootstrap)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A converted forest must unpickle without gpuforest, which alone can draw its rows."""
+        return str, (_NOT_PICKLED,)
+
+    def __repr__(self) -> str:
+        return f"DrawnRows(tree={self._bags.trees.start})"
+
+    def _rows(self, n_rows: int) -> np.ndarray:
+        if n_rows != self._bags.n_rows:
+            raise ValueError(
+                f"This tree drew its sample from {self._bags.n_rows:,} rows, not {n_rows}. What is "
+                "out of bag needs the rows that the forest was fitted on, in their order."
+            )
+        return drawn_rows(cpu_engine(1), [self._bags])[0]
+
+
+def keep_the_same_rows(all_bags: Sequence[Bags]) -> bool:
+    """Shards do not, nor stages of a warm start on another table."""
+    first, *later = all_bags
+    return all(b.n_rows == first.n_rows and np.array_equal(b.keep, first.keep) for b in later)
+
+
+def is_bootstrap(all_bags: Sequence[Bags]) -> bool:
+    """Say whether all trees drew single rows, with replacement, among the same rows."""
+    samplings = [bags.sampling for bags in all_bags]
+    are_plain = all(one.n_draws and one.replace and one.groups is None for one in samplings)
+    return are_plain and keep_the_same_rows(all_bags)
+
+
+def class_among_forests(forest: object) -> type:
+    """Return a forest's class, once scikit-learn counts it among its own forests.
+
+    forestci asks `isinstance`, and takes any other estimator's trees to have drawn no rows. As
+    `__class__` this runs just when that is asked, and spares a fit the slow import.
+    """
+    theirs = getattr(sys.modules.get("sklearn.ensemble._forest"), "BaseForest", None)
+    return type(forest) if theirs is None else theirs.register(type(forest))
