@@ -103,7 +103,7 @@ class OOBFeatureSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         check_is_fitted(self)
         read_rows(X, self._schema)  # refuses what `fit` would have refused
         if is_into_dataframe(X):
-            X = FrameSource(X, self._schema.names).frame.to_native()
+            X = FrameSource(X, self._schema).frame.to_native()
         return _take_columns(X, np.flatnonzero(self.support_))
 
     def __getstate__(self) -> dict[str, Any]:

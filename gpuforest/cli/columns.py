@@ -1,182 +1,154 @@
-"""What kind each column is, and its values as that kind. A doubtful cell stops the run."""
+"""A file's columns as numbers, dates and durations, read by the rules of `gpuforest.inputs`."""
 
 import math
-from collections.abc import Callable
-from functools import partial
-from typing import Literal, NamedTuple, TypeAlias
+from collections.abc import Sequence
+from functools import cache
 
+import numpy as np
 import polars as pl
 
-from gpuforest.cli import dates, numbers
-from gpuforest.cli.cells import MISSING_AMOUNTS, as_text, blanks, read_text, tidy
+from gpuforest.cli import numbers
+from gpuforest.cli.cells import as_text, factorize
+from gpuforest.cli.messages import Mistake, quote
 from gpuforest.cli.table import Table
-from gpuforest.inputs.values import NumberKind
+from gpuforest.inputs import Column, Schema
+from gpuforest.inputs.frames import FrameSource
+from gpuforest.inputs.kinds import infer_kind
+from gpuforest.inputs.spelling import Spelling, blanks
+from gpuforest.inputs.text import BadCell, Reading, Unreadable, read_text, settle
+from gpuforest.inputs.values import NAIVE, ZONED, Kind, NumberKind, Numbers
 
-Kind: TypeAlias = NumberKind | Literal["category"]
-
-_SAMPLE_ROWS = 2000  # spread evenly, these decide a column's kind
-_MANY_VALUES = 8
-_SCREEN_ROWS = 50  # a convention that fails on these is not tried on the rest
-
-
-class Grammar(NamedTuple):
-    """How text becomes one kind of value."""
-
-    noun: str
-    resembles: Callable[[pl.Series], pl.Series]
-    # Takes text, and returns a function from a convention to values: null where a cell breaks it.
-    reader: Callable[[pl.Series], Callable[[str], pl.Series]]
-    conventions: tuple[str, ...]
-    way_out: str = ""  # of a tie between conventions
-
-
-GRAMMARS: dict[Kind, Grammar] = {
-    "time": Grammar(
-        "date",
-        dates.looks_like_date,
-        dates.date_reader,
-        dates.DATE_ORDERS,
-        "Pass --date-order dmy, mdy or ymd.",
-    ),
-    "duration": Grammar(
-        "time", dates.looks_like_duration, lambda text: lambda _: dates.read_durations(text), ("",)
-    ),
-    "number": Grammar(
-        "number",
-        numbers.looks_like_number,
-        lambda text: partial(numbers.read_numbers, text),
-        numbers.DECIMAL_MARKS,
-        "Pass --decimal point or --decimal comma.",
-    ),
+_WAYS_OUT = {
+    "number": "Pass --decimal point or --decimal comma.",
+    "time": "Pass --date-order dmy, mdy or ymd.",
+    "century": "Write the years with four digits.",
 }
 
 
 class Columns:
-    """Reads the columns in `kinds`. One that shows the file's convention settles the others."""
+    """Infers the kinds of a table's columns, and reads them."""
 
-    def __init__(self, table: Table, kinds: dict[int, Kind], advice: str = "") -> None:
-        """`advice` ends the message about a cell that is not of its column's kind."""
-        self.table, self.kinds, self._advice = table, kinds, advice
-        texts = [j for j, kind in kinds.items() if kind not in ("category", _stored_kind(table, j))]
-        self._readings = {j: self._read_every_way(j) for j in texts}
-        self._possible = {kind: self._fitting_all(kind) for kind in GRAMMARS}
+    def __init__(self, table: Table, known: Spelling | None = None) -> None:
+        """`known` is a model's spelling. The options add to its marks, and overrule the rest."""
+        self.table, self._known, dialect = table, known or Spelling(), table.dialect
+        missing = tuple(dict.fromkeys(self._known.missing + dialect.missing))
+        self.given = Spelling(missing, dialect.decimal, dialect.date_order)
+        self.kinds: dict[int, Kind] = {}
+        self._shown = Spelling()
         self._values: dict[int, pl.Series] = {}
+        self._zones: dict[int, int] = {}
+        self.labels = cache(lambda j: factorize(as_text(table, j)))
+        marks = blanks(missing, among_amounts=True)
+        self._plain = cache(lambda j: numbers.read_plain(as_text(table, j), marks))
 
     @property
     def decimal_mark(self) -> str | None:
         """The mark that these columns use, if they or the user show it."""
-        possible = self._possible["number"]
-        return possible[0] if len(possible) == 1 else None
+        return self._shown.decimal
+
+    def infer(self, j: int) -> Kind | None:
+        """Return a training column's kind, or None if it is empty."""
+        column = self.table.columns[j]
+        if column.null_count() == len(column):
+            return None
+        if kind := stored_kind(column):
+            return kind
+        if self._plain(j) and not numbers.has_codes(column):
+            return "number"
+        text = self.labels(j)
+        found = {cell.strip() for cell in text.labels[:100]} - blanks(self.given.missing)
+        if len(found) <= 1 and found <= blanks((), True) and len(text.labels) <= 100:
+            return None
+        return infer_kind(text.labels, text.count_rows(), self.given)
+
+    def read(self, kinds: dict[int, Kind], advice: str, known: Sequence[Column] = ()) -> None:
+        """Read all but the categories. The first of `kinds` may be a model's `known` columns.
+
+        `advice` ends the message about cells that are not of their column's kind.
+        """
+        self.kinds, places = kinds, list(kinds)
+        readings = {
+            i: self._read_text(j, kind, known[i] if i < len(known) else None)
+            for i, (j, kind) in enumerate(kinds.items())
+            if kind != "category" and kind != stored_kind(self.table.columns[j])
+        }
+        try:
+            # 1.234 is taken as it stands, except in the semicolon files of decimal-comma countries.
+            is_plain = self.table.separator != ";"
+            found, self._shown = settle(readings, self._known, lambda x: is_plain and "." in x)
+        except Unreadable as error:
+            raise self._mistake(
+                {places[i]: bad for i, bad in error.args[0].items()}, advice
+            ) from None
+        for i, values in found.items():
+            self._zones[i] = values.zones
+            takes = known[i].zones if i < len(known) else NAIVE | ZONED
+            self._values[places[i]] = _as_series(
+                values,
+                is_zoned=bool(values.zones & ZONED) and (values.zones == ZONED or takes == NAIVE),
+            )
+        for j in (j for j, kind in kinds.items() if kind != "category"):
+            self._values[j] = self._checked(j, self._values.get(j, self.table.columns[j]))
 
     def values(self, j: int) -> pl.Series:
         """Return a column that is not a category."""
-        if j not in self._values:
-            self._values[j] = self._finite_values(j)
         return self._values[j]
 
-    def _finite_values(self, j: int) -> pl.Series:
-        values = self._settle(j) if j in self._readings else self.table.columns[j]
-        if values.dtype.is_numeric() and self.table.dialect.missing:  # such as a stored -999
-            values = values.set(read_text(self.table, j).is_null(), None)
+    def remember(self, schema: Schema) -> Schema:
+        """Return the schema of a fit on the first of `kinds`, with what only their text showed."""
+        shown, given = self._shown, self.given
+        spelling = Spelling(
+            given.missing,
+            given.decimal or shown.decimal,
+            given.date_order or shown.date_order,
+            tuple(pair for pair in shown.by_column if pair[0] < schema.n_columns),
+        )
+        special = {
+            i: column._replace(zones=self._zones.get(i) or column.zones)
+            for i, column in schema.special.items()
+        }
+        return schema._replace(special=special, spelling=spelling)
+
+    def _read_text(self, j: int, kind: NumberKind, known: Column | None) -> Reading | BadCell:
+        sheet, only = self.table.sheet_columns, self.given.decimal
+        if kind == "number" and sheet:  # only its text has a decimal mark
+            stored = [numbers.spell_for_any_mark(x) if type(x) is float else None for x in sheet[j]]
+            text = pl.Series(stored, dtype=pl.String).fill_null(as_text(self.table, j))
+            return read_text(factorize(text), kind, self.given)
+        plain = self._plain(j) if kind == "number" else {}
+        if ways := {mark: way for mark, way in plain.items() if only in (None, mark)}:
+            return Reading(ways)
+        return read_text(self.labels(j), kind, self.given, known and known.years)
+
+    def _checked(self, j: int, values: pl.Series) -> pl.Series:
+        """Return a column with null for its missing marks and NaN. Infinity is a mistake."""
+        marks = self.given._replace(decimal=self.given.decimal or self._known.decimal)
+        if marks.missing and isinstance(
+            read := FrameSource(values.to_frame(), None).column(0), Numbers
+        ):
+            values = values.set(pl.Series(np.isnan(marks.without_marks(read).values)), None)
         if values.dtype.is_float() and not math.isfinite(values.sum()):
             if (is_infinite := values.is_infinite()).any():
-                raise self.table.fault(j, _first(is_infinite), "is not finite. Mend or empty it.")
+                raise self.table.fault(
+                    j, is_infinite.arg_true()[0], "is not finite. Mend or empty it."
+                )
             return values.fill_nan(None)
         return values
 
-    def _conventions(self, kind: Kind) -> tuple[str, ...]:
-        dialect = self.table.dialect
-        given = {"number": dialect.decimal, "time": dialect.date_order}.get(kind)
-        return (given,) if given else GRAMMARS[kind].conventions
-
-    def _read_every_way(self, j: int) -> dict[str, pl.Series]:
-        """Return the column under each convention that fits all of its cells."""
-        kind, table = self.kinds[j], self.table
-        conventions = self._conventions(kind)
-        if kind == "number" and not table.sheet_columns:
-            cells = read_text(table, j) if table.dialect.missing else as_text(table, j)
-            plain = numbers.read_plain(cells, blanks(table.dialect, MISSING_AMOUNTS))
-            if fitting := {c: plain[c] for c in conventions if c in plain}:
-                return fitting
-        grammar, text = GRAMMARS[kind], read_text(self.table, j, MISSING_AMOUNTS)
-        if kind == "number" and self.table.sheet_columns:
-            text = _keep_stored_numbers(text, self.table.sheet_columns[j])
-        screen, read = grammar.reader(text.drop_nulls().head(_SCREEN_ROWS)), grammar.reader(text)
-        tried = {c: read(c) for c in conventions if not screen(c).has_nulls()}
-        if fitting := {c: v for c, v in tried.items() if v.null_count() == text.null_count()}:
-            return fitting
-        nearest = min(map(read, conventions), key=pl.Series.null_count)
-        row = _first(nearest.is_null() & text.is_not_null())
-        complaint = f"is not a {grammar.noun}{' like the others' if nearest.count() else ''}."
-        raise self.table.fault(j, row, f"{complaint} {self._advice}")
-
-    def _fitting_all(self, kind: Kind) -> list[str]:
-        """Return the conventions that fit every column of a kind."""
-        columns = [found for j, found in self._readings.items() if self.kinds[j] == kind]
-        return [c for c in self._conventions(kind) if all(c in found for found in columns)]
-
-    def _settle(self, j: int) -> pl.Series:
-        kind, readings = self.kinds[j], self._readings[j]
-        first, *others = readings.values()
-        if all(other is first or first.equals(other) for other in others):
-            return first
-        first, *others = [readings[c] for c in self._possible[kind] or readings]
-        differs = next((d for other in others if (d := first != other).any()), None)
-        if differs is None:
-            return first
-        row = _first(differs)
-        # 1.234 is taken as it stands, except in the semicolon files of decimal-comma countries.
-        has_point = kind == "number" and "." in self.table.columns[j][row]
-        if has_point and self.table.separator != ";" and self._possible[kind]:
-            return first
-        meanings = dict.fromkeys(str(v[row]).removesuffix(" 00:00:00") for v in (first, *others))
-        raise self.table.fault(j, row, f"may be {' or '.join(meanings)}. {GRAMMARS[kind].way_out}")
+    def _mistake(self, faults: dict[int, BadCell], advice: str) -> Mistake:
+        table = self.table
+        cells = "; ".join(
+            f"row {table.row_numbers[bad.row]}, column {quote(table.names[j])}: "
+            f"{quote(table.columns[j][bad.row])} {bad.complaint}"
+            for j, bad in faults.items()
+        )
+        ways_out = dict.fromkeys(_WAYS_OUT.get(bad.doubt or "", advice) for bad in faults.values())
+        return Mistake(f"{table.path}, {cells}. {' '.join(ways_out)}")
 
 
-def infer_kind(table: Table, j: int) -> Kind | None:
-    """Return the kind that most cells resemble, or None if the column is empty."""
-    column = table.columns[j]
-    if column.null_count() == len(column):
-        return None
-    if kind := _stored_kind(table, j):
-        return kind
-    if column.dtype == pl.String and numbers.is_mostly_plain(_sample(column)):
-        return "number"
-    sample = _filled_sample(table, j)
-    if sample.is_empty():
-        return "category" if read_text(table, j).n_unique() > 1 else None
-    distinct = sample.unique()
-    for kind, grammar in GRAMMARS.items():
-        # Numbers may also be outnumbered by one word, such as "unknown".
-        n_distinct = grammar.resembles(distinct).sum()
-        is_varied = n_distinct > max(_MANY_VALUES, len(distinct) / 2)
-        if is_varied or (n_distinct and 2 * grammar.resembles(sample).sum() >= len(sample)):
-            return kind
-    return "category"
-
-
-def _keep_stored_numbers(text: pl.Series, cells: list[object]) -> pl.Series:
-    """Where a sheet mixes numbers with text, only the text has a decimal mark."""
-    spelled = [numbers.spell_for_any_mark(x) if type(x) is float else None for x in cells]
-    return pl.Series(spelled, dtype=pl.String).set(text.is_null(), None).fill_null(text)
-
-
-def _sample(text: pl.Series) -> pl.Series:
-    step = len(text) // _SAMPLE_ROWS
-    return text.gather_every(step) if step > 1 else text
-
-
-def _filled_sample(table: Table, j: int) -> pl.Series:
-    """Only a column that is mostly blank needs a look at all of its cells."""
-    sample = tidy(_sample(as_text(table, j)), table.dialect, MISSING_AMOUNTS)
-    if 2 * sample.count() < len(sample):
-        return _sample(read_text(table, j, MISSING_AMOUNTS).drop_nulls())
-    return sample.drop_nulls()
-
-
-def _stored_kind(table: Table, j: int) -> Kind | None:
+def stored_kind(column: pl.Series) -> Kind | None:
     """Return the kind of a column that the file stores with a type. Text has none."""
-    dtype = table.columns[j].dtype
+    dtype = column.dtype
     if dtype.is_numeric() or dtype == pl.Boolean:
         return "number"
     if dtype.is_temporal():
@@ -184,5 +156,16 @@ def _stored_kind(table: Table, j: int) -> Kind | None:
     return "category" if dtype in (pl.Categorical, pl.Enum) else None
 
 
-def _first(mask: pl.Series) -> int:
-    return mask.arg_true()[0]
+def _as_series(found: Numbers, is_zoned: bool) -> pl.Series:
+    """Whole numbers stay exact up to 2**63, and times to the microsecond."""
+    is_whole = found.remainders is not None and not (np.abs(found.values) >= 2.0**63).any()
+    if found.kind == "number" and not (is_whole and not (found.values % 1 > 0).any()):
+        return pl.Series(found.values, nan_to_null=True)
+    scale, pairs = 1 if found.kind == "number" else 10**6, np.nan_to_num(found.exact())
+    whole = np.floor(pairs.real)
+    ticks = whole.astype(np.int64) * scale + np.rint(
+        (pairs.real - whole + pairs.imag) * scale
+    ).astype(np.int64)
+    dtypes = {"time": pl.Datetime("us", "UTC" if is_zoned else None), "duration": pl.Duration("us")}
+    series = pl.Series(ticks).set(pl.Series(np.isnan(found.values)), None)
+    return series.cast(dtypes.get(found.kind, pl.Int64()))

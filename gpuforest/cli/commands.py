@@ -11,6 +11,7 @@ import click
 import gpuforest
 from gpuforest.cli import options, summary
 from gpuforest.cli.examples import Roles
+from gpuforest.cli.features import wanted_names
 from gpuforest.cli.fitting import Request, fit_tables
 from gpuforest.cli.info import hardware, versions
 from gpuforest.cli.messages import Mistake, counted, note
@@ -87,7 +88,7 @@ def predict(
     check_outputs({"--output": output}, [model, table])
     write = choose_writer(output)
     forest = gpuforest.load(model).set_params(**given)
-    rows = read_table(table, list(getattr(forest, "feature_names_in_", ())), dialect)
+    rows = read_table(table, wanted_names(forest._fitted_model().facts.schema), dialect)
     predictions = predict_table(forest, rows, column, probabilities)
     with replacing(output) as file:
         write(predictions, file)

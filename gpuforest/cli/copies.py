@@ -6,11 +6,11 @@ from typing import Any
 import polars as pl
 from python_calamine import CellError
 
-from gpuforest.cli.cells import blanks
 from gpuforest.cli.messages import Mistake, quote
 from gpuforest.cli.predicting import Predictions
 from gpuforest.cli.sheets import SHEET_DIGITS
 from gpuforest.cli.table import Table
+from gpuforest.inputs.spelling import blanks
 
 # No leading zero and no more digits than a sheet shows. 2E5, unlike 2E+05, may be a code.
 _PLAIN = rf"^-?(?:0|[1-9][0-9]{{0,{SHEET_DIGITS - 1}}})(?:[MARK][0-9]+)?(?:[eE][-+][0-9]{{1,3}})?$"
@@ -100,7 +100,7 @@ def _plain_numbers(result: Predictions, j: int) -> pl.Series | None:
     text = table.columns[j].str.strip_chars()
     is_plain = text.str.contains(_PLAIN.replace("MARK", mark))
     if not is_plain.all():
-        if not is_plain.any() or not text.filter(~is_plain).is_in(blanks(table.dialect, ())).all():
+        if not is_plain.any() or not text.filter(~is_plain).is_in(blanks(table.dialect.missing)).all():
             return None
         text = text.set(~is_plain, None)
     if mark != ".":

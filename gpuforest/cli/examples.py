@@ -1,24 +1,24 @@
 """Rows with a known target: the task that the target implies, and the rows to fit and to test."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import polars as pl
 
-from gpuforest.cli.cells import by_distinct, factorize, read_text
-from gpuforest.cli.columns import Columns, Kind, infer_kind
-from gpuforest.cli.features import choose_features, known_features, known_frame, training_frame
-from gpuforest.cli.labels import learn_labels, match_spellings
+from gpuforest.cli.cells import factorize
+from gpuforest.cli.columns import Columns
+from gpuforest.cli.features import choose_features, read_known, training_frame
+from gpuforest.cli.labels import learn_labels, match_classes
 from gpuforest.cli.messages import Mistake, counted, listed, note, quote
 from gpuforest.cli.table import Table
+from gpuforest.cli.totals import refuse_totals
 from gpuforest.inputs import Schema
+from gpuforest.inputs.values import Kind
 
 TaskName: TypeAlias = Literal["classification", "regression"]
 
 MOST_NUMBERED_CLASSES = 20
-_FEWEST_SUMMANDS = 5  # fewer may add up to the last row by chance
 
 
 class Task(NamedTuple):
@@ -41,42 +41,42 @@ class Examples(NamedTuple):
     y: np.ndarray  # (n_rows,), with none missing
 
 
-def read_training(table: Table, roles: Roles) -> tuple[Examples, Task]:
+def read_training(table: Table, roles: Roles) -> tuple[Examples, Task, Callable[[Schema], Schema]]:
+    """The function adds the table's spelling to the schema of a fit on these examples."""
+    columns = Columns(table)
     (target,) = table.find([roles.target])
-    features = choose_features(table, target, roles.ignore, roles.categorical)
-    task = _task_without_values(table, target, roles)
+    features = choose_features(columns, target, roles.ignore, roles.categorical)
+    task = _task_without_values(columns, target, roles)
     target_kind: Kind = "category" if task and task.name == "classification" else "number"
     advice = "Mend or empty the cell, or pass the column to --categorical or --ignore."
-    columns = Columns(table, features | {target: target_kind}, advice)
+    columns.read(features | {target: target_kind}, advice)
     X = training_frame(columns, list(features), roles.keep_case)
     task = task or _task_of_numbers(columns.values(target).drop_nulls())
     if task.name == "regression":
         y = columns.values(target).cast(pl.Float64)
     else:
-        y = _classes(table, target, roles)
-    return _with_target(columns, target, X, y), task
+        y = _classes(columns, target, roles)
+    return _with_target(columns, target, X, y), task, columns.remember
 
 
 def read_test(table: Table, name: str, schema: Schema, classes: np.ndarray | None) -> Examples:
     """Read rows as the model knows them. A class that it never saw stays text."""
     (target,) = table.find([name])
-    features = known_features(table, schema)
     target_kind: Kind = "number" if classes is None else "category"
-    columns = Columns(table, features | {target: target_kind}, "Mend or empty the cell.")
-    X = known_frame(columns, list(features), schema)
+    X, columns = read_known(table, schema, {target: target_kind})
     if classes is None:
         return _with_target(columns, target, X, columns.values(target).cast(pl.Float64))
     known = {str(label): label for label in classes.tolist()}
-    text = read_text(table, target).str.normalize("NFC")
-    X, y = _with_target(columns, target, X, match_spellings(text, known).fill_null(text))
+    X, y = _with_target(columns, target, X, match_classes(columns, target, known))
     if unseen := sorted(set(y) - set(known)):
         note(f"{table.path} has classes that the training table lacks: {listed(unseen)}.")
     return Examples(X, np.fromiter(map(known.get, y, y), object))
 
 
-def _task_without_values(table: Table, target: int, roles: Roles) -> Task | None:
+def _task_without_values(columns: Columns, target: int, roles: Roles) -> Task | None:
     """Return None if the target holds numbers, whose values then decide."""
-    kind, title = infer_kind(table, target), f"{table.path}: the target {quote(roles.target)}"
+    table = columns.table
+    kind, title = columns.infer(target), f"{table.path}: the target {quote(roles.target)}"
     if kind is None:
         raise Mistake(f"{title} is empty.")
     if roles.task:
@@ -84,7 +84,7 @@ def _task_without_values(table: Table, target: int, roles: Roles) -> Task | None
     if target in [table.find([name])[0] for name in roles.categorical]:
         return Task("classification", "as --categorical says")
     if kind == "category":
-        return Task("classification", "as the target holds text")
+        return Task("classification", "as the target holds text or codes")
     if kind != "number":
         raise Mistake(f"{title} holds dates or times. Turn them into numbers, such as days.")
     return None
@@ -103,9 +103,10 @@ def _task_of_numbers(values: pl.Series) -> Task:
     return Task("regression", f"as the target holds {n:,} whole numbers {span}")
 
 
-def _classes(table: Table, target: int, roles: Roles) -> pl.Series:
+def _classes(columns: Columns, target: int, roles: Roles) -> pl.Series:
     """Return whole numbers or booleans as such. Codes such as 007 stay text."""
-    labels = learn_labels(table, target, roles.keep_case)
+    table = columns.table
+    labels = learn_labels(columns, target, roles.keep_case)
     classes, counts = labels.alias("label").drop_nulls().value_counts()
     n_rows = labels.count()
     title = f"{table.path}: the target {quote(roles.target)}"
@@ -123,13 +124,13 @@ def _classes(table: Table, target: int, roles: Roles) -> pl.Series:
     if table.columns[target].dtype == pl.Boolean:
         return table.columns[target]
     if classes.str.contains(r"^-?(?:0|[1-9][0-9]{0,17})(?:[.,]0)?$").all():
-        return by_distinct(labels, lambda text: text.str.replace("[.,]0", "").cast(pl.Int64))
+        return labels.replace_strict(classes, classes.str.replace("[.,]0", "").cast(pl.Int64))
     return labels
 
 
 def _with_target(columns: Columns, target: int, X: pl.DataFrame, y: pl.Series) -> Examples:
     table = columns.table
-    _refuse_totals(columns)
+    refuse_totals(columns)
     if not y.count():
         raise Mistake(f"{table.path}: the target {quote(table.names[target])} is empty.")
     if y.null_count():
@@ -141,14 +142,5 @@ def _with_target(columns: Columns, target: int, X: pl.DataFrame, y: pl.Series) -
         X, y = X.filter(y.is_not_null()), y.drop_nulls()
     if y.dtype != pl.String:
         return Examples(X, y.to_numpy())
-    distinct, places = factorize(y)  # so that the rows share one Python string for each class
-    return Examples(X, distinct.to_numpy()[places.to_numpy()])
-
-
-def _refuse_totals(columns: Columns) -> None:
-    for j in (j for j, kind in columns.kinds.items() if kind == "number"):
-        values = columns.values(j).cast(pl.Float64)
-        above, last = values[:-1], values[-1]
-        is_sum = last and math.isclose(above.sum(), last, rel_tol=1e-6)
-        if is_sum and not (above < 0).any() and (above > 0).sum() >= _FEWEST_SUMMANDS:
-            raise columns.table.fault(j, -1, "is the sum of the rows above. Delete the totals row.")
+    text = factorize(y)  # so that the rows share one Python string for each class
+    return Examples(X, np.array(text.labels, object)[text.codes])

@@ -5,18 +5,21 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from gpuforest.cli.columns import Columns, Kind, infer_kind
-from gpuforest.cli.labels import learn_labels, match_levels
+from gpuforest.cli.columns import Columns
+from gpuforest.cli.labels import learn_categories, match_categories
 from gpuforest.cli.messages import Mistake, counted, listed, note, quote
-from gpuforest.cli.numbers import looks_like_number
 from gpuforest.cli.table import Table
 from gpuforest.inputs import Schema
+from gpuforest.inputs.names import are_default
+from gpuforest.inputs.numerals import is_number
+from gpuforest.inputs.values import Kind
 
 
 def choose_features(
-    table: Table, target: int, ignored: Sequence[str], categorical: Sequence[str]
+    columns: Columns, target: int, ignored: Sequence[str], categorical: Sequence[str]
 ) -> dict[int, Kind]:
     """Return the kind of each column to learn from."""
+    table = columns.table
     left_out = {target, *(table.find([name])[0] for name in ignored)}
     forced = {table.find([name])[0] for name in categorical}
     kinds: dict[int, Kind] = {}
@@ -26,7 +29,7 @@ def choose_features(
             continue
         if not name or name.startswith("__index_level_"):  # as pandas saves row numbers
             note(f"Column {j + 1} has no name, and is left out.")
-        elif kind := "category" if j in forced else infer_kind(table, j):
+        elif kind := "category" if j in forced else columns.infer(j):
             kinds[j] = kind
         else:
             empty.append(name)
@@ -42,7 +45,7 @@ def training_frame(columns: Columns, places: Sequence[int], keep_case: bool) -> 
     table, found = columns.table, {}
     for j in places:
         name, is_category = table.names[j], columns.kinds[j] == "category"
-        found[name] = learn_labels(table, j, keep_case) if is_category else columns.values(j)
+        found[name] = learn_categories(columns, j, keep_case) if is_category else columns.values(j)
         if _counts_rows(found[name]):
             note(
                 f"Column {quote(name)} counts the rows. If they are sorted by the target, it "
@@ -57,19 +60,28 @@ def _counts_rows(values: pl.Series) -> bool:
     return np.array_equal(values.to_numpy(), np.arange(len(values)) + int(values[0]))
 
 
-def known_features(table: Table, schema: Schema) -> dict[int, Kind]:
-    """Return the place and kind of each of a model's columns, in the model's order."""
-    places = table.find(schema.names) if schema.names else _by_position(table, schema.n_columns)
-    return {j: schema.column(i).kind for i, j in enumerate(places)}
+def read_known(
+    table: Table, schema: Schema, others: dict[int, Kind]
+) -> tuple[pl.DataFrame, Columns]:
+    """Return a model's columns as it knows them. The `others` are read along with those."""
+    wanted = wanted_names(schema)
+    places = table.find(wanted) if wanted else _by_position(table, schema.n_columns)
+    known = [schema.column(i) for i in range(schema.n_columns)]
+    columns = Columns(table, schema.spelling)
+    kinds = {j: column.kind for j, column in zip(places, known, strict=True)}
+    columns.read(kinds | others, "Mend or empty the cell.", known)
+    found = [
+        columns.values(j) if column.levels is None else match_categories(columns, j, column)
+        for j, column in zip(places, known, strict=True)
+    ]
+    names = schema.headings or map(str, range(len(places)))
+    return pl.DataFrame(dict(zip(names, found, strict=True))), columns
 
 
-def known_frame(columns: Columns, places: Sequence[int], schema: Schema) -> pl.DataFrame:
-    found = {}
-    for i, j in enumerate(places):
-        levels = schema.column(i).levels
-        values = columns.values(j) if levels is None else match_levels(columns.table, j, levels)
-        found[schema.names[i] if schema.names else str(i)] = values
-    return pl.DataFrame(found)
+def wanted_names(schema: Schema) -> tuple[str, ...]:
+    """Return the names that a table must have, or none if its columns go by position."""
+    others = schema.other_names or ()
+    return schema.names or (() if are_default(others) else others)
 
 
 def _by_position(table: Table, n_columns: int) -> list[int]:
@@ -79,6 +91,6 @@ def _by_position(table: Table, n_columns: int) -> list[int]:
             f"The model was fitted without column names, so {table.path} must have exactly its "
             f"{counted(n_columns, 'column')}, in order. It has {len(places)}."
         )
-    if looks_like_number(pl.Series(table.names)).all() and table.names != list(map(str, places)):
+    if all(map(is_number, table.names)) and table.names != list(map(str, places)):
         raise Mistake(f"{table.path} starts with numbers. Put a row of column names above them.")
     return places

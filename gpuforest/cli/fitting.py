@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 import gpuforest
@@ -47,14 +48,19 @@ class Fit(NamedTuple):
 
 def fit_tables(request: Request) -> Fit:
     target = request.roles.target
-    training, task = read_training(
+    training, task, remember = read_training(
         read_table(request.table, [target], request.dialect, request.roles.ignore), request.roles
     )
     forest = _make_forest(request, task)
-    test = None if request.test is None else _read_test(request.test, request, training, task)
+    test = None
+    if request.test is not None:  # before the fit, so that a fault in it does not cost the forest
+        schema = remember(inputs.read_training(training.X, "from_dtype")[1])
+        test = _read_test(request.test, request, schema, training.y, task)
     start = time.perf_counter()
     forest.fit(*training)
     seconds = time.perf_counter() - start
+    model = forest._fitted_model()
+    model.facts = model.facts._replace(schema=remember(model.facts.schema))
     forest.set_params(verbose=0)  # the saved model should not draw progress bars
     return Fit(request, task, forest, seconds, training, test, assess(forest, training, test))
 
@@ -77,10 +83,10 @@ def _make_forest(request: Request, task: Task) -> Any:
     return forest.set_params(**request.parameters)
 
 
-def _read_test(path: Path, request: Request, training: Examples, task: Task) -> Examples:
-    """Read the test table before the fit, so that a fault in it does not cost the forest."""
-    _, schema = inputs.read_training(training.X, "from_dtype")
-    classes = pl.Series(training.y).unique().to_numpy() if task.name == "classification" else None
+def _read_test(
+    path: Path, request: Request, schema: inputs.Schema, y: np.ndarray, task: Task
+) -> Examples:
+    classes = pl.Series(y).unique().to_numpy() if task.name == "classification" else None
     dialect = request.dialect._replace(sheet=request.test_sheet)
-    table = read_table(path, [request.roles.target, *training.X.columns], dialect)
+    table = read_table(path, [request.roles.target, *(schema.names or ())], dialect)
     return read_test(table, request.roles.target, schema, classes)

@@ -1,77 +1,109 @@
-"""Levels and classes, whose spelling varies from row to row and from file to file."""
+"""Categories and classes, whose spelling varies from row to row and from file to file."""
 
+import re
+import unicodedata
+from collections import Counter
 from collections.abc import Collection
 
 import numpy as np
 import polars as pl
 
-from gpuforest.cli.cells import as_text, by_distinct, factorize, tidy
-from gpuforest.cli.messages import counted, listed, note, quote
-from gpuforest.cli.table import Table
+from gpuforest.cli.cells import by_row
+from gpuforest.cli.columns import Columns, stored_kind
+from gpuforest.cli.messages import Mistake, counted, listed, note, quote
+from gpuforest.inputs import Column
+from gpuforest.inputs.matching import Finder, caseless, tidy
+from gpuforest.inputs.schema import category_numbers
+from gpuforest.inputs.spelling import Spelling, blanks
+
+_NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
 
 
-def learn_labels(table: Table, j: int, keep_case: bool) -> pl.Series:
+def learn_labels(columns: Columns, j: int, keep_case: bool) -> pl.Series:
     """Return a training column's labels, each in one spelling."""
-    distinct, places = factorize(as_text(table, j))
-    text = tidy(distinct, table.dialect).str.normalize("NFC")
-    counts = np.bincount(places.drop_nulls().to_numpy())
-    merged = _merge_spellings(text, counts, keep_case)
-    if len(changed := (merged != text).arg_true()):
+    text = columns.labels(j)
+    labels, counts = _cleaned(text.labels, columns.given), text.count_rows().tolist()
+    merged = _merge_spellings(labels, counts, keep_case)
+    if merged != labels:
+        changed = [i for i, label in enumerate(labels) if label != merged[i]]
         note(
-            f"Column {quote(table.names[j])} spells some labels in several ways, so "
-            f"{quote(text[changed[0]])} is read as {quote(merged[changed[0]])} "
-            f"({counted(counts[changed].sum(), 'row')} in all)."
+            f"Column {quote(columns.table.names[j])} spells some labels in several ways, so "
+            f"{quote(labels[changed[0]])} is read as {quote(merged[changed[0]])} "
+            f"({counted(sum(counts[i] for i in changed), 'row')} in all)."
             + ("" if keep_case else " Pass --keep-case if letter case tells labels apart.")
         )
-    return merged.gather(places)
+    return by_row(text, merged)
 
 
-def match_levels(table: Table, j: int, levels: Collection[str]) -> pl.Series:
+def learn_categories(columns: Columns, j: int, keep_case: bool) -> pl.Series:
+    """Return a training column in a type that stays categories, whatever they spell."""
+    stored = columns.table.columns[j]
+    if not isinstance(stored.dtype, pl.Enum):
+        return learn_labels(columns, j, keep_case).cast(pl.Categorical)
+    order = stored.dtype.categories.to_list()
+    kept = [one for one, clean in zip(order, _cleaned(order, columns.given), strict=True) if clean]
+    return stored.cast(pl.String).cast(pl.Enum(kept), strict=False)
+
+
+def match_categories(columns: Columns, j: int, column: Column) -> pl.Series:
     """Return a column in the model's spellings. What it never saw is missing, with a note."""
-    if not levels:  # such as a unique ID, which the model ignores
+    table, levels = columns.table, column.levels
+    if not levels:
         return pl.repeat(None, len(table.row_numbers), dtype=pl.String, eager=True)
-    text = as_text(table, j)
-    matched = match_spellings(text, levels)
-    unknown = tidy(text.filter(matched.is_null()), table.dialect).drop_nulls()
-    if len(unknown):
+    text, title = columns.labels(j), f"{table.path}, column {quote(table.names[j])}"
+    clean = _cleaned(text.labels, columns.given)
+    if not column.finder:  # the command line has always matched spellings
+        column = column._replace(finder=Finder(levels))
+    elif (kind := stored_kind(table.columns[j])) and kind != "category":
+        text = text._replace(kind=kind)
+    elif all(map(_NUMBER.fullmatch, filter(None, clean))):  # as a data frame would hold them
+        text = text._replace(kind="number")
+    try:
+        found = category_numbers(text, column, columns.given)[:-1]
+    except ValueError as error:
+        raise Mistake(f"{title}: {error}") from None
+    if unknown := [i for i in np.flatnonzero(np.isnan(found)) if clean[i]]:
         note(
-            f"{table.path}, column {quote(table.names[j])}: {counted(len(unknown), 'row')} with "
-            f"levels that were absent or rare when fitting, and so count as missing: "
-            f"{listed(unknown.unique(maintain_order=True), 3)}."
+            f"{title}: {counted(text.count_rows()[unknown].sum(), 'row')} with categories that the "
+            "model does not know, and that count as missing: "
+            f"{listed((clean[i] for i in unknown), 3)}."
         )
-    return matched
+    by_number = dict(zip(levels.values(), levels, strict=True))
+    return by_row(text, list(map(by_number.get, found.tolist())))
 
 
-def _merge_spellings(labels: pl.Series, counts: np.ndarray, keep_case: bool) -> pl.Series:
+def match_classes(columns: Columns, j: int, known: Collection[str]) -> pl.Series:
+    """Return the known class that each cell spells, or else the cell."""
+    text = columns.labels(j)
+    clean = _cleaned(text.labels, columns.given)
+    found = Finder(known).find([label or "" for label in clean], "text")
+    pairs = zip(clean, found, strict=True)
+    return by_row(
+        text, [own if own is None or own in known else like or own for own, like in pairs]
+    )
+
+
+def _cleaned(labels: list[str], marks: Spelling) -> list[str | None]:
+    """Return labels with no outer spaces, and None for the missing marks."""
+    missing, stripped = blanks(marks.missing), map(str.strip, labels)
+    return [
+        None if one in missing or marks.is_missing(one) else unicodedata.normalize("NFC", one)
+        for one in stripped
+    ]
+
+
+def _merge_spellings(
+    labels: list[str | None], counts: list[int], keep_case: bool
+) -> list[str | None]:
     """Return the commonest spelling of each label, given how many rows hold it."""
-    rows = pl.DataFrame({"label": labels, "key": _key(labels, keep_case), "count": counts})
-    rows = rows.with_columns(pl.col("count").sum().over("label"))
-    rivals = rows.filter(pl.col("key").is_duplicated()).drop_nulls()
-    commonest = rivals.sort("count", "label", descending=[True, False]).unique("key", keep="first")
-    return rows["key"].replace_strict(commonest["key"], commonest["label"], default=labels)
-
-
-def match_spellings(text: pl.Series, known: Collection[str]) -> pl.Series:
-    """Return the known label that each cell spells, or null. An exact spelling wins."""
-    labels = pl.Series(list(known), dtype=pl.String)
-
-    def match(distinct: pl.Series) -> pl.Series:
-        found = [_look_up(distinct, labels, labels)]
-        found += [_look_up(_key(distinct, c), _key(labels, c), labels) for c in (True, False)]
-        return pl.select(pl.coalesce(found)).to_series()
-
-    return by_distinct(text, match)
-
-
-def _look_up(wanted: pl.Series, keys: pl.Series, labels: pl.Series) -> pl.Series:
-    alone = keys.is_unique()
-    keys, labels = keys.filter(alone), labels.filter(alone)
-    return wanted.replace_strict(keys, labels, default=None, return_dtype=pl.String)
-
-
-def _key(text: pl.Series, keep_case: bool) -> pl.Series:
-    """Spreadsheets turn the code 007 into 7, and data frames turn 7 into 7.0."""
-    text = text.str.normalize("NFKC").str.replace_all(r"[\x00\u00ad\u200b\ufeff]", "")  # invisible
-    text = text.str.replace_all(r"\s+", " ").str.strip_chars()
-    text = text.str.replace(r"^(-?)0*(\d+)(?:[.,]0)?$", "${1}${2}")
-    return text if keep_case else text.str.to_lowercase()
+    key = tidy if keep_case else caseless
+    keys = [label and key(label) for label in labels]
+    rivals = {one for one, n in Counter(keys).items() if n > 1}
+    rows: Counter[tuple[str, str]] = Counter()
+    for one, label, count in zip(keys, labels, counts, strict=True):
+        if one and label and one in rivals:
+            rows[one, label] += count
+    commonest: dict[str | None, str] = {}
+    for one, label in sorted(rows, key=lambda pair: (-rows[pair], pair)):
+        commonest.setdefault(one, label)
+    return list(map(commonest.get, keys, labels))

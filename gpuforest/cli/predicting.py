@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from gpuforest.cli.columns import Columns, Kind
-from gpuforest.cli.features import known_features, known_frame
+from gpuforest.cli.features import read_known
 from gpuforest.cli.messages import Mistake, counted, note, quote
 from gpuforest.cli.table import Table, name_key
+from gpuforest.inputs.values import Kind
 
 
 class Predictions(NamedTuple):
@@ -22,9 +22,7 @@ def predict_table(forest: Any, table: Table, name: str, with_probabilities: bool
     facts = forest._fitted_model().facts
     if with_probabilities and len(facts.classes) != 1:
         raise Mistake("--probabilities needs a classifier with one target.")
-    features = known_features(table, facts.schema)
-    columns = Columns(table, features, "Mend or empty the cell.")
-    X = known_frame(columns, list(features), facts.schema)
+    X, columns = read_known(table, facts.schema, {})
     added = (_with_probabilities if with_probabilities else _predictions)(forest, X, name)
     taken = set(map(name_key, table.names))
     if clash := next((one.name for one in added if name_key(one.name) in taken), None):
@@ -32,7 +30,7 @@ def predict_table(forest: Any, table: Table, name: str, with_probabilities: bool
             f"{table.path} already has a column {quote(clash)}. Name the new one with --column."
         )
     _note_empty_rows(table, X)
-    return Predictions(table, added, columns.decimal_mark or _likely_mark(table), features)
+    return Predictions(table, added, columns.decimal_mark or _likely_mark(table), columns.kinds)
 
 
 def _note_empty_rows(table: Table, X: pl.DataFrame) -> None:

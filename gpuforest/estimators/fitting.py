@@ -21,7 +21,7 @@ from gpuforest.estimators.to_sklearn import tree_params
 from gpuforest.estimators.weights import ClassWeight, read_weights
 from gpuforest.explain.curve import OutOfBag, r_squared, trace_out_of_bag
 from gpuforest.forest import Array
-from gpuforest.inputs import Schema, Table, read_rows, read_training
+from gpuforest.inputs import Schema, Table, read_more, read_training
 from gpuforest.oob import Bags
 from gpuforest.progress import progress_bar
 from gpuforest.visiting import Reader
@@ -128,7 +128,7 @@ class Fitting(Parameters, metaclass=ABCMeta):
         n_threads = devices.count_threads(self.n_jobs)
         if earlier is not None:
             schema = earlier.facts.schema
-            rows = read_rows(X, schema, n_threads=n_threads)
+            rows = read_more(X, schema, bags.keep, n_threads)
         else:
             rows, schema = read_training(X, self.categorical_features, bags.keep, n_threads)
         if rows.shape[0] != bags.n_rows:

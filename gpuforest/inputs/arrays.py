@@ -18,6 +18,7 @@ _SCANS_PER_THREAD = 16  # the fewest that are worth starting one for
 
 class ArraySource:
     names: tuple[str, ...] | None = None
+    headings: tuple[str, ...] | None = None
 
     def __init__(self, X: Array, n_threads: int = 1) -> None:
         self.X, self.n_threads = X, n_threads
@@ -37,7 +38,7 @@ class ArraySource:
         return wide.nonzero()[0].tolist()
 
     def column(self, j: int) -> Values:
-        return read_column(self.X[:, j], declared=False)
+        return read_column(self.X[:, j])
 
     def table(self, converted: dict[int, np.ndarray]) -> Table:
         if not converted:

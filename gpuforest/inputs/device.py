@@ -60,7 +60,7 @@ class DeviceSource(ArraySource):
             found: Any = np.unique(self.X[:, j].view(f"u{self.X.itemsize}"), return_inverse=True)
             bits, index = found
             distinct = as_labels(read_numbers(bits.get().view(self.X.dtype)))
-            return DeviceLabels(distinct.labels, upload(distinct.codes)[index])
+            return DeviceLabels(distinct.labels, upload(distinct.codes)[index], True, kind="number")
 
     def table(self, converted: dict[int, Array]) -> Table:
         from gpuforest.cuda.arrays import upload

@@ -9,9 +9,12 @@ import narwhals as nw
 import numpy as np
 
 from gpuforest.inputs.arrays import find_infinity
+from gpuforest.inputs.names import find_columns, headings_of
 from gpuforest.inputs.objects import factorize, make_labels, read_column
+from gpuforest.inputs.schema import Schema
 from gpuforest.inputs.table import TALL_ROWS, Table
 from gpuforest.inputs.values import (
+    ZONED,
     Labels,
     Numbers,
     Values,
@@ -38,16 +41,20 @@ class _Block(NamedTuple):
 
 
 class FrameSource:
-    def __init__(self, X: Any, wanted: tuple[str, ...] | None, n_threads: int = 1) -> None:
-        """Take the `wanted` columns, in their order, if both they and X have names."""
+    def __init__(self, X: Any, schema: Schema | None, n_threads: int = 1) -> None:
+        """Take the schema's columns, in its order, if both it and X have names."""
         self.frame = nw.from_native(X, eager_only=True)
-        names = tuple(self.frame.columns)
-        self.names = names if all(isinstance(name, str) for name in names) else None
-        if wanted and wanted != names and any(isinstance(name, str) for name in names):
-            # By place, as Polars would read names such as "*" and "^a$" as patterns.
-            self.frame, self.names = self.frame[:, _find_columns(wanted, names)], wanted
+        self.keys = tuple(self.frame.columns)
+        self.names = self.keys if all(isinstance(key, str) for key in self.keys) else None
+        headings = self.names or headings_of(self.keys)
+        self.headings: tuple[str, ...] | None = headings
+        if schema and (wanted := schema.headings) and wanted != headings:
+            places = find_columns(wanted, bool(schema.names), self.keys, headings)
+            if places is not None:
+                # By place, as Polars would read names such as "*" and "^a$" as patterns.
+                self.frame, self.keys = self.frame[:, places], tuple(self.keys[j] for j in places)
+                self.names, self.headings = schema.names, wanted
         self.shape: tuple[int, ...] = self.frame.shape
-        self.keys = self.names or names
         self.n_threads = n_threads if self.shape[0] >= TALL_ROWS else 1
 
     def irregular_columns(self) -> Sequence[int]:
@@ -98,8 +105,8 @@ class FrameSource:
 class PandasSource(FrameSource):
     """Most columns are read directly, as going through narwhals costs 0.1 ms for each."""
 
-    def __init__(self, X: Any, wanted: tuple[str, ...] | None, n_threads: int = 1) -> None:
-        super().__init__(X, wanted, n_threads)
+    def __init__(self, X: Any, schema: Schema | None, n_threads: int = 1) -> None:
+        super().__init__(X, schema, n_threads)
         if self.n_threads > 1 and self.keys:
             # pandas fills its table of names at the first look-up, which threads must not share.
             self.frame.to_native().columns.get_loc(self.keys[0])
@@ -108,7 +115,7 @@ class PandasSource(FrameSource):
         series = self.frame.to_native()[self.keys[j]]
         dtype = series.dtype
         if isinstance(dtype, np.dtype):
-            return read_column(series.to_numpy(), declared=True)
+            return read_column(series.to_numpy())
         array = series.array
         if hasattr(dtype, "pyarrow_dtype"):
             return _read_series(nw.from_native(array.__arrow_array__(), series_only=True))
@@ -132,20 +139,12 @@ class PandasSource(FrameSource):
         return (frame if columns is None else frame.take(columns, axis=1)).to_numpy()
 
 
-def _find_columns(wanted: tuple[str, ...], names: tuple[str, ...]) -> list[int]:
-    places = {name: j for j, name in enumerate(names)}
-    if missing := [name for name in wanted if name not in places]:
-        listed = ", ".join(map(repr, missing[:10])) + (", ..." if len(missing) > 10 else "")
-        raise ValueError(f"X lacks {len(missing)} of the columns seen when fitting: {listed}.")
-    return [places[name] for name in wanted]
-
-
 def _read_series(series: nw.Series[Any]) -> Values:
     dtype = series.dtype
     if isinstance(dtype, nw.String):
         return _read_labels(series)
     if isinstance(dtype, nw.Categorical | nw.Enum):
-        return _read_labels(series)._replace(order=partial(_declared_order, series))
+        return _read_labels(series)._replace(declared=True, order=partial(_declared_order, series))
     if isinstance(dtype, nw.Decimal):
         return _read_decimals(series)
     if isinstance(dtype, nw.Time):
@@ -158,7 +157,8 @@ def _read_series(series: nw.Series[Any]) -> Values:
         # Left to itself, each library would round these to float64 or box them.
         filled = series.fill_null(False if dtype == nw.Boolean else 0)
         return _with_gaps(filled.to_numpy(), series.is_null().to_numpy())
-    return read_column(series.to_numpy(), declared=True)
+    values = read_column(series.to_numpy())
+    return values._replace(zones=ZONED) if getattr(dtype, "time_zone", None) else values
 
 
 def _with_gaps(filled: np.ndarray, is_missing: np.ndarray) -> Numbers:
@@ -208,7 +208,7 @@ def _read_pandas_categories(array: Any) -> Labels:
         codes, used = array.factorize()
         categories = categories.take(used.codes)
     order = (lambda: _names(_listed(array.categories))) if array.ordered else None
-    return make_labels(_listed(categories), codes)._replace(order=order)
+    return make_labels(_listed(categories), codes)._replace(declared=True, order=order)
 
 
 def _listed(categories: Any) -> list[Any]:
@@ -234,4 +234,4 @@ def _read_decimals(series: nw.Series[Any]) -> Values:
 
 
 def _read_objects(series: nw.Series[Any]) -> Values:
-    return read_column(np.array(series.to_list(), dtype=object), declared=True)
+    return read_column(np.array(series.to_list(), dtype=object))

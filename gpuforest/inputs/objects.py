@@ -1,9 +1,9 @@
-"""Columns of Python objects, and the way from labels to numbers and back."""
+"""Columns of Python objects, and the way from any values to labels."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import UTC, date, datetime, time, timedelta
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 from enum import Enum
 from itertools import count
 from numbers import Real
@@ -12,7 +12,17 @@ from uuid import UUID
 
 import numpy as np
 
-from gpuforest.inputs.values import EXACT_FLOAT64, Labels, NumberKind, Numbers, Values, read_numbers
+from gpuforest.inputs.values import (
+    EXACT_FLOAT64,
+    NAIVE,
+    ZONED,
+    LabelKind,
+    Labels,
+    NumberKind,
+    Numbers,
+    Values,
+    read_numbers,
+)
 
 _NULL_TYPES = ("NoneType", "NAType", "NaTType")  # by name, as pandas may not be installed
 _NUMBERS: Any = (Real, Decimal, np.bool_)
@@ -22,14 +32,16 @@ _DURATIONS = (timedelta, time, np.timedelta64)
 _ROWS_PER_LABEL = 8  # a label costs as much to name as this many rows to sort
 
 
-def read_column(array: np.ndarray, declared: bool) -> Values:
-    """Read a 1-D host array of any dtype. `declared` says that text is meant as labels."""
+def read_column(array: np.ndarray) -> Values:
+    """Read a 1-D host array of any dtype."""
     if array.dtype.kind not in "OSTU":
         return read_numbers(array)
     items = array.tolist()
     all_types = set(map(type, items))
     types = {kind for kind in all_types if kind.__name__ not in _NULL_TYPES}
     if _has_times(types):
+        if str in types and all(issubclass(kind, (str, *_TIMES)) for kind in types):
+            return make_labels(*factorize(items))  # such as dates among missing marks
         return _read_time_objects(items)
     for kind in types:
         if not issubclass(kind, (*_LABELS, *_NUMBERS)):
@@ -38,34 +50,45 @@ def read_column(array: np.ndarray, declared: bool) -> Values:
                 "but each argument must be a string, a number or a time."
             )
     if not all(issubclass(kind, _NUMBERS) for kind in types) or all(map(_is_null, items)):
-        return make_labels(*factorize(items))._replace(declared=declared)
+        is_enum = any(issubclass(kind, Enum) for kind in types)
+        return make_labels(*factorize(items))._replace(declared=is_enum)
     if all_types - types - {type(None)}:
         items = [item if type(item) in types else None for item in items]
-    return _read_number_objects(items, Decimal in types)
+    return read_number_objects(items, Decimal in types)
 
 
 def make_labels(distinct: list[Any], index: np.ndarray) -> Labels:
-    """Name each distinct value. Values of one name, such as 7, 7.0 and "7", are one level."""
+    """Name each distinct value. Values of one name, such as 7, 7.0 and "7", are one label."""
     types = set(map(type, distinct))
     if types <= {str} and len(set(distinct)) == len(distinct):
         return Labels(distinct, index)
+    kind: LabelKind = "text"
+    zones = 0
+    if all(issubclass(one, _NUMBERS) or one.__name__ in _NULL_TYPES for one in types):
+        kind = "number"
     if _has_times(types):
         times = [item for item in distinct if _has_times({type(item)})]
         numbers = _read_time_objects(times)
-        spelt = dict(zip(times, _spell_times(numbers.exact(), numbers.kind), strict=True))
+        spelt = dict(zip(times, spell_times(numbers.exact(), numbers.kind), strict=True))
+        kind, zones = "text" if str in types else numbers.kind, numbers.zones
         distinct = [spelt.get(item, item) for item in distinct]
-    names = list(map(_name, distinct))
+    names = list(map(name_of, distinct))
     labels = [name for name in dict.fromkeys(names) if name is not None]
     places: dict[str | None, int] = {label: i for i, label in enumerate(labels)}
-    return Labels(labels, np.array([places.get(name, -1) for name in [*names, None]])[index])
+    codes = np.array([places.get(name, -1) for name in [*names, None]])[index]
+    return Labels(labels, codes, kind=kind if labels else "text", zones=zones)
 
 
 def as_labels(column: Values) -> Labels:
     if isinstance(column, Labels):
         return column
+    return _spell(column)._replace(kind=column.kind, zones=column.zones)
+
+
+def _spell(column: Numbers) -> Labels:
     if column.kind != "number":
         pairs, index = np.unique(column.exact(), return_inverse=True)
-        return make_labels(_spell_times(pairs, column.kind), index)
+        return make_labels(spell_times(pairs, column.kind), index)
     if column.remainders is None:
         if labels := _label_whole_numbers(column.values):
             return labels
@@ -73,22 +96,6 @@ def as_labels(column: Values) -> Labels:
         return make_labels(distinct.tolist(), index)
     pairs, index = np.unique(column.exact(), return_inverse=True)
     return make_labels(list(map(_rejoin, pairs.tolist())), index)
-
-
-def as_numbers(column: Values) -> Numbers:
-    """Return the numbers that the labels spell. ValueError names one that spells none."""
-    if isinstance(column, Numbers):
-        return column
-    parsed: list[Decimal | None] = [None] * (len(column.labels) + 1)
-    for i in np.flatnonzero(column.count_rows()):
-        try:
-            parsed[i] = Decimal(column.labels[i])
-        except InvalidOperation:
-            raise ValueError(
-                f"Row {np.argmax(column.codes == i)} holds {column.labels[i]!r}, which is not a "
-                "number. A column of text must be among the categorical_features when fitting."
-            ) from None
-    return _spread(_read_number_objects(parsed, True), column.codes)
 
 
 def factorize(items: list[Any]) -> tuple[list[Any], np.ndarray]:
@@ -119,7 +126,7 @@ def _has_times(types: set[type]) -> bool:
     )
 
 
-def _spell_times(pairs: np.ndarray, kind: NumberKind) -> list[str | None]:
+def spell_times(pairs: np.ndarray, kind: NumberKind) -> list[str | None]:
     """Name `Numbers.exact` times or durations, so that type, unit and zone cannot matter."""
     return [None if _is_null(pair) else _spell_time(pair, kind) for pair in pairs.tolist()]
 
@@ -137,11 +144,11 @@ def _is_null(item: Any) -> bool:
     return type(item).__name__ in _NULL_TYPES or bool(item != item)
 
 
-def _name(item: Any) -> str | None:
+def name_of(item: Any) -> str | None:
     if _is_null(item):
         return None
     if isinstance(item, Enum):
-        return _name(item.value)
+        return name_of(item.value)
     if isinstance(item, bytes):
         return item.decode(errors="backslashreplace")
     if isinstance(item, _NUMBERS):
@@ -155,10 +162,10 @@ def _rejoin(pair: complex) -> float:
 
 def _spread(distinct: Numbers, index: np.ndarray) -> Numbers:
     remainders = None if distinct.remainders is None else distinct.remainders[index]
-    return Numbers(distinct.kind, distinct.values[index], remainders)
+    return distinct._replace(values=distinct.values[index], remainders=remainders)
 
 
-def _read_number_objects(items: list[Any], has_decimals: bool) -> Numbers:
+def read_number_objects(items: list[Any], has_decimals: bool) -> Numbers:
     values = np.array(items, dtype=np.float64)
     doubtful = np.isfinite(values) & (np.abs(values) >= (0 if has_decimals else EXACT_FLOAT64))
     remainders = np.zeros(len(values))
@@ -186,7 +193,10 @@ def _read_time_objects(items: list[Any]) -> Numbers:
         chosen = np.flatnonzero(unit_of == number)
         pairs[chosen] = read_numbers(np.array([times[i] for i in chosen], unit)).exact()
     remainders = pairs.imag if pairs.imag.any() else None
-    return _spread(Numbers("duration" if is_duration else "time", pairs.real, remainders), index)
+    if is_duration:
+        return _spread(Numbers("duration", pairs.real, remainders), index)
+    zones = sum({ZONED if getattr(item, "tzinfo", None) else NAIVE for item in present})
+    return _spread(Numbers("time", pairs.real, remainders, zones=zones), index)
 
 
 def _numpy_time(item: Any) -> np.datetime64 | np.timedelta64:

@@ -1,7 +1,7 @@
 """The way from any X to a Table, with every check on X."""
 
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+import warnings
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,21 +11,36 @@ from scipy.sparse import issparse
 from gpuforest.inputs.arrays import ArraySource, as_array
 from gpuforest.inputs.device import DeviceSource, is_on_device
 from gpuforest.inputs.frames import FrameSource, PandasSource
-from gpuforest.inputs.objects import as_labels, as_numbers
-from gpuforest.inputs.schema import Column, Schema, convert, learn, make_schema
+from gpuforest.inputs.kinds import infer_kind
+from gpuforest.inputs.names import heading
+from gpuforest.inputs.objects import as_labels
+from gpuforest.inputs.schema import Column, Schema, category_numbers, convert, learn, make_schema
 from gpuforest.inputs.sparse import SparseSource
+from gpuforest.inputs.spelling import Spelling, blanks
 from gpuforest.inputs.table import TALL_ROWS, Source, Table
-from gpuforest.inputs.values import Labels, Values
+from gpuforest.inputs.text import BadCell, Reading, Unreadable, read_text, settle
+from gpuforest.inputs.values import Labels, Numbers, Values
 from gpuforest.params import MAX_COLUMNS, MAX_ROWS
 from gpuforest.threads import map_in_threads
 
 R = TypeVar("R")
 
+_WAYS_OUT = {
+    None: 'Mend such cells, or set them to NaN for "missing".',
+    "number": "Convert the column to numbers, as with read_csv's `decimal` and `thousands`.",
+    "time": "Convert the column to dates, as with pandas.to_datetime and a format.",
+    "century": "Write the years with four digits.",
+}
+_AS_CATEGORIES = (
+    " If a column holds categories, give it the category dtype, or list it with the other "
+    "categorical columns in categorical_features."
+)
+
 
 def read_training(
     X: Any, categorical_features: Any, keep: np.ndarray | None = None, n_threads: int = 1
 ) -> tuple[Table, Schema]:
-    """Return all of X, and how to read more like it. Only the rows in `keep` decide the levels."""
+    """Return all of X, and how to read more like it. Only the rows in `keep` give categories."""
     source = open_source(X, None, n_threads)
     n_rows, n_columns = source.shape
     if n_rows > MAX_ROWS or n_columns > MAX_COLUMNS:
@@ -36,14 +51,23 @@ def read_training(
     if keep is not None and len(keep) != n_rows:
         raise ValueError(f"X has {n_rows} rows, but there are {len(keep)} sample weights.")
 
-    def read(values: Values) -> tuple[Column, np.ndarray]:
+    def finish(values: Values) -> tuple[Column, np.ndarray]:
         column = learn(values, slice(None) if keep is None else keep)
-        return column, convert(values, column)
+        return column, convert(values, column, Spelling())
 
-    found = map_training_columns(read, source, categorical_features)
+    def start(values: Values) -> tuple[Column, np.ndarray] | Reading | BadCell:
+        if isinstance(values, Labels) and not values.declared:
+            reading = read_training_text(values, values.count_rows(), categorical_features)
+            return reading or finish(values)
+        return finish(values)
+
+    found: dict[int, Any] = map_training_columns(start, source, categorical_features)
+    texts = {j: one for j, one in found.items() if isinstance(one, Reading | BadCell)}
+    numbers, spelling = settle_columns(texts, Spelling(), source.headings)
+    found |= map_columns(lambda j: finish(numbers[j]), source, numbers)
     columns = {j: column for j, (column, _) in found.items()}
-    converted = {j: floats for j, (_, floats) in found.items()}
-    return _finite_table(source, converted), make_schema(source.names, n_columns, columns)
+    table = _finite_table(source, {j: floats for j, (_, floats) in found.items()})
+    return table, make_schema(source.names, n_columns, columns, source.headings, spelling)
 
 
 def read_rows(X: Any, schema: Schema, hurry: bool = False, n_threads: int = 1) -> Table:
@@ -51,21 +75,8 @@ def read_rows(X: Any, schema: Schema, hurry: bool = False, n_threads: int = 1) -
 
     hurry: do not wait for a GPU to scan X. The caller must then call the table's `confirm`.
     """
-    source = open_source(X, schema.names, n_threads)
-    if source.shape[1] != schema.n_columns:
-        raise ValueError(
-            f"X has {source.shape[1]} features, but gpuforest is expecting {schema.n_columns} "
-            "features as input, as when fitting."
-        )
-
-    def read(j: int) -> np.ndarray:
-        column = schema.column(j)
-        if column.levels == {}:  # its values cannot matter, and may be slow to read
-            return convert(Labels([], np.full(source.shape[0], -1)), column)
-        return convert(_labels(source, j) if column.levels else source.column(j), column)
-
-    columns = {*source.irregular_columns(), *schema.special}
-    converted = map_columns(read, source, columns) if columns else {}
+    source = _open_like(X, schema, n_threads)
+    converted = _convert_columns(source, schema)
     if hurry and isinstance(source, DeviceSource):
         table = source.table(converted)
         find_infinity = source.start_finding_infinity(table)
@@ -74,16 +85,121 @@ def read_rows(X: Any, schema: Schema, hurry: bool = False, n_threads: int = 1) -
     return _finite_table(source, converted)
 
 
+def read_more(X: Any, schema: Schema, keep: np.ndarray | None, n_threads: int = 1) -> Table:
+    """Read the rows of a warm start. Those in `keep` must bring no new category."""
+    source = _open_like(X, schema, n_threads)
+    converted = _convert_columns(source, schema)
+    # The caller refuses weights of the wrong length.
+    rows = keep if keep is not None and len(keep) == source.shape[0] else slice(None)
+    marks = schema.spelling
+
+    def check(j: int) -> None:
+        labels = _labels(source, j)
+        is_new = np.isnan(category_numbers(labels, schema.column(j), marks)[:-1])
+        found = (labels.labels[i] for i in np.flatnonzero(is_new & (labels.count_rows(rows) > 0)))
+        for label in found:
+            if label.strip() not in blanks(marks.missing) and not marks.is_missing(label):
+                raise ValueError(
+                    f"It has categories that the first fit lacked, such as {label!r}, and a warm "
+                    "start cannot learn them. Fit with warm_start=False, or set them to missing."
+                )
+
+    map_columns(check, source, [j for j, column in schema.special.items() if column.finder])
+    return _finite_table(source, converted)
+
+
 def map_training_columns(
     work: Callable[[Values], R], source: Source, categorical_features: Any
 ) -> dict[int, R]:
-    """Work on each column that may be more than plain numbers, as Labels if it is a category."""
+    """Work on each column that may be more than plain numbers. Categories are declared Labels."""
     chosen = _chosen_columns(categorical_features, source)
-    return map_columns(
-        lambda j: work(_as_chosen(source, j, None if chosen is None else j in chosen)),
-        source,
-        {*source.irregular_columns(), *(chosen or ())},
-    )
+
+    def read(j: int) -> Values:
+        if chosen and j in chosen:
+            labels = _labels(source, j)
+            return labels if labels.declared else labels._replace(declared=True)
+        values = source.column(j)
+        if chosen is not None and isinstance(values, Labels):
+            return values._replace(declared=False, order=None)
+        return values
+
+    columns = {*source.irregular_columns(), *(chosen or ())}
+    return map_columns(lambda j: work(read(j)), source, columns)
+
+
+def read_training_text(
+    text: Labels, counts: np.ndarray, categorical_features: Any
+) -> Reading | BadCell | None:
+    """Read a training column that is not declared to be categories, or return None if it is."""
+    kind = infer_kind(text.labels, counts, Spelling())
+    if kind == "category" and _is_from_dtype(categorical_features):
+        return None
+    return read_text(text, "number" if kind == "category" else kind, Spelling())
+
+
+def settle_columns(
+    texts: Mapping[int, Reading | BadCell],
+    known: Spelling,
+    headings: tuple[str, ...] | None,
+    advice: str = _AS_CATEGORIES,
+    has_rows: bool = True,
+) -> tuple[dict[int, Numbers], Spelling]:
+    """`settle`, with one error for all the columns that cannot be read."""
+    try:
+        return settle(texts, known) if texts else ({}, known)
+    except Unreadable as error:
+        faults: dict[int, BadCell] = error.args[0]
+    lines = [
+        f"{_title(headings, j)}: {f'Row {bad.row}' if has_rows else 'A row'} holds {bad.cell!r}, "
+        f"which {bad.complaint}."
+        for j, bad in faults.items()
+    ]
+    ways_out = dict.fromkeys(_WAYS_OUT[bad.doubt] for bad in faults.values())
+    raise ValueError(" ".join([*lines, *ways_out]) + advice)
+
+
+def _open_like(X: Any, schema: Schema, n_threads: int) -> Source:
+    source = open_source(X, schema, n_threads)
+    if source.shape[1] != schema.n_columns:
+        raise ValueError(
+            f"X has {source.shape[1]} features, but gpuforest is expecting {schema.n_columns} "
+            "features as input, as when fitting."
+        )
+    if schema.names and not source.names:
+        warnings.warn(
+            "X does not have valid feature names, but the forest was fitted with feature names. "
+            "Its columns are taken by position.",
+            stacklevel=5,
+        )
+    return source
+
+
+def _convert_columns(source: Source, schema: Schema) -> dict[int, np.ndarray]:
+    """Return the columns that cannot be taken in bulk."""
+    spelling = schema.spelling
+    columns = {*source.irregular_columns(), *schema.special}
+    if spelling.marked_values("number"):
+        columns = set(range(schema.n_columns))
+    if not columns:
+        return {}
+
+    def read(j: int) -> np.ndarray | Reading | BadCell:
+        column = schema.column(j)
+        if column.levels == {}:  # its values cannot matter, and may be slow to read
+            return np.zeros(source.shape[0], np.float32)
+        values = _labels(source, j) if column.levels else source.column(j)
+        if isinstance(values, Labels) and column.kind != "category":
+            marks, is_ranked = Spelling(spelling.missing), column.ranked is not None
+            return read_text(values, column.kind, marks, column.years, exact=is_ranked)
+        return convert(values, column, spelling)
+
+    found: dict[int, Any] = map_columns(read, source, columns)
+    if texts := {j: one for j, one in found.items() if isinstance(one, Reading | BadCell)}:
+        numbers, _ = settle_columns(texts, spelling, source.headings, advice="")
+        found |= map_columns(
+            lambda j: convert(numbers[j], schema.column(j), spelling), source, texts
+        )
+    return found
 
 
 def map_columns(work: Callable[[int], R], source: Source, columns: Iterable[int]) -> dict[int, R]:
@@ -93,22 +209,22 @@ def map_columns(work: Callable[[int], R], source: Source, columns: Iterable[int]
         try:
             return j, work(j)
         except TypeError as error:
-            raise TypeError(f"{_title(source, j)}: {error}") from error
+            raise TypeError(f"{_title(source.headings, j)}: {error}") from error
         except (ValueError, ArithmeticError) as error:
-            raise ValueError(f"{_title(source, j)}: {error}") from error
+            raise ValueError(f"{_title(source.headings, j)}: {error}") from error
 
     n_threads = source.n_threads if source.shape[0] >= TALL_ROWS else 1
     return dict(map_in_threads(blaming, sorted(columns), n_threads))
 
 
-def open_source(X: Any, names: tuple[str, ...] | None, n_threads: int = 1) -> Source:
+def open_source(X: Any, schema: Schema | None, n_threads: int = 1) -> Source:
     source: Source
     if type(X) is np.ndarray:
         source = ArraySource(X, n_threads)
     elif is_pandas_dataframe(X):
-        source = PandasSource(X, names, n_threads)
+        source = PandasSource(X, schema, n_threads)
     elif is_into_dataframe(X):
-        source = FrameSource(X, names, n_threads)
+        source = FrameSource(X, schema, n_threads)
     elif issparse(X):
         source = SparseSource(X)
     elif is_on_device(X):
@@ -132,19 +248,25 @@ def _shape_fault(X: Any, shape: tuple[int, ...]) -> str:
     return f"Found array with 0 {lacking}(s) (shape={shape}) while a minimum of 1 is required."
 
 
+def _is_from_dtype(choice: Any) -> bool:
+    return isinstance(choice, str) and choice == "from_dtype"
+
+
 def _chosen_columns(choice: Any, source: Source) -> set[int] | None:
     """Return the categorical columns, or None if their types are to decide."""
-    if isinstance(choice, str) and choice == "from_dtype":
+    if _is_from_dtype(choice):
         return None
-    chosen, width = np.asarray([] if choice is None else choice), source.shape[1]
-    items: list[Any] = chosen.tolist() if chosen.ndim == 1 else [None]
-    if items and all(isinstance(item, str) for item in items):
-        places = {name: j for j, name in enumerate(source.names or ())}
-        if unknown := [item for item in items if item not in places]:
+    given, width = [] if choice is None else choice, source.shape[1]
+    if not isinstance(given, list | tuple):
+        given = np.asarray(given).tolist() if np.ndim(given) == 1 else [None]
+    items = [item.item() if isinstance(item, np.generic) else item for item in given]
+    if any(isinstance(item, str | tuple) for item in items):
+        places = {name: j for j, name in enumerate(source.headings or ())}
+        if unknown := [item for item in items if heading(item) not in places]:
             raise ValueError(f"categorical_features names {unknown}, but X has no such columns.")
-        return {places[item] for item in items}
-    if chosen.dtype == bool and chosen.shape == (width,):
-        return set(np.flatnonzero(chosen).tolist())
+        return {places[heading(item)] for item in items}
+    if len(items) == width and all(type(item) is bool for item in items):
+        return set(np.flatnonzero(items).tolist())
     if all(type(item) is int and 0 <= item < width for item in items):
         return set(items)
     raise ValueError(
@@ -158,16 +280,6 @@ def _labels(source: Source, j: int) -> Labels:
     return source.labels(j) if isinstance(source, DeviceSource) else as_labels(source.column(j))
 
 
-def _as_chosen(source: Source, j: int, categorical: bool | None) -> Values:
-    if categorical is not None:
-        return _labels(source, j) if categorical else as_numbers(source.column(j))
-    values = source.column(j)
-    if isinstance(values, Labels) and not values.declared:
-        with suppress(ValueError):  # text that does not spell numbers is a category
-            return as_numbers(values)
-    return values
-
-
 def _finite_table(source: Source, converted: dict[int, np.ndarray]) -> Table:
     table = source.table(converted)
     _refuse_infinity(source, source.find_infinity(table))
@@ -177,10 +289,11 @@ def _finite_table(source: Source, converted: dict[int, np.ndarray]) -> Table:
 def _refuse_infinity(source: Source, cell: tuple[int, int] | None) -> None:
     if cell:
         raise ValueError(
-            f"{_title(source, cell[1])} holds infinity in row {cell[0]}. Replace it with a finite "
+            f"{_title(source.headings, cell[1])} holds infinity in row {cell[0]}. Replace it with a finite "
             'number, or with NaN for "missing".'
         )
 
 
-def _title(source: Source, j: int) -> str:
-    return f"Column {source.names[j] if source.names else j!r}"
+def _title(headings: tuple[str, ...] | None, j: int) -> str:
+    is_named = headings and headings[j] != str(j)
+    return f"Column {headings[j] if headings and is_named else j!r}"

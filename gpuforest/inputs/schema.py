@@ -2,19 +2,22 @@
 
 from collections.abc import Collection
 from itertools import count, filterfalse, repeat
-from typing import Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuforest.inputs.objects import as_labels, as_numbers
-from gpuforest.inputs.values import Labels, NumberKind, Numbers, Values
+from gpuforest.inputs.matching import Finder
+from gpuforest.inputs.names import heading
+from gpuforest.inputs.objects import as_labels
+from gpuforest.inputs.spelling import Spelling, blanks
+from gpuforest.inputs.values import NAIVE, ZONED, Kind, LabelKind, Labels, Numbers, Values
 from gpuforest.params import MAX_CATEGORIES
 
 
 class Column(NamedTuple):
     """How one column's values become floats."""
 
-    kind: NumberKind | Literal["category"] = "number"
+    kind: Kind = "number"
     # Of a category: each label's number. Any other label is missing, but if there are none, every
     # row is 0. Only in models of format 1 may labels share a number.
     levels: dict[str, int] | None = None
@@ -23,13 +26,30 @@ class Column(NamedTuple):
     ranked: np.ndarray | None = None
     whole_days: bool = False  # times that were all at midnight. Only the wording depends on it
     ordered: bool = False  # a category whose numbers follow its order, and are split as numbers
+    # Of a category. Models of format 1 have none: they left rare labels out, and a label that was
+    # missing to them must not turn into another.
+    finder: Finder | None = None
+    zones: int = NAIVE | ZONED  # which times it takes
+    years: tuple[int, int] = (1969, 2068)  # the training times' first and last, or else as in POSIX
 
 
 class Schema(NamedTuple):
-    names: tuple[str, ...] | None
+    names: tuple[str, ...] | None  # only if all were strings, as in scikit-learn
     n_columns: int
     n_levels: np.ndarray  # int32 (n_columns,): 0 for a column that is split as numbers
     special: dict[int, Column]  # the columns that are not plain numbers
+    other_names: tuple[str, ...] | None = None  # as text, if not all were strings
+    spelling: Spelling = Spelling()
+
+    @property
+    def headings(self) -> tuple[str, ...] | None:
+        """The columns' names as text, whatever their type."""
+        return self.names or self.other_names
+
+    def find(self, name: Any) -> int | None:
+        """Return the place of the column with this name, which may be of any type."""
+        headings, wanted = self.headings or (), heading(name)
+        return headings.index(wanted) if wanted in headings else None
 
     def column(self, j: int) -> Column:
         return self.special.get(j, _PLAIN)
@@ -43,47 +63,98 @@ class Schema(NamedTuple):
 _PLAIN = Column()
 
 
-def make_schema(names: tuple[str, ...] | None, width: int, columns: dict[int, Column]) -> Schema:
+def make_schema(
+    names: tuple[str, ...] | None,
+    width: int,
+    columns: dict[int, Column],
+    headings: tuple[str, ...] | None = None,
+    spelling: Spelling | None = None,
+) -> Schema:
     special = {j: c for j, c in columns.items() if c.kind != "number" or c.ranked is not None}
     n_levels = np.zeros(width, np.int32)
     for j, column in special.items():
         if column.levels is not None and not column.ordered:
             n_levels[j] = max(column.levels.values(), default=0) + 1
-    return Schema(names, width, n_levels, special)
-
-
-def plain_column(kind: NumberKind, has_time_of_day: bool) -> Column:
-    return Column(kind, whole_days=kind == "time" and not has_time_of_day)
+    return Schema(
+        names, width, n_levels, special, None if names else headings, spelling or Spelling()
+    )
 
 
 def learn(values: Values, rows: np.ndarray | slice) -> Column:
     """Describe a training column by these rows alone. Labels make it a category."""
     if isinstance(values, Labels):
-        if values.order and (order := values.order()):
-            return category_column(order, ordered=True)
-        return category_column(values.labels_in(rows))
+        order = values.order() if values.order else []
+        labels = order or values.labels_in(rows)
+        return category_column(labels, values.kind, values.zones, ordered=bool(order))
+    column = plain_column(values.kind, values.has_time_of_day(), values.zones, values.years())
     if values.remainders is None or not values.can_merge:
-        return plain_column(values.kind, values.has_time_of_day())
+        return column
     pairs = values.exact()[rows]
     pairs = pairs[np.argsort(pairs.real)[: np.count_nonzero(~np.isnan(pairs.real))]]
     if not np.any((pairs.real[1:] == pairs.real[:-1]) & (pairs[1:] != pairs[:-1])):
-        return Column(values.kind)
+        return column
     pairs.sort(kind="stable")  # quick, as they are nearly in order
-    return Column(values.kind, ranked=pairs[np.append(True, pairs[1:] != pairs[:-1])])
+    return column._replace(ranked=pairs[np.append(True, pairs[1:] != pairs[:-1])])
 
 
-def convert(values: Values, column: Column) -> np.ndarray:
-    """Return the floats that the forest reads."""
-    if column.levels is not None:
+def plain_column(
+    kind: Kind, has_time_of_day: bool, zones: int, years: tuple[int, int] | None
+) -> Column:
+    column = Column(kind, whole_days=kind == "time" and not has_time_of_day)
+    return column._replace(zones=zones, years=years) if years else column
+
+
+def convert(values: Values, column: Column, spelling: Spelling) -> np.ndarray:
+    """Return the floats that the forest reads. Only a category takes Labels."""
+    if isinstance(values, Labels) or column.levels is not None:
         labels = as_labels(values)
         if not column.levels:  # all NaN would slow the search in every column
             return np.zeros(len(labels.codes), np.float32)
-        found = map(column.levels.get, [*labels.labels, None], repeat(np.nan))  # type: ignore[arg-type]
-        return labels.spread(np.fromiter(found, np.float32, len(labels.labels) + 1))
-    numbers = as_numbers(values)
-    if numbers.kind != column.kind and not np.isnan(numbers.values).all():
-        raise ValueError(f"It holds {numbers.kind}s, but held {column.kind}s when fitting.")
+        return labels.spread(category_numbers(labels, column, spelling))
+    numbers = spelling.without_marks(values)
+    is_amiss = numbers.kind != column.kind or numbers.zones & ~column.zones
+    if is_amiss and not np.isnan(numbers.values).all():
+        if numbers.kind != column.kind:
+            raise ValueError(f"It holds {numbers.kind}s, but held {column.kind}s when fitting.")
+        _refuse_zones(column)
     return numbers.values if column.ranked is None else _places(numbers, column.ranked)
+
+
+def category_numbers(labels: Labels, column: Column, spelling: Spelling) -> np.ndarray:
+    """Return float32: each label's number or NaN, and a last NaN for the missing rows."""
+    levels: dict[Any, int] = column.levels or {}
+    found = map(levels.get, [*labels.labels, None], repeat(np.nan))
+    numbers = np.fromiter(found, np.float32, len(labels.labels) + 1)
+    if not (finder := column.finder):
+        return numbers
+    if labels.zones & ~column.zones and labels.labels_in():
+        _refuse_zones(column)
+    if not (is_unknown := np.isnan(numbers[:-1])).any():
+        return numbers
+    is_used = labels.count_rows() > 0
+    places = np.flatnonzero(is_unknown & is_used).tolist()
+    if spelling.missing:
+        places = [i for i in places if not spelling.is_missing(labels.labels[i])]
+    unknown = [labels.labels[i] for i in places]
+    if labels.kind != finder.kind and is_unknown[is_used].all():
+        marks = blanks(spelling.missing, among_amounts=True)
+        finder.check_kind([one for one in unknown if one.strip() not in marks], labels.kind)
+    if unknown:
+        numbers[places] = list(map(levels.get, finder.find(unknown, labels.kind), repeat(np.nan)))
+    return numbers
+
+
+def _refuse_zones(column: Column) -> None:
+    """The same clock time means another instant once its zone is dropped or added."""
+    if column.zones == ZONED:
+        raise ValueError(
+            "It has times with no time zone, but they had one when fitting. Give them the zone "
+            "that they were taken in."
+        )
+    raise ValueError(
+        "It has times with a time zone, but they had none when fitting. Convert them to the zone "
+        "that the training times were taken in, and then drop it."
+    )
 
 
 def _places(numbers: Numbers, ranked: np.ndarray) -> np.ndarray:
@@ -98,7 +169,9 @@ def _places(numbers: Numbers, ranked: np.ndarray) -> np.ndarray:
     return places
 
 
-def category_column(labels: Collection[str], ordered: bool = False) -> Column:
+def category_column(
+    labels: Collection[str], kind: LabelKind, zones: int, ordered: bool = False
+) -> Column:
     """Number these distinct labels: as they come if they are ordered, or else in natural order."""
     if len(labels) > MAX_CATEGORIES:
         raise ValueError(
@@ -109,4 +182,6 @@ def category_column(labels: Collection[str], ordered: bool = False) -> Column:
         # "2" comes before "10", so that the codes 0, 1, 2, ... are their own numbers.
         digits = sorted(sorted(filter(str.isdecimal, labels)), key=len)
         labels = digits + sorted(filterfalse(str.isdecimal, labels))
-    return Column("category", dict(zip(labels, count())), ordered=ordered)
+    levels = dict(zip(labels, count()))
+    finder = Finder(levels, kind if levels else "text")
+    return Column("category", levels, ordered=ordered, finder=finder, zones=zones or _PLAIN.zones)

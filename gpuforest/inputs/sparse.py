@@ -44,6 +44,7 @@ def _fill_in(X: sparse.csr_array, engine: Engine) -> Array:
 
 class SparseSource:
     names: tuple[str, ...] | None = None
+    headings: tuple[str, ...] | None = None
     n_threads = 1
 
     def __init__(self, X: Any) -> None:

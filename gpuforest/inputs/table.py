@@ -15,7 +15,7 @@ TALL_ROWS = 2**14  # from here on a column's cells take longer to read than the 
 
 
 class Table:
-    """Validated rows: float32 or float64, with NaN for missing and level numbers for levels."""
+    """Validated rows: float32 or float64, with NaN for missing and a number for each category."""
 
     confirm: Callable[[], None] = staticmethod(lambda: None)  # ends any check still under way
 
@@ -44,7 +44,8 @@ class Source(Protocol):
     """One kind of input. Plain numbers are converted in bulk, and the rest column by column."""
 
     shape: tuple[int, ...]
-    names: tuple[str, ...] | None
+    names: tuple[str, ...] | None  # as in Schema
+    headings: tuple[str, ...] | None
     n_threads: int  # that may work on it at once
 
     def irregular_columns(self) -> Sequence[int]:

@@ -13,8 +13,13 @@ EXACT_FLOAT32 = 2**24  # the type holds every integer up to here
 EXACT_FLOAT64 = 2**53
 DAY = 86_400  # seconds
 _EXACT_MICROSECONDS = 2**33  # float64 tells them apart up to this many seconds
+_CALENDAR = (-62_135_596_800, 253_402_214_400)  # the years 1 to 9999, in seconds
 
 NumberKind: TypeAlias = Literal["number", "time", "duration"]
+Kind: TypeAlias = NumberKind | Literal["category"]
+LabelKind: TypeAlias = NumberKind | Literal["text"]
+
+NAIVE, ZONED = 1, 2  # flags: some times came without a time zone, and some with one
 
 
 class Numbers(NamedTuple):
@@ -24,6 +29,7 @@ class Numbers(NamedTuple):
     values: np.ndarray  # float32 or float64 (n_rows,), rounded to nearest; NaN for missing
     remainders: np.ndarray | None = None  # float64 (n_rows,): what the rounding took away
     can_merge: bool = True  # False where distinct values are known to round apart
+    zones: int = 0  # of times: NAIVE, ZONED or both
 
     def exact(self) -> np.ndarray:
         """Return value + remainder * 1j, which NumPy sorts in the order of the true values."""
@@ -31,6 +37,14 @@ class Numbers(NamedTuple):
         if self.remainders is not None:
             pairs.imag = self.remainders
         return pairs
+
+    def years(self) -> tuple[int, int] | None:
+        """Return the first and the last year, if these are times."""
+        if self.kind != "time" or np.isnan(first := np.fmin.reduce(self.values)):
+            return None
+        ends = np.array([first, np.fmax.reduce(self.values)]).clip(*_CALENDAR) // DAY
+        low, high = ends.astype(np.int64).view("M8[D]").astype("M8[Y]").view(np.int64) + 1970
+        return int(low), int(high)
 
     def has_time_of_day(self) -> bool:
         """Whether these are times, and some are not at midnight."""
@@ -46,9 +60,11 @@ class Labels(NamedTuple):
 
     labels: list[str]  # distinct, in any order; some may have no row
     codes: Array  # integers (n_rows,) into `labels`; -1 for missing
-    declared: bool = True  # False where the container cannot tell "1.5" from 1.5
+    declared: bool = False  # as categories, by a type or by the user. Other text may spell numbers
     # Of an ordered type: lists all its labels, least first. Only a fit has the time to call it.
     order: Callable[[], list[str]] | None = None
+    kind: LabelKind = "text"  # what the values were before they were spelt
+    zones: int = 0  # as in Numbers
 
     def count_rows(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Return how many of these rows hold each label."""
@@ -99,7 +115,7 @@ def read_numbers(array: np.ndarray) -> Numbers:
         return _read_times(array)
     if array.dtype.kind in "iu":
         low_bits = array & 2047
-        return _add("number", array - low_bits, low_bits)
+        return add_exactly("number", array - low_bits, low_bits)
     if array.dtype.kind == "f":
         values = array.astype(np.float64)
         return Numbers("number", values, np.nan_to_num(array - values).astype(np.float64))
@@ -117,10 +133,13 @@ def _read_times(array: np.ndarray) -> Numbers:
     rest = np.where(missing, 0, ticks.view(np.int64))
     seconds = rest // per_second  # np.divmod takes several times as long
     rest -= seconds * per_second
-    numbers = _add("time" if array.dtype.kind == "M" else "duration", seconds, rest / per_second)
+    numbers = add_exactly(
+        "time" if array.dtype.kind == "M" else "duration", seconds, rest / per_second
+    )
     numbers.values[missing] = np.nan
     is_near = max(seconds.max(), -seconds.min()) < _EXACT_MICROSECONDS
-    return numbers._replace(can_merge=not (is_near and _is_coarse(rest, int(per_second))))
+    can_merge = not (is_near and _is_coarse(rest, int(per_second)))
+    return numbers._replace(can_merge=can_merge, zones=NAIVE if numbers.kind == "time" else 0)
 
 
 def _is_coarse(ticks: np.ndarray, per_second: int) -> bool:
@@ -129,10 +148,11 @@ def _is_coarse(ticks: np.ndarray, per_second: int) -> bool:
     return step == 1 or np.array_equal(ticks // step * step, ticks)
 
 
-def _add(kind: NumberKind, large: np.ndarray, small: np.ndarray) -> Numbers:
+def add_exactly(kind: NumberKind, large: np.ndarray, small: np.ndarray) -> Numbers:
     """Return the rounded sum of two exact parts, with its exact remainder."""
     remainders = large.astype(np.float64)
     values = remainders + small
     remainders -= values
     remainders += small
+    remainders[np.isnan(values)] = 0
     return Numbers(kind, values, remainders if remainders.any() else None)

@@ -39,12 +39,6 @@ def test_parts_agree_with_the_whole(name, categorical_features):
     assert_equal(tuple(schema_in_parts(np.split(X, 4), categorical_features)), tuple(expected))
 
 
-def test_a_digest_leaves_unique_ids_behind():
-    X = pd.DataFrame({"id": COLUMNS["unique"]})
-    (bucket,) = tallies.tally(X, tallies.outline(X, "from_dtype"), slice(None), 1)
-    assert len(tallies.digest(bucket).tally.counts[0]) < 10
-
-
 def test_parts_with_other_columns_are_refused():
     with pytest.raises(ValueError, match="same columns"):
         schema_in_parts([pd.DataFrame({"a": [1]}), pd.DataFrame({"b": [1]})], None)

@@ -1,0 +1,92 @@
+"""What a column of text holds: numbers, dates, durations or categories."""
+
+import re
+from collections.abc import Callable
+from itertools import compress
+
+import numpy as np
+
+from gpuforest.inputs import dates, numerals
+from gpuforest.inputs.spelling import Spelling, blanks
+from gpuforest.inputs.values import Kind, NumberKind
+
+_SPELLS: dict[NumberKind, Callable[[str], bool]] = {
+    "number": numerals.is_number,
+    "time": dates.is_date,
+    "duration": dates.is_duration,
+}
+_GLANCE = 200  # labels, which rule out most columns of words
+# As categories, so few values lose nothing, and so many lose much.
+_FEW_VALUES, _MANY_VALUES = 8, 32
+_FEW_WORDS = 3
+_RARE_ROWS, _RARE_SHARE = 5, 0.01
+
+_BOUND = re.compile(r"[<>≤≥~≈]=? ?-?[\d.,]+|[\d.,]+ ?(?:\+|(?:or|and) [a-z]+)")
+_CODE = re.compile(r"[A-Z\d./-]*\d[A-Z\d./-]*")
+_SEASON = re.compile(r"\d{4}-\d\d")
+_MEASURE = re.compile(r"[-+]?[\d.,]*\d(?: ?([%‰°][CF]?)| ([^\d\s]{1,8}[23]?))")
+_PLAIN = re.compile(r"-?\d+(?:\.\d+)?")
+
+
+def present(
+    labels: list[str], counts: np.ndarray, spelling: Spelling
+) -> tuple[list[str], list[int]]:
+    """Return the labels that have rows and are no missing marks, stripped, and their places."""
+    marks, cells = blanks(spelling.missing, among_amounts=True), list(map(str.strip, labels))
+    kept = (counts > 0) & ~np.fromiter(map(marks.__contains__, cells), bool, len(cells))
+    if spelling.marked_values("number"):
+        kept &= ~np.fromiter(map(spelling.is_missing, cells), bool, len(cells))
+    return list(compress(cells, kept.tolist())), np.flatnonzero(kept).tolist()
+
+
+def infer_kind(labels: list[str], counts: np.ndarray, spelling: Spelling) -> Kind:
+    """Return a column's kind, given how many rows hold each label.
+
+    A column of numbers with stray text is still one of numbers, so reading it will fail.
+    """
+    step = max(len(labels) // _GLANCE, 1)
+    glance, _ = present(labels[::step], counts[::step], spelling)
+    likely = [k for k, spells in _SPELLS.items() if 4 * sum(map(spells, glance)) >= len(glance)]
+    if not likely and not any(map(_MEASURE.fullmatch, glance)):
+        return "category"
+    cells, places = present(labels, counts, spelling)
+    if not cells or any(map(numerals.CODE.fullmatch, cells)):
+        return "category"
+    for kind in likely:
+        fits = _fitting(cells, kind)
+        strays = list(compress(cells, (~fits).tolist()))
+        if not strays or _are_strays(strays, fits, counts[places]):
+            return kind
+    return "number" if _are_measures(cells, int(counts[places].sum())) else "category"
+
+
+def _fitting(cells: list[str], kind: NumberKind) -> np.ndarray:
+    quick = (
+        _PLAIN.fullmatch if kind == "number" else dates.ISO.fullmatch if kind == "time" else None
+    )
+    spells = _SPELLS[kind]
+    return np.array([bool(quick and quick(cell)) or spells(cell) for cell in cells])
+
+
+def _are_strays(others: list[str], fits: np.ndarray, counts: np.ndarray) -> bool:
+    """Tell slips among values from categories that some values are among, as in 1, 2, 3, "4+"."""
+    n_values, n_rows = int(fits.sum()), int(counts[fits].sum())
+    words = [cell for cell in others if not _BOUND.fullmatch(cell)]
+    if n_values <= max(len(words), 1) or len(words) > max(_FEW_WORDS, n_values / 10):
+        return False
+    if all(map(_SEASON.fullmatch, others)):  # 2012-13, after 2011-12
+        return False
+    if len(words) > _FEW_WORDS and 2 * sum(map(bool, map(_CODE.fullmatch, words))) > len(words):
+        return False
+    is_rare = counts[~fits].sum() < max(_RARE_ROWS, _RARE_SHARE * n_rows)
+    return _are_varied(n_values, n_rows) or (n_values > _FEW_VALUES and bool(words) and is_rare)
+
+
+def _are_measures(cells: list[str], n_rows: int) -> bool:
+    """Whether these are many amounts of one unit, as "12.5 kg" is, and not a few labels."""
+    units = {found and (found[1] or found[2]) for found in map(_MEASURE.fullmatch, cells)}
+    return len(units) == 1 and None not in units and _are_varied(len(cells), n_rows)
+
+
+def _are_varied(n_values: int, n_rows: int) -> bool:
+    return n_values > _MANY_VALUES or (n_values > 1 and 2 * n_values > n_rows)
