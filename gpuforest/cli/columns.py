@@ -14,9 +14,10 @@ from gpuforest.cli.table import Table
 from gpuforest.inputs import Column, Schema
 from gpuforest.inputs.frames import FrameSource
 from gpuforest.inputs.kinds import infer_kind
+from gpuforest.inputs.schema import zone_fault
 from gpuforest.inputs.spelling import Spelling, blanks
 from gpuforest.inputs.text import BadCell, Reading, Unreadable, read_text, settle
-from gpuforest.inputs.values import NAIVE, ZONED, Kind, NumberKind, Numbers
+from gpuforest.inputs.values import NAIVE, Kind, NumberKind, Numbers
 
 _WAYS_OUT = {
     "number": "Pass --decimal point or --decimal comma.",
@@ -74,19 +75,16 @@ class Columns:
         }
         try:
             # 1.234 is taken as it stands, except in the semicolon files of decimal-comma countries.
-            is_plain = self.table.separator != ";"
-            found, self._shown = settle(readings, self._known, lambda x: is_plain and "." in x)
+            found, self._shown = settle(readings, self._known, self.table.separator != ";")
         except Unreadable as error:
             raise self._mistake(
                 {places[i]: bad for i, bad in error.args[0].items()}, advice
             ) from None
         for i, values in found.items():
-            self._zones[i] = values.zones
-            takes = known[i].zones if i < len(known) else NAIVE | ZONED
-            self._values[places[i]] = _as_series(
-                values,
-                is_zoned=bool(values.zones & ZONED) and (values.zones == ZONED or takes == NAIVE),
-            )
+            if i < len(known) and values.zones & ~known[i].zones:
+                name = quote(self.table.names[places[i]])
+                raise Mistake(f"{self.table.path}, column {name}: {zone_fault(known[i])}")
+            self._zones[i], self._values[places[i]] = values.zones, _as_series(values)
         for j in (j for j, kind in kinds.items() if kind != "category"):
             self._values[j] = self._checked(j, self._values.get(j, self.table.columns[j]))
 
@@ -156,7 +154,7 @@ def stored_kind(column: pl.Series) -> Kind | None:
     return "category" if dtype in (pl.Categorical, pl.Enum) else None
 
 
-def _as_series(found: Numbers, is_zoned: bool) -> pl.Series:
+def _as_series(found: Numbers) -> pl.Series:
     """Whole numbers stay exact up to 2**63, and times to the microsecond."""
     is_whole = found.remainders is not None and not (np.abs(found.values) >= 2.0**63).any()
     if found.kind == "number" and not (is_whole and not (found.values % 1 > 0).any()):
@@ -166,6 +164,7 @@ def _as_series(found: Numbers, is_zoned: bool) -> pl.Series:
     ticks = whole.astype(np.int64) * scale + np.rint(
         (pairs.real - whole + pairs.imag) * scale
     ).astype(np.int64)
-    dtypes = {"time": pl.Datetime("us", "UTC" if is_zoned else None), "duration": pl.Duration("us")}
+    zone = None if found.zones & NAIVE else "UTC"
+    dtypes = {"time": pl.Datetime("us", zone), "duration": pl.Duration("us")}
     series = pl.Series(ticks).set(pl.Series(np.isnan(found.values)), None)
     return series.cast(dtypes.get(found.kind, pl.Int64()))

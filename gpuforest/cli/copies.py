@@ -100,7 +100,8 @@ def _plain_numbers(result: Predictions, j: int) -> pl.Series | None:
     text = table.columns[j].str.strip_chars()
     is_plain = text.str.contains(_PLAIN.replace("MARK", mark))
     if not is_plain.all():
-        if not is_plain.any() or not text.filter(~is_plain).is_in(blanks(table.dialect.missing)).all():
+        marks = blanks(table.dialect.missing)
+        if not is_plain.any() or not text.filter(~is_plain).is_in(marks).all():
             return None
         text = text.set(~is_plain, None)
     if mark != ".":

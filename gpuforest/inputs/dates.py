@@ -92,7 +92,7 @@ def _read_iso(cells: Sequence[str]) -> Numbers | None:
         cells = [cell.removesuffix(zone) if cell.endswith(zone) else "" for cell in cells]
     if cells and all(map(ISO.fullmatch, cells)):
         with suppress(ValueError):
-            return read_numbers(np.array(cells, "M8[us]"))._replace(zones=ZONED if zone else NAIVE)
+            return read_numbers(np.array(cells, "M8[us]"))._replace(zones=0 if zone else NAIVE)
     return None
 
 
@@ -169,4 +169,5 @@ def _read_clock(text: str) -> tuple[float, float, int]:
     hour = int(hours) % 12 + 12 * (half == "pm") if half else int(hours)
     offset = int(sign + "1") * (int(zone[0]) * 60 + int(zone[1] or 0)) if sign else 0
     whole = ((int(days or 0) * 24 + hour) * 60 + int(minutes) - offset) * 60 + int(seconds or 0)
-    return whole, int(digits[:9].ljust(9, "0")) / _NANOSECONDS, ZONED if utc or sign else NAIVE
+    zones = ZONED if offset else 0 if utc or sign else NAIVE
+    return whole, int(digits[:9].ljust(9, "0")) / _NANOSECONDS, zones

@@ -29,6 +29,7 @@ _BULK_TYPES = (nw.Float32, nw.Float64, nw.Int8, nw.Int16, nw.Int32, nw.UInt8, nw
 _BLOCK_COLUMNS = 6  # fewer are read sooner one by one
 # Up to so many rows, a dict finds the labels sooner than the table's own library.
 _FEW_POLARS_ROWS, _FEW_ARROW_ROWS = 4000, 40
+_UTC_NAMES = ("UTC", "ETC/UTC", "GMT", "ETC/GMT", "+00:00")
 _DECIMAL_DIGITS = 15  # float64 tells apart all decimals of this many digits
 
 
@@ -158,7 +159,9 @@ def _read_series(series: nw.Series[Any]) -> Values:
         filled = series.fill_null(False if dtype == nw.Boolean else 0)
         return _with_gaps(filled.to_numpy(), series.is_null().to_numpy())
     values = read_column(series.to_numpy())
-    return values._replace(zones=ZONED) if getattr(dtype, "time_zone", None) else values
+    if zone := getattr(dtype, "time_zone", None):
+        return values._replace(zones=0 if zone.upper() in _UTC_NAMES else ZONED)
+    return values
 
 
 def _with_gaps(filled: np.ndarray, is_missing: np.ndarray) -> Numbers:

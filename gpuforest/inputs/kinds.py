@@ -16,8 +16,7 @@ _SPELLS: dict[NumberKind, Callable[[str], bool]] = {
     "duration": dates.is_duration,
 }
 _GLANCE = 200  # labels, which rule out most columns of words
-# As categories, so few values lose nothing, and so many lose much.
-_FEW_VALUES, _MANY_VALUES = 8, 32
+_MANY_VALUES = 32  # which lose much as categories
 _FEW_WORDS = 3
 _RARE_ROWS, _RARE_SHARE = 5, 0.01
 
@@ -72,14 +71,16 @@ def _are_strays(others: list[str], fits: np.ndarray, counts: np.ndarray) -> bool
     """Tell slips among values from categories that some values are among, as in 1, 2, 3, "4+"."""
     n_values, n_rows = int(fits.sum()), int(counts[fits].sum())
     words = [cell for cell in others if not _BOUND.fullmatch(cell)]
-    if n_values <= max(len(words), 1) or len(words) > max(_FEW_WORDS, n_values / 10):
+    if not words:  # such as "<6" among measurements
+        return _are_varied(len(fits), int(counts.sum()))
+    if n_values <= len(words) or len(words) > max(_FEW_WORDS, n_values / 10):
         return False
     if all(map(_SEASON.fullmatch, others)):  # 2012-13, after 2011-12
         return False
     if len(words) > _FEW_WORDS and 2 * sum(map(bool, map(_CODE.fullmatch, words))) > len(words):
         return False
-    is_rare = counts[~fits].sum() < max(_RARE_ROWS, _RARE_SHARE * n_rows)
-    return _are_varied(n_values, n_rows) or (n_values > _FEW_VALUES and bool(words) and is_rare)
+    rare = max(_RARE_SHARE * n_rows, min(_RARE_ROWS, n_rows / _RARE_ROWS))
+    return _are_varied(n_values, n_rows) or counts[~fits].sum() < rare
 
 
 def _are_measures(cells: list[str], n_rows: int) -> bool:

@@ -195,7 +195,8 @@ def _read_time_objects(items: list[Any]) -> Numbers:
     remainders = pairs.imag if pairs.imag.any() else None
     if is_duration:
         return _spread(Numbers("duration", pairs.real, remainders), index)
-    zones = sum({ZONED if getattr(item, "tzinfo", None) else NAIVE for item in present})
+    offsets = {item.utcoffset() if isinstance(item, datetime) else None for item in present}
+    zones = NAIVE * (None in offsets) + ZONED * any(offsets)
     return _spread(Numbers("time", pairs.real, remainders, zones=zones), index)
 
 

@@ -289,8 +289,8 @@ def _finite_table(source: Source, converted: dict[int, np.ndarray]) -> Table:
 def _refuse_infinity(source: Source, cell: tuple[int, int] | None) -> None:
     if cell:
         raise ValueError(
-            f"{_title(source.headings, cell[1])} holds infinity in row {cell[0]}. Replace it with a finite "
-            'number, or with NaN for "missing".'
+            f"{_title(source.headings, cell[1])} holds infinity in row {cell[0]}. Replace it with "
+            'a finite number, or with NaN for "missing".'
         )
 
 

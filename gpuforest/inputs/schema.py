@@ -101,7 +101,7 @@ def plain_column(
     kind: Kind, has_time_of_day: bool, zones: int, years: tuple[int, int] | None
 ) -> Column:
     column = Column(kind, whole_days=kind == "time" and not has_time_of_day)
-    return column._replace(zones=zones, years=years) if years else column
+    return column._replace(zones=zones or column.zones, years=years) if years else column
 
 
 def convert(values: Values, column: Column, spelling: Spelling) -> np.ndarray:
@@ -112,11 +112,10 @@ def convert(values: Values, column: Column, spelling: Spelling) -> np.ndarray:
             return np.zeros(len(labels.codes), np.float32)
         return labels.spread(category_numbers(labels, column, spelling))
     numbers = spelling.without_marks(values)
-    is_amiss = numbers.kind != column.kind or numbers.zones & ~column.zones
-    if is_amiss and not np.isnan(numbers.values).all():
-        if numbers.kind != column.kind:
-            raise ValueError(f"It holds {numbers.kind}s, but held {column.kind}s when fitting.")
-        _refuse_zones(column)
+    if numbers.kind != column.kind and not np.isnan(numbers.values).all():
+        raise ValueError(f"It holds {numbers.kind}s, but held {column.kind}s when fitting.")
+    if numbers.zones & ~column.zones and not np.isnan(numbers.values).all():
+        raise ValueError(zone_fault(column))
     return numbers.values if column.ranked is None else _places(numbers, column.ranked)
 
 
@@ -128,7 +127,7 @@ def category_numbers(labels: Labels, column: Column, spelling: Spelling) -> np.n
     if not (finder := column.finder):
         return numbers
     if labels.zones & ~column.zones and labels.labels_in():
-        _refuse_zones(column)
+        raise ValueError(zone_fault(column))
     if not (is_unknown := np.isnan(numbers[:-1])).any():
         return numbers
     is_used = labels.count_rows() > 0
@@ -144,14 +143,14 @@ def category_numbers(labels: Labels, column: Column, spelling: Spelling) -> np.n
     return numbers
 
 
-def _refuse_zones(column: Column) -> None:
+def zone_fault(column: Column) -> str:
     """The same clock time means another instant once its zone is dropped or added."""
     if column.zones == ZONED:
-        raise ValueError(
+        return (
             "It has times with no time zone, but they had one when fitting. Give them the zone "
             "that they were taken in."
         )
-    raise ValueError(
+    return (
         "It has times with a time zone, but they had none when fitting. Convert them to the zone "
         "that the training times were taken in, and then drop it."
     )

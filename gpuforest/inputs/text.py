@@ -3,6 +3,7 @@
 Each column is read under every convention that fits all its cells. `settle` then picks one.
 """
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ CONVENTIONS: dict[str, tuple[str, ...]] = {
     "duration": ("",),
 }
 _NOUNS = {"number": "number", "time": "date", "duration": "time"}
+_PADDED, _UNMARKED = re.compile(r",\d\d0"), re.compile(r"\D*[1-9]\d*\D*")
 _SCREEN = 50  # a convention that fails on so many first cells is not tried on the rest
 
 
@@ -90,12 +92,12 @@ def read_text(
 def settle(
     readings: Mapping[int, Reading | BadCell],
     known: Spelling,
-    takes_point: Callable[[str], bool] = lambda cell: True,
+    favours_point: bool = True,
 ) -> tuple[dict[int, Numbers], Spelling]:
     """Return each column's values, and the conventions that this table shows.
 
     A cell with two meanings goes by the other cells of its column, then by the other columns,
-    and then by what is `known`. Failing those, a number has a decimal point if it `takes_point`.
+    and then by what is `known`. Failing those, `favours_point` lets 1.234 stand as it is.
     """
     read = {j: one for j, one in readings.items() if isinstance(one, Reading)}
     faults = {j: one for j, one in readings.items() if isinstance(one, BadCell)}
@@ -112,7 +114,7 @@ def settle(
         choices = (dict(known.by_column).get(j), shown.get(kind), known.convention(kind))
         chosen = next((one for one in choices if one in ways), None)
         if chosen is None and (doubt := _find_doubt(reading)):
-            if kind != "number" or not common[kind] or not takes_point(doubt.cell):
+            if kind != "number" or not common[kind] or not (favours_point and _has_point(reading)):
                 faults[j] = doubt
                 continue
             chosen = "."
@@ -137,7 +139,8 @@ def _by_row(distinct: Numbers, index: np.ndarray, text: Labels) -> Numbers:
 def _find_doubt(reading: Reading) -> BadCell | None:
     """Return the first cell that the conventions read differently."""
     first, *others = (way.values for way in reading.ways.values())
-    rows = [row for way in others for row in np.flatnonzero(abs(first - way) > 0)[:1].tolist()]
+    differences = ((first < way) | (first > way) for way in others)
+    rows = [row for differs in differences for row in np.flatnonzero(differs)[:1].tolist()]
     if not rows or reading.text is None:
         return None
     row = min(rows)
@@ -148,6 +151,17 @@ def _find_doubt(reading: Reading) -> BadCell | None:
         meanings = [str(value).removesuffix(".0") for value in values]
     cell = reading.text.labels[reading.text.codes[row]]
     return BadCell(row, cell, f"may be {' or '.join(map(str, meanings))}", reading.kind)
+
+
+def _has_point(reading: Reading) -> bool:
+    """Whether cells of two meanings are like 1.234, or else like 1,200 beside 950.
+
+    A program that pads 1,2 with zeros would also pad 950, so that comma groups thousands.
+    """
+    cells = reading.text.labels_in() if reading.text else []
+    if not any("," in cell for cell in cells):
+        return True
+    return any(map(_PADDED.search, cells)) and any(map(_UNMARKED.fullmatch, cells))
 
 
 def _bad_cell(text: Labels, places: list[int], complaint: str, doubt: str | None = None) -> BadCell:

@@ -19,7 +19,9 @@ NumberKind: TypeAlias = Literal["number", "time", "duration"]
 Kind: TypeAlias = NumberKind | Literal["category"]
 LabelKind: TypeAlias = NumberKind | Literal["text"]
 
-NAIVE, ZONED = 1, 2  # flags: some times came without a time zone, and some with one
+# Flags: some times came with no time zone, and some with one. Times in UTC set neither, as they
+# lose nothing with their zone.
+NAIVE, ZONED = 1, 2
 
 
 class Numbers(NamedTuple):
@@ -29,7 +31,7 @@ class Numbers(NamedTuple):
     values: np.ndarray  # float32 or float64 (n_rows,), rounded to nearest; NaN for missing
     remainders: np.ndarray | None = None  # float64 (n_rows,): what the rounding took away
     can_merge: bool = True  # False where distinct values are known to round apart
-    zones: int = 0  # of times: NAIVE, ZONED or both
+    zones: int = 0  # of times: NAIVE, ZONED, both or neither
 
     def exact(self) -> np.ndarray:
         """Return value + remainder * 1j, which NumPy sorts in the order of the true values."""

@@ -72,7 +72,8 @@ def _describe_column(index: int, column: Column) -> dict[str, Any]:
     if column.ranked is not None:
         described["ranked"] = np.stack([column.ranked.real, column.ranked.imag], axis=1)
     described |= {key: True for key in ("ordered", "whole_days") if getattr(column, key)}
-    described |= {"zones": name for name, zones in _ZONES.items() if column.zones == zones}
+    if column.zones != Column().zones:
+        described["zones"] = "naive" if column.zones == NAIVE else "zoned"
     if column.years != Column().years:
         described["first_year"], described["last_year"] = column.years
     return described

@@ -166,7 +166,7 @@ def test_later_rows_must_fit_the_schema():
     _, schema = fitted(np.ones((2, 2)))
     with pytest.raises(ValueError, match="X has 3 features, but gpuforest is expecting 2"):
         later(np.ones((1, 3)), schema)
-    with pytest.raises(ValueError, match="Column 1: Row 1 holds 'n/a', which is not a number"):
-        later([[1, 2], [3, "n/a"]], schema)
+    with pytest.raises(ValueError, match="Column 1: Row 1 holds 'many', which is not a number"):
+        later([[1, 2], [3, "many"]], schema)
     with pytest.raises(ValueError, match="Column 0 holds infinity in row 0"):
         later([[np.inf, 2]], schema)
