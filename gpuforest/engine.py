@@ -11,7 +11,7 @@ from gpuforest.params import Codes, Rule, Sampling, Targets
 from gpuforest.terms import Terms
 
 GROUP_ROWS = 32  # errors are added pairwise within each run of this many rows
-WORD_TREES = 32  # trees in one word of `Shuffles.voters`
+WORD_TREES = 32  # trees in one word of `Exam.takers`
 FULL_HEIGHT = 2**31  # of a leaf's last step
 
 
@@ -49,7 +49,18 @@ class Shuffles(NamedTuple):
 
     donors: Array  # (n_repeats, n_rows, n_columns) of X's dtype, C order
     columns: range  # those to replace, one at a time
-    voters: Array | None  # uint32 (words, n_rows), C order: a bit for each tree that votes
+
+
+class Exam(NamedTuple):
+    """The rows on which each tree is judged alone. There is a multiple of WORD_TREES of them.
+
+    A row's loss is its squared error summed over the outputs, or over the classes' shares. It is
+    multiplied by its weight and rounded to an integer, so that the order of a sum cannot matter.
+    """
+
+    takers: Array  # uint32 (words, n_rows), C order: a bit for each tree that the row judges
+    truth: Truth  # with weights, and no unknown class
+    unit: float  # a factor on a regressor's errors, before they are squared
 
 
 class Distributions(NamedTuple):
@@ -164,6 +175,19 @@ class Engine(Protocol):
         """Return `sum_errors` for each variant: (groups, columns * repeats), column by column.
 
         X is the engine's own, and `votes` are those of X itself.
+        """
+
+    def shuffled_votes(
+        self, forest: Forest, table: LeafTable, X: Array, shuffles: Shuffles
+    ) -> Array:
+        """Return what each variant adds to the sums of X: float64 (variants, n_rows, width)."""
+
+    def tree_losses(
+        self, forest: Forest, table: LeafTable, X: Array, shuffles: Shuffles, exam: Exam
+    ) -> Array:
+        """Return int64 (n_trees, 2 + variants): each tree's weight, its loss, and the loss's rises.
+
+        In tree t, row r takes the donor of row r ^ (t % WORD_TREES), so the trees' shuffles differ.
         """
 
     def find_quantiles(self, visits: Visits, leaves: Distributions, goals: np.ndarray) -> Array:

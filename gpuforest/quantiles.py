@@ -15,7 +15,7 @@ from gpuforest.as_grown import visit_as_grown
 from gpuforest.engine import FULL_HEIGHT, Distributions, Engine, Visits
 from gpuforest.forest import Array, Forest
 from gpuforest.inputs import Table
-from gpuforest.oob import Bags, in_bag_batches
+from gpuforest.oob import Bags, bar_groups, in_bag_batches
 from gpuforest.params import Targets
 from gpuforest.progress import Progress
 from gpuforest.sampling import row_factors, whole_weights
@@ -23,10 +23,6 @@ from gpuforest.threads import spans
 from gpuforest.visiting import Reader, sorted_by_leaf, visit_in_chunks
 
 LEVEL_STEPS = 2000  # the calibration is kept for miss rates of 0, 1/2000, 2/2000, ...
-WARM_START_FAULT = (
-    "A warm start of a quantile forest needs the rows on which the earlier trees were grown. "
-    "Pass the same X, or fit with warm_start=False."
-)
 _GOLDEN = 0.6180339887498949
 
 
@@ -60,12 +56,13 @@ def learn_quantiles(
     ranks[ranking.order] = ranking.ranks
     heights = xp.zeros((len(y), 3), np.int64)
     starts, steps, n_steps = [xp.zeros(1, np.int64)], [], 0
-    for bags, trees, weights in _weighted_batches(engine, all_bags):
+    for bags, trees, counts, weights in _weighted_batches(engine, all_bags):
         leaves, leaf_start = visit_as_grown(rows, Targets(y[:, None], ()), forest, bags, trees)
+        barred = bar_groups(engine, counts, bags, all_bags[-1])
         leaf_rows = forest.leaf_rows[slice(*forest.leaf_start[[trees.start, trees.stop]].tolist())]
         visits = Visits(leaves, leaf_start - leaf_start[0])
         found = _distributions(engine, visits, weights, ranking, leaf_rows)
-        left_out = visits._replace(leaves=xp.where(weights == 0, leaves, np.int32(-1)))
+        left_out = visits._replace(leaves=xp.where(barred == 0, leaves, np.int32(-1)))
         engine.add_heights(left_out, found, ranks, heights)
         starts.append(found.start[1:] + n_steps)
         steps.append(found.steps)
@@ -113,8 +110,8 @@ def _ends_run(items: Array, xp: ModuleType) -> Array:
 
 def _weighted_batches(
     engine: Engine, all_bags: Sequence[Bags]
-) -> Iterator[tuple[Bags, range, Array]]:
-    """Yield some trees with their bags, and an unsigned integer weight for each of their rows."""
+) -> Iterator[tuple[Bags, range, Array, Array]]:
+    """Yield some trees with their bags, and for each of their rows a count and a whole weight."""
     for bags in all_bags:
         factors, bits = row_factors(bags.sampling), 52 if bags.sampling.groups else 61
         odds = None if factors is None else whole_weights(factors, bits)  # times counts, in 64 bits
@@ -124,7 +121,8 @@ def _weighted_batches(
             odds = engine.adopt(spread)
         for trees, counts in in_bag_batches(engine, [bags]):
             for part in spans(len(trees), visiting.SORT_CELLS // bags.n_rows):
-                yield bags, trees[part], counts[part] if odds is None else counts[part] * odds
+                drawn = counts[part]
+                yield bags, trees[part], drawn, drawn if odds is None else drawn * odds
 
 
 def _distributions(
@@ -139,7 +137,7 @@ def _distributions(
     ends_leaf = _ends_run(leaf, xp)
     leaf_last = xp.flatnonzero(ends_leaf)
     if not xp.array_equal(leaf_last + 1, xp.cumsum(leaf_rows)):
-        raise ValueError(WARM_START_FAULT)
+        raise ValueError("The trees were not grown on these rows. Fit with warm_start=False.")
 
     ends_step = ends_leaf | _ends_run(rank, xp)
     step_last = xp.flatnonzero(ends_step)

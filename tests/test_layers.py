@@ -18,14 +18,14 @@ LAYERS = [
     {"storage"},
     {"explain", "quantiles"},
     {"as_grown"},
-    {"devices", "export", "importance", "monotonic", "oob", "paths", "pruning"},
+    {"copies", "devices", "export", "importance", "monotonic", "oob", "paths", "pruning"},
     {"nodes"},
     {"visiting", "voting"},
     {"inputs"},
     {"cpu", "cuda"},
     {"categories"},
     {"engine", "kernels", "sampling"},
-    {"params", "progress", "terms", "threads"},
+    {"hashes", "params", "progress", "terms", "threads"},
     {"forest"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}

@@ -8,8 +8,8 @@ import numpy as np
 from gpuforest.cpu import errors, predict, proximity, quantiles, ranks, shap
 from gpuforest.cpu.bootstrap import fill_counts
 from gpuforest.cpu.grow import grow_forest
-from gpuforest.cpu.shuffles import shuffle_votes
-from gpuforest.engine import Distributions, Residents, Shuffles, Truth, Visits, Votes
+from gpuforest.cpu.shuffles import shuffle_votes, tree_losses
+from gpuforest.engine import Distributions, Exam, Residents, Shuffles, Truth, Visits, Votes
 from gpuforest.forest import Array, Forest, LeafTable
 from gpuforest.params import Codes, Rule, Sampling, Targets
 from gpuforest.sampling import draw_odds
@@ -111,6 +111,16 @@ class CpuEngine:
     ) -> Array:
         changes = shuffle_votes(forest, table, X, shuffles, self.n_threads)
         return errors.sum_errors(votes, truth, changes, self.n_threads)
+
+    def shuffled_votes(
+        self, forest: Forest, table: LeafTable, X: Array, shuffles: Shuffles
+    ) -> Array:
+        return shuffle_votes(forest, table, X, shuffles, self.n_threads).transpose(1, 0, 2)
+
+    def tree_losses(
+        self, forest: Forest, table: LeafTable, X: Array, shuffles: Shuffles, exam: Exam
+    ) -> Array:
+        return tree_losses(forest, table, X, shuffles, exam, self.n_threads)
 
     def find_quantiles(self, visits: Visits, leaves: Distributions, goals: np.ndarray) -> Array:
         return quantiles.find_quantiles(visits, leaves, goals, self.n_threads)

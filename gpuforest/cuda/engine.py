@@ -11,7 +11,7 @@ from gpuforest.cuda.arrays import as_device_array, upload
 from gpuforest.cuda.streaming import upload_table
 from gpuforest.cuda.tuning import Tuning
 from gpuforest.cuda.variant import Problem
-from gpuforest.engine import Distributions, Residents, Shuffles, Truth, Visits, Votes
+from gpuforest.engine import Distributions, Exam, Residents, Shuffles, Truth, Visits, Votes
 from gpuforest.forest import Array, Forest, LeafTable
 from gpuforest.params import Codes, Rule, Sampling, Targets
 from gpuforest.terms import Terms
@@ -115,6 +115,16 @@ class CudaEngine:
         truth: Truth,
     ) -> Array:
         return errors.sum_errors(votes, truth, errors.shuffle_votes(forest, table, X, shuffles))
+
+    def shuffled_votes(
+        self, forest: Forest, table: LeafTable, X: Array, shuffles: Shuffles
+    ) -> Array:
+        return errors.shuffle_votes(forest, table, X, shuffles).transpose(0, 2, 1)
+
+    def tree_losses(
+        self, forest: Forest, table: LeafTable, X: Array, shuffles: Shuffles, exam: Exam
+    ) -> Array:
+        return errors.tree_losses(forest, table, X, shuffles, exam)
 
     def find_quantiles(self, visits: Visits, leaves: Distributions, goals: np.ndarray) -> Array:
         return quantiles.find_quantiles(visits, leaves, goals)

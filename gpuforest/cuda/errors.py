@@ -1,5 +1,7 @@
 """The error of a forest on the device: after each tree, and with a column shuffled."""
 
+from collections.abc import Callable
+
 import cupy as cp
 import numpy as np
 
@@ -7,7 +9,7 @@ from gpuforest.cuda.arrays import rows_struct, type_name, upload
 from gpuforest.cuda.derived import trees_struct
 from gpuforest.cuda.launch import THREADS, Program, Struct, blocks_for, program
 from gpuforest.cuda.visits import visited_struct
-from gpuforest.engine import GROUP_ROWS, WORD_TREES, Shuffles, Truth, Visits, Votes
+from gpuforest.engine import GROUP_ROWS, WORD_TREES, Exam, Shuffles, Truth, Visits, Votes
 from gpuforest.forest import Array, Forest, LeafTable, Shares, table_width
 
 SHUFFLE_THREADS = 512
@@ -43,8 +45,45 @@ def sum_errors(votes: Votes, truth: Truth, changes: Array | None = None) -> Arra
 
 def shuffle_votes(forest: Forest, table: LeafTable, X: Array, shuffles: Shuffles) -> Array:
     """Return what each variant adds to the sums of X: float64 (variants, width, n_rows)."""
+    n_variants = len(shuffles.columns) * len(shuffles.donors)
+    changes = cp.zeros((n_variants, table_width(table), len(X)))
+    _launch_shuffles("shuffle_votes", forest, table, X, shuffles, lambda word: changes)
+    return changes
+
+
+def tree_losses(
+    forest: Forest, table: LeafTable, X: Array, shuffles: Shuffles, exam: Exam
+) -> Array:
+    width, truth = 2 + len(shuffles.columns) * len(shuffles.donors), exam.truth
+    totals = cp.zeros((forest.n_trees, width), np.uint64)
+
+    def exam_struct(word: int) -> Struct:
+        return shuffles_program(X.dtype).struct(
+            "Exam",
+            takers=exam.takers[word],
+            amounts=None if truth.n_classes else truth.values,
+            classes=truth.values if truth.n_classes else None,
+            weights=truth.weights,
+            totals=totals[word * WORD_TREES :],
+            unit=exam.unit,
+            n_outputs=truth.values.shape[1],
+            width=width,
+        )
+
+    _launch_shuffles("tree_losses", forest, table, X, shuffles, exam_struct)
+    return totals.view(np.int64)
+
+
+def _launch_shuffles(
+    kernel: str,
+    forest: Forest,
+    table: LeafTable,
+    X: Array,
+    shuffles: Shuffles,
+    last_argument: Callable[[int], object],
+) -> None:
+    """Launch the kernel for each word of trees."""
     kernels, n_repeats, columns = shuffles_program(X.dtype), len(shuffles.donors), shuffles.columns
-    changes = cp.zeros((len(columns) * n_repeats, table_width(table), len(X)))
     column_bytes = 32 * n_repeats * (X.itemsize + 4)
     column_blocks = blocks_for(len(columns), max(VARIANT_BYTES // column_bytes, 1))
     block_columns = blocks_for(len(columns), column_blocks)
@@ -53,22 +92,19 @@ def shuffle_votes(forest: Forest, table: LeafTable, X: Array, shuffles: Shuffles
     shared = row_bytes * staged + block_columns * column_bytes + 32 * WORD_TREES * 4
     blocks = blocks_for(len(X), 32) * column_blocks
     rows, votes = rows_struct(kernels, X), _table_struct(kernels, table)
+    job = kernels.struct(
+        "Shuffles",
+        donors=shuffles.donors,
+        n_repeats=n_repeats,
+        first_column=columns.start,
+        n_columns=len(columns),
+        block_columns=block_columns,
+        staged=staged,
+    )
     for word, first in enumerate(range(0, forest.n_trees, WORD_TREES)):
         trees = trees_struct(kernels, forest, range(first, min(first + WORD_TREES, forest.n_trees)))
-        job = kernels.struct(
-            "Shuffles",
-            donors=shuffles.donors,
-            voters=None if shuffles.voters is None else shuffles.voters[word],
-            changes=changes,
-            n_repeats=n_repeats,
-            first_column=columns.start,
-            n_columns=len(columns),
-            block_columns=block_columns,
-            staged=staged,
-        )
-        arguments = (rows, trees, votes, job)
-        kernels.launch("shuffle_votes", blocks, *arguments, threads=SHUFFLE_THREADS, shared=shared)
-    return changes
+        arguments = (rows, trees, votes, job, last_argument(word))
+        kernels.launch(kernel, blocks, *arguments, threads=SHUFFLE_THREADS, shared=shared)
 
 
 def _table_struct(kernels: Program, table: LeafTable) -> Struct:

@@ -126,4 +126,5 @@ def _among_all(stage: Stage, in_shard: np.ndarray) -> Stage:
     """Number a shard's rows as in the whole table. Its trees drew none of the others."""
     if stage.bags.keep is not None:
         in_shard[np.flatnonzero(in_shard)] = stage.bags.keep
-    return stage._replace(bags=stage.bags._replace(keep=in_shard))
+    bags = stage.bags._replace(keep=in_shard, all_groups=None, copies_sought=False)
+    return stage._replace(bags=bags)

@@ -1,9 +1,7 @@
 """Forests that predict classes."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
-from types import ModuleType
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,11 +15,11 @@ from gpuforest.engine import Engine
 from gpuforest.estimators.base import BaseForest, deliver
 from gpuforest.estimators.evaluation import Evaluation
 from gpuforest.estimators.model import Facts, Model
-from gpuforest.estimators.targets import Labels, find_hits, read_classes
+from gpuforest.estimators.targets import Labels, find_hits, look_up, read_classes
 from gpuforest.estimators.weights import ClassWeight
 from gpuforest.forest import Array, Forest, LeafTable
 from gpuforest.params import WEIGHT_RANGE
-from gpuforest.voting import Voting, likeliest, mean_votes, winning_classes
+from gpuforest.voting import Voting, mean_votes, winning_classes
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -50,8 +48,8 @@ class ForestClassifier(ClassifierMixin, Evaluation):
         with engine:
             numbers = winning_classes(engine, *_voters(model, engine), rows)
             if rows.device is not None and classes[0].dtype.kind in "biuf":
-                return _look_up([engine.adopt(one) for one in classes], numbers, engine.xp)
-            return _look_up(classes, [engine.to_host(one) for one in numbers], np)
+                return look_up([engine.adopt(one) for one in classes], numbers, engine.xp)
+            return look_up(classes, [engine.to_host(one) for one in numbers], np)
 
     def predict_proba(self, X: Any) -> Array:
         """Return the mean vote for each class: (n_rows, n_classes), or a list of one per output."""
@@ -105,11 +103,6 @@ class ForestClassifier(ClassifierMixin, Evaluation):
             return super()._describe(facts) | {"classes_": classes[0], "n_classes_": n_classes[0]}
         return super()._describe(facts) | {"classes_": classes, "n_classes_": n_classes}
 
-    def _true_and_predicted(self, y: np.ndarray, means: np.ndarray, facts: Facts) -> list[Array]:
-        predicted = likeliest(means, facts.voting)
-        true = [y[:, i] - classes.start for i, classes in enumerate(facts.voting.class_ranges)]
-        return [_look_up(facts.classes, numbers, np) for numbers in (true, predicted)]
-
     def _name_votes(self, means: np.ndarray, facts: Facts) -> dict[str, np.ndarray]:
         if facts.n_outputs == 1:
             return {"oob_decision_function_": means}
@@ -160,11 +153,6 @@ class ExtraTreesClassifier(ForestClassifier):
 
 def _voters(model: Model, engine: Engine) -> tuple[Forest, LeafTable, Voting]:
     return model.forest(engine), model.table(engine), model.facts.voting
-
-
-def _look_up(classes: Sequence[Array], numbers: Sequence[Array], xp: ModuleType) -> Array:
-    labels = [names[chosen] for names, chosen in zip(classes, numbers, strict=True)]
-    return labels[0] if len(labels) == 1 else xp.stack(labels, axis=1)
 
 
 def _log(shares: Array) -> Array:

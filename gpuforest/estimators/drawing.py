@@ -4,10 +4,37 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuforest.copies import find_copies
+from gpuforest.devices import engine_holding, to_host
 from gpuforest.estimators.groups import by_first_row
 from gpuforest.estimators.weights import count_draws, count_once
+from gpuforest.forest import Array
+from gpuforest.inputs import Schema, Table
+from gpuforest.oob import Bags
 from gpuforest.params import MAX_ROWS, Groups, Sampling
 from gpuforest.sampling import group_weights
+
+
+class Copies(NamedTuple):
+    """Which rows are copies of each other. Given to `fit` as `groups`, it replaces the search."""
+
+    of_row: (
+        np.ndarray | None
+    )  # int32 (n_rows,): a label, or -1 if it has no weight. None: no copies
+
+    def applied_to(self, bags: Bags) -> Bags:
+        """Return bags in which copies are drawn together. A tree's size stays about the same."""
+        sampling, bags = bags.sampling, bags._replace(copies_sought=True)
+        if self.of_row is None:
+            return bags
+        if bags.keep is not None:
+            bags = bags._replace(all_groups=self.of_row)
+        if sampling.groups is not None:
+            return bags
+        of_row = by_first_row(self.of_row if bags.keep is None else self.of_row[bags.keep])
+        n_groups = int(of_row.max()) + 1
+        n_draws = sampling.n_draws and max(sampling.n_draws * n_groups // sampling.n_rows, 1)
+        return bags._replace(sampling=_with_groups(sampling, Groups(of_row, n_groups, n_draws)))
 
 
 class Drawing(NamedTuple):
@@ -29,7 +56,7 @@ class Drawing(NamedTuple):
         n_groups = int(of_row.max()) + 1
         means = None if own_weights is None else group_weights(own_weights, of_row)
         n_draws = self._count(int(groups.max()) + 1, n_groups, means, "groups")
-        return with_groups(sampling, Groups(of_row, n_groups, n_draws)), keep
+        return _with_groups(sampling, Groups(of_row, n_groups, n_draws)), keep
 
     @property
     def _replaces(self) -> bool:
@@ -41,7 +68,21 @@ class Drawing(NamedTuple):
         return None if self.max_samples is None else count_once(self.max_samples, n_kept, unit)
 
 
-def with_groups(sampling: Sampling, groups: Groups) -> Sampling:
+def seek_copies(rows: Table, schema: Schema, y: Array, keep: np.ndarray | None) -> Copies:
+    """Search the kept rows. y is `Targets.values`."""
+    y, kept = to_host(y), slice(None) if keep is None else keep
+    labels = np.full(len(y), -1, np.int32)
+    if keep is not None and not keep.all():
+        rows, y = rows.take(np.flatnonzero(keep)), y[keep]
+    with engine_holding(rows.X) as home:
+        found = find_copies(home, rows, schema, y)
+    if found is None:
+        return Copies(None)
+    labels[kept] = found
+    return Copies(labels)
+
+
+def _with_groups(sampling: Sampling, groups: Groups) -> Sampling:
     if groups.n_draws is None:
         return sampling._replace(groups=groups)
     if groups.n_draws * len(groups.of_row) > MAX_ROWS * groups.n_groups:

@@ -11,11 +11,19 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuforest import devices
 from gpuforest.engine import Engine, Truth
-from gpuforest.estimators.drawing import Drawing
+from gpuforest.estimators.drawing import Copies, Drawing, seek_copies
 from gpuforest.estimators.groups import read_groups
 from gpuforest.estimators.growing import Job, grow_model
 from gpuforest.estimators.model import Facts, Model, Stage
 from gpuforest.estimators.parameters import CRITERIA, Parameters, monotonic_signs
+from gpuforest.estimators.same_rows import check_same_rows, fingerprint
+from gpuforest.estimators.scoring import (
+    Judge,
+    check_scorer_fits,
+    is_scorer,
+    predictions,
+    true_labels,
+)
 from gpuforest.estimators.targets import Labels, as_columns
 from gpuforest.estimators.to_sklearn import tree_params
 from gpuforest.estimators.weights import ClassWeight, read_weights
@@ -23,6 +31,7 @@ from gpuforest.explain.curve import OutOfBag, r_squared, trace_out_of_bag
 from gpuforest.forest import Array
 from gpuforest.inputs import Schema, Table, read_more, read_training
 from gpuforest.oob import Bags
+from gpuforest.params import FEW_LEVELS
 from gpuforest.progress import progress_bar
 from gpuforest.visiting import Reader
 from gpuforest.voting import Voting, average
@@ -99,23 +108,41 @@ class Fitting(Parameters, metaclass=ABCMeta):
                 raise ValueError("A warm start cannot change the number of outputs.")
             labels = self._read_labels(y, home, earlier.facts.classes if earlier else [])
         weights = read_weights(sample_weight, self._class_weight(), labels)
-        bags = self._bags(len(y), weights, earlier, groups)
+        copies = groups if isinstance(groups, Copies) else None
+        bags = self._bags(len(y), weights, earlier, None if copies else groups)
         rows, schema = self._read_training(X, bags, earlier)
+        bags = bags._replace(fingerprint=fingerprint(rows, labels.targets.values))
+        if (purpose := self._needs_rows_again()) and earlier is not None:
+            advice = "Pass the same X and y, or fit with warm_start=False."
+            check_same_rows(earlier, rows, labels.targets, purpose, advice)
+            if self.oob_score and not all(one.sampling.n_draws for one in earlier.facts.all_bags):
+                raise ValueError(
+                    "oob_score needs every tree to be a bootstrap of these rows, and the earlier "
+                    "trees are not. Pass oob_score=False, or warm_start=False."
+                )
+        if copies:
+            bags = copies.applied_to(bags)
         job = self._job(rows, schema, labels, bags, earlier.facts.stages if earlier else ())
-        if self.oob_score and not all(
-            one.n_rows == len(y) and one.sampling.n_draws for one in job.facts.all_bags
-        ):
-            raise ValueError(
-                "oob_score needs every tree to be a bootstrap of these rows, and the earlier "
-                "trees are not. Pass oob_score=False, or warm_start=False."
-            )
+        if isinstance(self.oob_score, str):
+            check_scorer_fits(self.oob_score, "oob_score", job.facts)
         return job
+
+    def _needs_rows_again(self) -> str | None:
+        """Name what will look at the training rows out of bag, if anything will."""
+        return "oob_score" if self.oob_score else None
+
+    def _minds_copies(self, schema: Schema) -> bool:
+        """Say whether the fit holds rows out: of the bag, or of the means that order categories."""
+        is_bagged = self._needs_rows_again() is not None and self._draws_rows()
+        return is_bagged or bool(schema.n_levels.max() > FEW_LEVELS)
 
     def _job(
         self, rows: Table, schema: Schema, labels: Labels, bags: Bags, before: tuple[Stage, ...]
     ) -> Job:
         n_rows, n_outputs = labels.targets.values.shape
         rule = self._rule(n_rows, schema, labels.targets)
+        if self._minds_copies(schema) and not (bags.copies_sought or bags.sampling.groups):
+            bags = seek_copies(rows, schema, labels.targets.values, bags.keep).applied_to(bags)
         parameters = tree_params(self)
         if isinstance(self.monotonic_cst, dict):  # scikit-learn's trees take only positions
             parameters["monotonic_cst"] = monotonic_signs(self.monotonic_cst, schema)
@@ -145,7 +172,8 @@ class Fitting(Parameters, metaclass=ABCMeta):
         drawing = Drawing(bool(self.bootstrap), self.max_samples)
         sampling, keep = drawing.plan(self._seed(earlier), n_rows, weights, numbers)
         sampling = sampling._replace(balance_each_tree=self._balances_each_tree())
-        return Bags(range(earlier.n_trees if earlier else 0, self.n_estimators), sampling, keep)
+        bags = Bags(range(earlier.n_trees if earlier else 0, self.n_estimators), sampling, keep)
+        return bags if keep is None else bags._replace(all_groups=numbers)
 
     def _seed(self, earlier: Model | None) -> int:
         if earlier is None or isinstance(self.random_state, Integral):
@@ -172,10 +200,11 @@ class Fitting(Parameters, metaclass=ABCMeta):
         rows, truth = Reader(engine, job.rows), Truth(y, job.targets.n_classes)
         with progress_bar("Out of bag", model.n_trees, "tree", self.verbose) as progress:
             found = trace_out_of_bag(rows, truth, forest, table, facts.all_bags, progress)
-        if found.n_scored < len(y):
+        if n_unscored := job.bags.sampling.n_rows - found.n_scored:
             warnings.warn(
-                f"Some inputs do not have OOB scores: every tree drew {len(y) - found.n_scored} of "
-                "the rows, which are NaN and left out of the score. Grow more trees.",
+                f"Some inputs do not have OOB scores: every tree drew {n_unscored} of "
+                "the rows, which are NaN and left out of the score. Grow more trees, or lower "
+                "max_samples.",
                 stacklevel=4,
             )
         with np.errstate(invalid="ignore"):
@@ -193,13 +222,15 @@ class Fitting(Parameters, metaclass=ABCMeta):
     ) -> float:
         if not found.n_scored:
             return np.nan
-        if callable(self.oob_score):
-            scored = found.votes.n_trees > 0
-            y, means = engine.to_host(y[scored]), engine.to_host(means[scored])
-            return self.oob_score(*self._true_and_predicted(y, means, facts))
+        if not isinstance(self.oob_score, bool | np.bool_):
+            y, means = (engine.to_host(one[found.is_scored]) for one in (y, means))
+            true = true_labels(y, facts.classes)
+            if is_scorer(self.oob_score):
+                return Judge(self.oob_score, facts)(true, means)
+            return self.oob_score(true, predictions(means, facts))
         if facts.classes:
             return (found.n_scored - found.total_error) / found.n_scored
-        return r_squared(engine, y, means, found.n_scored)
+        return r_squared(engine, y, means, found)
 
     def _class_weight(self) -> ClassWeight:
         return None
@@ -212,10 +243,6 @@ class Fitting(Parameters, metaclass=ABCMeta):
 
     @abstractmethod
     def _read_labels(self, y: Array, home: Engine, known: list[np.ndarray]) -> Labels: ...
-
-    @abstractmethod
-    def _true_and_predicted(self, y: np.ndarray, means: np.ndarray, facts: Facts) -> list[Array]:
-        """Return what a scoring function takes, given `Targets.values` and the mean votes."""
 
     @abstractmethod
     def _name_votes(self, means: np.ndarray, facts: Facts) -> dict[str, np.ndarray]:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.metrics import get_scorer_names
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
 from gpuforest.devices import named_gpu
@@ -76,7 +77,7 @@ class Parameters(BaseEstimator):
         "max_leaf_nodes": [_SEVERAL, None],
         "min_impurity_decrease": [NON_NEGATIVE],
         "bootstrap": ["boolean"],
-        "oob_score": ["boolean", callable],
+        "oob_score": ["boolean", callable, StrOptions(set(get_scorer_names()))],
         "n_jobs": [COUNT, Interval(Integral, None, -1, closed="right"), None],
         "random_state": ["random_state"],
         "verbose": ["verbose"],

@@ -16,7 +16,6 @@ from gpuforest.estimators.regressors import ForestRegressor
 from gpuforest.forest import Array
 from gpuforest.progress import progress_bar
 from gpuforest.quantiles import (
-    WARM_START_FAULT,
     calibrated_level,
     learn_quantiles,
     predict_quantiles,
@@ -28,7 +27,8 @@ class QuantileForestRegressor(ForestRegressor):
     """A random forest that also predicts quantiles and intervals (Meinshausen, 2006).
 
     It takes the parameters of `RandomForestRegressor`, grows the same trees, and its `predict`
-    gives the same mean. y has one output.
+    gives the same mean. y has one output. As with `oob_score=True`, rows that are copies of each
+    other are drawn together.
     """
 
     _model: QuantileModel
@@ -53,7 +53,8 @@ class QuantileForestRegressor(ForestRegressor):
         if not len(self._model.levels):
             raise ValueError(
                 "Intervals are calibrated out of bag, and no row was out of bag. Fit with "
-                "bootstrap=True, or call predict_quantiles for an uncalibrated interval."
+                "bootstrap=True or max_samples, or call predict_quantiles for an uncalibrated "
+                "interval."
             )
         level = calibrated_level(self._model.levels, float(coverage))
         if not level:
@@ -78,9 +79,10 @@ class QuantileForestRegressor(ForestRegressor):
                 f"A quantile forest has one output, and y has {job.facts.n_outputs}. "
                 "Fit one forest for each."
             )
-        if any(bags.n_rows != job.rows.shape[0] for bags in job.facts.all_bags):
-            raise ValueError(WARM_START_FAULT)
         return job
+
+    def _needs_rows_again(self) -> str | None:
+        return "A quantile forest"
 
     def _grow(self, engine: Engine, job: Job, earlier: Model | None) -> Model:
         model = super()._grow(engine, job, earlier)

@@ -67,9 +67,6 @@ class ForestRegressor(RegressorMixin, Evaluation):
     def _read_labels(self, y: Array, home: Engine, known: list[np.ndarray]) -> Labels:
         return read_numbers(y, CRITERIA[self.criterion], home)
 
-    def _true_and_predicted(self, y: np.ndarray, means: np.ndarray, facts: Facts) -> list[Array]:
-        return [squeeze_outputs(y), squeeze_outputs(means)]
-
     def _name_votes(self, means: np.ndarray, facts: Facts) -> dict[str, np.ndarray]:
         return {"oob_prediction_": squeeze_outputs(means)}
 

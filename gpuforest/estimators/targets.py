@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from numbers import Real
+from types import ModuleType
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -88,6 +89,12 @@ def read_classes(y: Array, home: Engine, known: Sequence[np.ndarray] = ()) -> La
         )
     values = home.xp.stack(columns, axis=1) if len(columns) > 1 else columns[0][:, None]
     return Labels(Targets(values, tuple(map(len, classes))), classes)
+
+
+def look_up(classes: Sequence[Array], numbers: Sequence[Array], xp: ModuleType) -> Array:
+    """Return labels, (n_rows,) or (n_rows, n_outputs), given each output's class numbers."""
+    labels = [names[chosen] for names, chosen in zip(classes, numbers, strict=True)]
+    return labels[0] if len(labels) == 1 else xp.stack(labels, axis=1)
 
 
 def find_hits(y: Any, predicted: np.ndarray, home: Engine) -> np.ndarray:

@@ -1,23 +1,23 @@
-"""The rise in a forest's error when one column is shuffled."""
+"""The rise in a whole forest's error when one column is shuffled."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from types import ModuleType
 
 import numpy as np
 
 from gpuforest import visiting
-from gpuforest.engine import GROUP_ROWS, WORD_TREES, Shuffles, Truth, Votes
-from gpuforest.explain.curve import errors_per_row, trace_out_of_bag
+from gpuforest.engine import GROUP_ROWS, Shuffles, Truth, Votes
+from gpuforest.explain.curve import errors_per_row
 from gpuforest.explain.totals import pairwise_sum, pairwise_sum_of_parts
 from gpuforest.forest import Array, Forest, LeafTable, table_width
-from gpuforest.oob import Bags, in_bag_batches
+from gpuforest.hashes import shuffled_order
 from gpuforest.progress import Progress
 from gpuforest.threads import spans
 from gpuforest.visiting import Reader
+from gpuforest.voting import Voting, average
 
 REPEATS_AT_ONCE = 8
-_MIXERS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB))
+_SHARE_DIGITS = 12
 
 
 @dataclass
@@ -28,7 +28,6 @@ class Trial:
     table: LeafTable
     rows: Reader
     truth: Truth
-    all_bags: Sequence[Bags] | None  # with these, a tree votes only on the rows it did not draw
 
 
 def permutation_importances(
@@ -39,76 +38,83 @@ def permutation_importances(
     Each seed gives one repeat. `progress` counts up to rows x columns x repeats.
     """
     engine, truth, (n_rows, n_columns) = trial.rows.engine, trial.truth, trial.rows.shape
-    votes, voters = _vote(trial)
-    weights = (votes.n_trees > 0) * (1.0 if truth.weights is None else truth.weights)
-    n_terms = float(pairwise_sum(weights)) * errors_per_row(truth)
-    if not n_terms:
-        raise ValueError(
-            "No row with any weight is out of bag. Grow more trees, or pass oob=False."
-        )
+    votes = _vote(trial)
+    weight = n_rows if truth.weights is None else float(pairwise_sum(truth.weights))
+    n_terms = weight * errors_per_row(truth)
     before = float(pairwise_sum(engine.sum_errors(votes, truth))[0])
     after = np.empty((n_columns, len(seeds)))
-    for repeats in spans(len(seeds), REPEATS_AT_ONCE):
-        orders = engine.xp.stack([shuffled_order(n_rows, s, engine.xp) for s in seeds[repeats]])
-        column_cells = len(orders) * table_width(trial.table) * GROUP_ROWS
-        for part in spans(n_columns, visiting.CHUNK_CELLS // column_cells):
-            parts = _errors(trial, votes, voters, orders, range(n_columns)[part], progress)
-            totals = engine.to_host(pairwise_sum_of_parts(parts))
-            after[part, repeats] = totals.reshape(-1, len(orders))
+    for columns, repeats, orders in _batches(trial, seeds, GROUP_ROWS):
+        parts = (
+            engine.shuffled_errors(
+                trial.forest, trial.table, X, shuffles, votes.take(chunk), truth.take(chunk)
+            )
+            for chunk, X, shuffles in _chunks(trial, orders, columns, progress)
+        )
+        totals = engine.to_host(pairwise_sum_of_parts(parts))
+        after[columns.start : columns.stop, repeats] = totals.reshape(-1, len(orders))
     return (after - before) / n_terms, before / n_terms
 
 
-def shuffled_order(n_rows: int, seed: int, xp: ModuleType) -> Array:
-    """Return 0..n_rows-1 as int32, in the order of their hashes (SplitMix64)."""
-    rows = xp.arange(n_rows, dtype=np.uint64)
-    keys = rows * np.uint64(0x9E3779B97F4A7C15) + np.uint64(seed)
-    for shift, factor in _MIXERS:
-        keys = (keys ^ keys >> np.uint64(shift)) * np.uint64(factor)
-    row_bits = np.uint64(2 ** n_rows.bit_length() - 1)
-    keys = keys & ~row_bits | rows
-    keys.sort()
-    return (keys & row_bits).astype(np.int32)
-
-
-def _vote(trial: Trial) -> tuple[Votes, Array | None]:
-    """Return the votes on the rows as they are, and `Shuffles.voters`."""
-    rows, forest, table = trial.rows, trial.forest, trial.table
-    if trial.all_bags is not None:
-        votes = trace_out_of_bag(rows, trial.truth, forest, table, trial.all_bags).votes
-        return votes, _out_of_bag_bits(rows, forest.n_trees, trial.all_bags)
-    xp = rows.engine.xp
-    sums = xp.zeros((rows.shape[0], table_width(table)))
-    for block, X in rows.blocks():
-        rows.engine.add_votes(forest, table, X, range(forest.n_trees), sums[block])
-    return Votes(sums, xp.full(len(sums), forest.n_trees, np.int32)), None
-
-
-def _out_of_bag_bits(rows: Reader, n_trees: int, all_bags: Sequence[Bags]) -> Array:
-    xp = rows.engine.xp
-    words = xp.zeros((-(-n_trees // WORD_TREES), rows.shape[0]), np.uint32)
-    for trees, counts in in_bag_batches(rows.engine, all_bags):
-        for tree, drawn in zip(trees, counts, strict=True):
-            words[tree // WORD_TREES] |= (drawn == 0) * np.uint32(1 << tree % WORD_TREES)
-    return words
-
-
-def _errors(
+def scored_importances(
     trial: Trial,
-    votes: Votes,
-    voters: Array | None,
-    orders: Array,
-    columns: range,
+    voting: Voting,
+    score: Callable[[np.ndarray], float],
+    seeds: Sequence[int],
     progress: Progress,
-) -> Iterator[Array]:
-    """Yield the errors of each variant in each group of rows, a power of two of them at a time."""
-    rows, engine, xp = trial.rows, trial.rows.engine, trial.rows.engine.xp
+) -> tuple[np.ndarray, float]:
+    """Return `permutation_importances`, where the error is minus a score of the mean votes."""
+    engine, forest, (n_rows, n_columns) = trial.rows.engine, trial.forest, trial.rows.shape
+    sums = engine.to_host(_vote(trial).sums)
+
+    def score_with(changes: np.ndarray | float) -> float:
+        means = average(sums + changes, forest.n_trees, voting)
+        # Rounding errors would break ties between rows, or give a share just outside 0..1.
+        return score(means.round(_SHARE_DIGITS).clip(0, 1) if voting.n_classes else means)
+
+    before, falls = score_with(0.0), np.empty((n_columns, len(seeds)))
+    for columns, repeats, orders in _batches(trial, seeds, n_rows):
+        changes = np.empty((len(columns) * len(orders), *sums.shape))
+        for chunk, X, shuffles in _chunks(trial, orders, columns, progress):
+            found = engine.shuffled_votes(forest, trial.table, X, shuffles)
+            changes[:, chunk] = engine.to_host(found)
+        found = [before - score_with(one) if one.any() else 0.0 for one in changes]
+        falls[columns.start : columns.stop, repeats] = np.reshape(found, (-1, len(orders)))
+    return falls, -before
+
+
+def fetch_donors(rows: Reader, donors: Array) -> Array:
+    """Return `Shuffles.donors`, given their row numbers as (repeats, n_rows)."""
+    found = rows.engine.xp.ascontiguousarray(rows[donors.ravel()])
+    return found.reshape(*donors.shape, rows.shape[1])
+
+
+def _vote(trial: Trial) -> Votes:
+    rows, forest, xp = trial.rows, trial.forest, trial.rows.engine.xp
+    sums = xp.zeros((rows.shape[0], table_width(trial.table)))
+    for block, X in rows.blocks():
+        rows.engine.add_votes(forest, trial.table, X, range(forest.n_trees), sums[block])
+    return Votes(sums, xp.full(len(sums), forest.n_trees, np.int32))
+
+
+def _batches(
+    trial: Trial, seeds: Sequence[int], rows_held: int
+) -> Iterator[tuple[range, slice, Array]]:
+    """Yield some columns, some repeats, and the donor of each row in those repeats."""
+    xp, (n_rows, n_columns) = trial.rows.engine.xp, trial.rows.shape
+    for repeats in spans(len(seeds), REPEATS_AT_ONCE):
+        orders = xp.stack([shuffled_order(n_rows, seed, xp) for seed in seeds[repeats]])
+        column_cells = len(orders) * table_width(trial.table) * rows_held
+        for part in spans(n_columns, visiting.CHUNK_CELLS // column_cells):
+            yield range(n_columns)[part], repeats, orders
+
+
+def _chunks(
+    trial: Trial, orders: Array, columns: range, progress: Progress
+) -> Iterator[tuple[slice, Array, Shuffles]]:
+    """Yield runs of rows, each a power of two of groups long but the last."""
+    rows = trial.rows
     row_cells = len(orders) * max(len(columns) * table_width(trial.table), rows.shape[1])
     most_rows = max(visiting.CHUNK_CELLS // row_cells, GROUP_ROWS)
     for chunk in spans(rows.shape[0], 2 ** (most_rows.bit_length() - 1)):
-        X = rows[chunk]
-        donors = xp.ascontiguousarray(rows[orders[:, chunk].ravel()]).reshape(-1, *X.shape)
-        own_voters = None if voters is None else xp.ascontiguousarray(voters[:, chunk])
-        shuffles = Shuffles(donors, columns, own_voters)
-        scored = votes.take(chunk), trial.truth.take(chunk)
-        yield engine.shuffled_errors(trial.forest, trial.table, X, shuffles, *scored)
-        progress(len(X) * len(columns) * len(orders))
+        yield chunk, rows[chunk], Shuffles(fetch_donors(rows, orders[:, chunk]), columns)
+        progress((chunk.stop - chunk.start) * len(columns) * len(orders))

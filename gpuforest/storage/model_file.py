@@ -163,6 +163,9 @@ def _describe_stage(bags: Bags, tree_parameters: dict[str, Any], max_features: i
         "balanced": bool(sampling.balance_each_tree),
         "replace": bool(sampling.replace),
         "groups": None if sampling.groups is None else _describe_groups(sampling.groups),
+        "all_groups": None if bags.all_groups is None else narrowed(bags.all_groups + 1),
+        "copies_sought": bags.copies_sought,
+        "fingerprint": bags.fingerprint,
         "max_features": int(max_features),
         "tree_parameters": describe_named(tree_parameters),
     }
@@ -202,7 +205,18 @@ def _read_bags(fields: Fields, trees: range) -> Bags:
     sampling = Sampling(seed, n_rows, _read_draws(fields), weights, balanced, groups, replace)
     units = drawn_units(sampling)
     fields.check(replace or (units.n_draws or 0) <= units.n_rows, "n_draws", "is out of range")
-    return Bags(trees, sampling, keep)
+    return _with_what_is_known(Bags(trees, sampling, keep), fields)
+
+
+def _with_what_is_known(bags: Bags, fields: Fields) -> Bags:
+    """Add what the fit found out about its rows."""
+    if fields.has("fingerprint"):
+        bags = bags._replace(fingerprint=fields.number("fingerprint", int, 0, 2**32 - 1))
+    if fields.has("all_groups"):
+        numbers = fields.integers("all_groups", (bags.n_rows,), 0, bags.n_rows)
+        bags = bags._replace(all_groups=numbers.astype(np.int32) - 1)
+    sought = fields.has("copies_sought") and fields.get("copies_sought", bool)
+    return bags._replace(copies_sought=sought)
 
 
 def _read_draws(fields: Fields) -> int | None:

@@ -54,7 +54,7 @@ def test_weighted_classifier_votes_out_of_bag(device, size, parameters):
     assert_array_equal(counts[weights == 0], len(forest))
     assert_allclose(forest.oob_decision_function_, expected)
     wrong = forest.oob_decision_function_.argmax(axis=1) != y
-    assert forest.oob_error_ == pytest.approx(wrong[counts > 0].mean())
+    assert forest.oob_error_ == pytest.approx(wrong[(counts > 0) & (weights > 0)].mean())
 
 
 def test_whole_number_outputs_are_amounts():

@@ -80,7 +80,7 @@ def test_voting_can_change_with_no_new_trees():
         ({}, lambda X, y: (X, y + 1), "class 3, which the earlier trees never saw"),
         ({}, lambda X, y: (X, np.column_stack([y, y])), "number of outputs"),
         ({}, lambda X, y: (X[:, :2], y), "X has 2 features"),
-        ({"oob_score": True}, lambda X, y: (X[:30], y[:30]), "bootstrap of these rows"),
+        ({"oob_score": True}, lambda X, y: (X[:30], y[:30]), "grown on 40 rows, and X has 30"),
     ],
 )
 def test_trees_that_cannot_join_are_refused(parameters, change, message):

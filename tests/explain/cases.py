@@ -18,6 +18,7 @@ class Case(NamedTuple):
     messy: bool = False  # missing values, and levels in column 2
     dtype: type = np.float32
     n_columns: int = 4
+    n_levels: int = 5
 
 
 CASES = {
@@ -36,7 +37,7 @@ def table(case: Case, n_rows: int, seed: int = 0) -> tuple[np.ndarray, np.ndarra
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(n_rows, case.n_columns)).astype(case.dtype)
     if case.messy:
-        X[:, 2] = rng.integers(5, size=n_rows)
+        X[:, 2] = rng.integers(case.n_levels, size=n_rows)
     n_outputs = len(case.n_classes) or case.n_outputs
     y = (2 * X[:, 0] + X[:, 1] + X[:, 2] % 2)[:, None] + rng.normal(size=(n_rows, n_outputs))
     if case.n_classes:

@@ -5,12 +5,13 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
+from sklearn.metrics import f1_score, get_scorer, make_scorer
 
 from gpuforest import ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
 from gpuforest.cpu import shuffles
-from gpuforest.explain.permutation import shuffled_order
+from gpuforest.hashes import shuffled_order
 from tests.cuda.engines import assert_same_bits
-from tests.explain.cases import CASES, fitted, left_out, shrink_batches, table, unfitted
+from tests.explain.cases import CASES, fitted, shrink_batches, table, unfitted
 
 
 def shuffle_by_hand(error_of, X, n_repeats, random_state):
@@ -47,21 +48,41 @@ def test_importance_is_the_rise_in_error_of_predict(name, weighted):
     assert found.error == pytest.approx(error_of(X))
 
 
-@pytest.mark.parametrize("name", ["classes", "amounts"])
-@pytest.mark.parametrize("n_trees", [3, 35])
-def test_out_of_bag_only_the_trees_that_left_a_row_out_vote(name, n_trees):
-    forest, X, y = fitted(name, 200, n_trees)
-    votes = left_out(forest, len(X))
-    scored = votes.any(axis=0)
+@pytest.mark.parametrize(
+    ("name", "scoring"),
+    [
+        ("mixed leaves", "neg_log_loss"),
+        ("smoothed", "roc_auc_ovr"),
+        ("classes", make_scorer(f1_score, average="macro")),
+        ("two amounts", "neg_mean_absolute_error"),
+    ],
+)
+def test_with_a_scorer_it_is_the_fall_in_that_score(device, name, scoring):
+    forest, *_ = fitted(name, 200, 35)
+    (X, y), weights = table(CASES[name], 40, seed=1), 1 + np.arange(40) % 3
 
     def error_of(X):
-        each = [tree.predict(X) if name == "amounts" else tree.predict_proba(X) for tree in forest]
-        sums = np.einsum("tr,tr...->r...", votes, each)[scored]
-        predicted = sums / votes.sum(axis=0)[scored] if name == "amounts" else sums.argmax(axis=1)
-        return row_errors(predicted, y[scored]).mean()
+        return -get_scorer(scoring)(forest, X, y, sample_weight=weights)
 
-    found = forest.permutation_importance(X, y, oob=True, random_state=1)
-    assert_allclose(found.importances, shuffle_by_hand(error_of, X, 3, 1), atol=1e-12)
+    expected, error = shuffle_by_hand(error_of, X, 2, 5), error_of(X)
+    found = forest.set_params(device=device).permutation_importance(
+        X, y, n_repeats=2, scoring=scoring, random_state=5, sample_weight=weights
+    )
+    assert_allclose(found.importances, expected, atol=1e-9)
+    assert found.error == pytest.approx(error)
+
+
+def test_a_function_as_scorer_gets_the_forest_and_the_table():
+    forest, X, y = fitted("amounts", 70, 5)
+    last = X[:, 3].copy()
+
+    def worst_miss(estimator, X, y):
+        return -abs(estimator.predict(X) - y).max() - abs(X[:, 3] - last).max()
+
+    found = forest.permutation_importance(X, y, scoring=worst_miss, random_state=0)
+    assert found.error == abs(forest.predict(X) - y).max()
+    assert found.importances_mean[3] > 2
+    assert found.measure == "fall in worst_miss"
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -112,7 +133,7 @@ def test_out_of_bag_noise_ranks_near_zero_though_the_trees_use_it():
     found = forest.permutation_importance(X, y, oob=True, random_state=0)
     assert in_bag.importances_mean[3] > 0.2 * in_bag.error
     assert abs(found.importances_mean[3]) < 0.02 * found.error
-    assert found.importances_mean[1] > found.error
+    assert 1.5 < found.importances_mean[1] < 2  # twice its variance, for a perfect model
 
 
 def test_a_column_that_no_tree_tests_has_no_importance_at_all():
@@ -162,6 +183,12 @@ def test_bad_input_is_refused():
         forest.permutation_importance(X, y.astype(str))
     with pytest.raises(ValueError, match="needs the training data"):
         forest.permutation_importance(X[1:], y[1:], oob=True)
+    with pytest.raises(ValueError, match="get_scorer_names"):
+        forest.permutation_importance(X, y, scoring="auc")
+    with pytest.raises(ValueError, match="make_scorer"):
+        forest.permutation_importance(X, y, scoring=f1_score)
+    with pytest.raises(ValueError, match="use 'roc_auc_ovr'"):
+        forest.permutation_importance(X, y, scoring="roc_auc")
     with pytest.raises(ValueError, match="bootstrap=True"):
         ExtraTreesRegressor(2).fit(X, y).permutation_importance(X, y, oob=True)
     with pytest.raises(ValueError, match="No row with any weight is out of bag"):

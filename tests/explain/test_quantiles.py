@@ -143,7 +143,7 @@ def test_a_warm_start_needs_the_same_rows():
     X, y, _ = rows_and_weights(100)
     forest = unfitted(MESSY, 3, warm_start=True).fit(X, y).set_params(n_estimators=6)
     for other in (slice(1, None), slice(None, None, -1)):
-        with pytest.raises(ValueError, match="needs the rows on which"):
+        with pytest.raises(ValueError, match="the same rows, in the same order"):
             forest.fit(X[other], y[other])
     assert_same_state(forest.fit(X, y), unfitted(MESSY, 6).fit(X, y))
 
