@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 MAX_POINTS = 2000  # more would hide what lies under them
 _MAX_LEGEND = 15
+_HALF_STRIP = 0.499  # from the middle of a category's strip to its edge
 _GRID_CELLS = 2**22  # of the grid's rows, held at once
 
 
@@ -41,7 +42,7 @@ def decision_regions(
 ) -> Axes:
     """Draw the prediction over two columns, and the rows of X, coloured by y.
 
-    Every other column is held at its median, or its commonest level, in X.
+    Every other column is held at its median, or its commonest category, in X.
     """
     model = single_output_model(forest)
     schema = model.facts.schema
@@ -64,7 +65,7 @@ def decision_regions(
     for axis, j in zip((ax.xaxis, ax.yaxis), pair, strict=True):
         canvas.name_axis(axis, schema, j)
     if schema.n_columns > 2:
-        ax.set_title("Other columns are held at their median or commonest level", fontsize=9)
+        ax.set_title("Other columns are held at their median or commonest category", fontsize=9)
     return ax
 
 
@@ -98,7 +99,7 @@ def intervals(
         x = _jittered(schema, j, cells(read_rows(X, schema), j))
     shown = spread_rows(len(x), MAX_POINTS)
     shown = shown[np.argsort(x[shown], kind="stable")]
-    is_curve = not schema.n_levels[j] and schema.n_columns == 1
+    is_curve = not _count_categories(schema, j) and schema.n_columns == 1
     handles = _draw_band(ax, x[shown], mean[shown], low[shown], high[shown], is_curve)
     names = ["Prediction", band]
     if answers is not None:
@@ -147,16 +148,24 @@ def _column_pair(schema: Schema, columns: Any) -> list[int]:
     return pair
 
 
+def _count_categories(schema: Schema, j: int) -> int:
+    """Return the number of a column's categories, ordered or not, or 0 if it has none."""
+    column = schema.column(j)
+    return len(column.levels or ()) if column.ordered else int(schema.n_levels[j])
+
+
 def _jittered(schema: Schema, j: int, values: np.ndarray) -> np.ndarray:
     """Return positions on the axis, with the rows of one level spread sideways."""
-    if schema.n_levels[j]:
+    if _count_categories(schema, j):
         return values + np.random.default_rng(j).uniform(-0.3, 0.3, len(values))
     return canvas.positions(schema, j, values)
 
 
 def _steps(schema: Schema, j: int, values: np.ndarray, resolution: int) -> np.ndarray:
-    if schema.n_levels[j]:  # both edges of each level's strip
-        return (np.arange(schema.n_levels[j])[:, None] + [-0.499, 0.499]).ravel()
+    if n_categories := _count_categories(schema, j):
+        if n_categories > resolution:
+            return np.linspace(-_HALF_STRIP, n_categories - 1 + _HALF_STRIP, resolution)
+        return (np.arange(n_categories)[:, None] + [-_HALF_STRIP, _HALF_STRIP]).ravel()
     if np.isnan(values).all():
         raise ValueError(f"Column {column_name(schema, j)!r} holds only missing values in X.")
     low, high = np.nanmin(values), np.nanmax(values)
@@ -179,7 +188,8 @@ def _vote_on_grid(
 ) -> np.ndarray:
     """Return the mean votes: (y steps, x steps, classes or 1)."""
     grid = np.stack(np.meshgrid(*steps), axis=-1).reshape(-1, 2)
-    grid = np.where(model.facts.schema.n_levels[pair] > 0, np.abs(np.rint(grid)), grid)
+    are_categories = [_count_categories(model.facts.schema, j) > 0 for j in pair]
+    grid = np.where(are_categories, np.abs(np.rint(grid)), grid)
     votes, n_at_once = [], max(_GRID_CELLS // len(typical), 1)
     with cpu_engine(n_jobs) as engine:
         voters = engine, model.forest(engine), model.table(engine), model.facts.voting

@@ -264,3 +264,16 @@ def test_without_matplotlib_the_import_works_and_each_plot_says_what_to_install(
         for name, data in (calls | dict.fromkeys(["importance", "oob_curve", "tree"], ())).items():
             with pytest.raises(ImportError, match=r"gpuforest\[plot\]"):
                 getattr(fresh, name)(classifier, *data)
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+def test_regions_over_thousands_of_categories_take_a_small_grid(ordered):
+    shops = np.arange(12_000) % 3000
+    table = pd.DataFrame(
+        {"x": np.arange(12_000) % 7, "shop": pd.Categorical(shops, ordered=ordered)}
+    )
+    forest = RandomForestClassifier(5, max_features=None, random_state=0).fit(table, shops > 2000)
+    ax = plot.decision_regions(forest, table, resolution=50)
+    true = ax.collections[1].get_paths()[0]
+    assert true.contains_points([(3, 1000), (3, 2500)]).tolist() == [False, True]
+    assert len(true.vertices) < 1000
