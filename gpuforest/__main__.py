@@ -4,8 +4,11 @@ import gc
 import io
 import sys
 
+from gpuforest.storage.atomic import announce_stops
+
 
 def main() -> None:
+    announce_stops()
     # Python's search for cycles walks every object of every library, again and again.
     gc.set_threshold(100_000)
     try:

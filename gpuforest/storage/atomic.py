@@ -64,6 +64,20 @@ def _give_name(file: BinaryIO, draft: Path, target: Path) -> None:
             os.fsync(copy.fileno())
 
 
+def announce_stops() -> None:
+    """Have SIGTERM and SIGHUP write one line to standard error before they end the process."""
+    for one in _STOP_SIGNALS:
+        if signal.getsignal(one) == signal.SIG_DFL:  # nohup ignores SIGHUP
+            signal.signal(one, _announce_and_stop)
+
+
+def _announce_and_stop(number: int, frame: object) -> None:
+    signal.signal(number, signal.SIG_DFL)
+    with suppress(OSError):  # the terminal may be gone, and sys.stderr may be busy
+        os.write(2, f"Error: Stopped by {signal.Signals(number).name}.\n".encode())
+    signal.raise_signal(number)
+
+
 @contextmanager
 def _unwinding_when_stopped() -> Iterator[None]:
     """Let `finally` blocks run before SIGTERM or SIGHUP ends the process.
@@ -71,7 +85,8 @@ def _unwinding_when_stopped() -> Iterator[None]:
     A signal that the program handles or ignores is left alone.
     """
     is_main = threading.current_thread() is threading.main_thread()
-    taken = [one for one in _STOP_SIGNALS if is_main and signal.getsignal(one) == signal.SIG_DFL]
+    handlers = {one: signal.getsignal(one) for one in _STOP_SIGNALS if is_main}
+    taken = [one for one in handlers if handlers[one] in (signal.SIG_DFL, _announce_and_stop)]
     received: list[int] = []
 
     def unwind(number: int, frame: object) -> None:
@@ -85,6 +100,6 @@ def _unwinding_when_stopped() -> Iterator[None]:
         yield
     finally:
         for one in taken:
-            signal.signal(one, signal.SIG_DFL)
+            signal.signal(one, handlers[one])
         if received:
             signal.raise_signal(received[0])

@@ -148,14 +148,15 @@ def test_a_full_disk_gets_one_line_and_leaves_nothing(refused, scratch, command,
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
-def test_sigterm_while_a_workbook_is_put_together_leaves_nothing(scratch):
+@pytest.mark.parametrize("during", ["zipfile.ZipFile.write", "m.gc.set_threshold"])
+def test_sigterm_gets_one_line_and_leaves_nothing(scratch, during):
     before = sorted(os.listdir())
     script = (
         "import os, signal, zipfile, gpuforest.__main__ as m;"
-        "zipfile.ZipFile.write = lambda *_: os.kill(os.getpid(), signal.SIGTERM); m.main()"
+        f"{during} = lambda *_: os.kill(os.getpid(), signal.SIGTERM); m.main()"
     )
     done = run_python("-c", script, "predict", "m", "new.csv", "--output", "out.xlsx")
-    assert (done.returncode, done.stderr) == (-signal.SIGTERM, "")
+    assert (done.returncode, done.stderr) == (-signal.SIGTERM, "Error: Stopped by SIGTERM.\n")
     assert sorted(os.listdir()) == before
     assert Path("out.xlsx").read_text() == "earlier contents"
 
