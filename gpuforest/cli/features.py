@@ -1,10 +1,12 @@
 """The frame that a forest reads: chosen from a training table, or read as a model knows it."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
+from gpuforest.cli.cells import as_text
 from gpuforest.cli.columns import Columns
 from gpuforest.cli.labels import learn_categories, match_categories
 from gpuforest.cli.messages import Mistake, counted, listed, note, quote
@@ -13,6 +15,13 @@ from gpuforest.inputs import Schema
 from gpuforest.inputs.names import are_default
 from gpuforest.inputs.numerals import is_number
 from gpuforest.inputs.values import Kind
+
+_NO_NAME = re.compile(
+    r"|__index_level_\d+__|Unnamed: 0(?:\.\d+)?|\.\.\.1"
+)  # as pandas and R save it
+_KEY_NAME = re.compile(
+    r"(?i:(?:.*[\W_])?id|row[\W_]?(?:id|names?|no|number)?|index|obs|case|n[or]\.?|#)|.*[a-z]I[dD]"
+)
 
 
 def choose_features(
@@ -27,8 +36,10 @@ def choose_features(
     for j, name in enumerate(table.names):
         if j in left_out:
             continue
-        if not name or name.startswith("__index_level_"):  # as pandas saves row numbers
+        if _NO_NAME.fullmatch(name):
             note(f"Column {j + 1} has no name, and is left out.")
+        elif j not in forced and _numbers_rows(table, j):
+            note(f"Column {quote(name)} numbers the rows, and is left out. Rename it to use it.")
         elif kind := "category" if j in forced else columns.infer(j):
             kinds[j] = kind
         else:
@@ -39,6 +50,14 @@ def choose_features(
         raise Mistake(f"{table.path} has no column to learn from beside the target.")
     table.find([table.names[j] for j in kinds])  # refuses a repeated name
     return kinds
+
+
+def _numbers_rows(table: Table, j: int) -> bool:
+    """Whether this is a rising key. Rows are often sorted by the target, which it would betray."""
+    if not _KEY_NAME.fullmatch(table.names[j]):
+        return False
+    keys = as_text(table, j).str.strip_chars().cast(pl.Int64, strict=False)
+    return len(keys) > 1 and not keys.has_nulls() and bool((keys.diff() > 0).all())
 
 
 def training_frame(columns: Columns, places: Sequence[int], keep_case: bool) -> pl.DataFrame:
