@@ -9,6 +9,7 @@ import polars as pl
 from gpuforest.cli.cells import factorize
 from gpuforest.cli.columns import Columns
 from gpuforest.cli.features import choose_features, read_known, training_frame
+from gpuforest.cli.groups import read_groups
 from gpuforest.cli.labels import learn_labels, match_classes
 from gpuforest.cli.messages import Mistake, counted, listed, note, quote
 from gpuforest.cli.table import Table
@@ -34,6 +35,7 @@ class Roles(NamedTuple):
     ignore: Sequence[str] = ()
     categorical: Sequence[str] = ()
     keep_case: bool = False
+    groups: str | None = None
 
 
 class Examples(NamedTuple):
@@ -41,11 +43,20 @@ class Examples(NamedTuple):
     y: np.ndarray  # (n_rows,), with none missing
 
 
-def read_training(table: Table, roles: Roles) -> tuple[Examples, Task, Callable[[Schema], Schema]]:
-    """The function adds the table's spelling to the schema of a fit on these examples."""
+class Training(NamedTuple):
+    examples: Examples
+    task: Task
+    groups: pl.Series | None  # (n_rows,) labels
+    remember: Callable[[Schema], Schema]  # adds the table's spelling to the schema of a fit
+
+
+def read_training(table: Table, roles: Roles) -> Training:
     columns = Columns(table)
     (target,) = table.find([roles.target])
-    features = choose_features(columns, target, roles.ignore, roles.categorical)
+    grouping = [] if roles.groups is None else [roles.groups]
+    if target in table.find(grouping):
+        raise Mistake("--groups names the target. Name a column such as a patient's number.")
+    features = choose_features(columns, target, [*roles.ignore, *grouping], roles.categorical)
     task = _task_without_values(columns, target, roles)
     target_kind: Kind = "category" if task and task.name == "classification" else "number"
     advice = "Mend or empty the cell, or pass the column to --categorical or --ignore."
@@ -56,7 +67,10 @@ def read_training(table: Table, roles: Roles) -> tuple[Examples, Task, Callable[
         y = columns.values(target).cast(pl.Float64)
     else:
         y = _classes(columns, target, roles)
-    return _with_target(columns, target, X, y), task, columns.remember
+    examples, groups = _with_target(columns, target, X, y), None
+    if roles.groups is not None:
+        groups = read_groups(columns, roles.groups, y.is_not_null(), roles.keep_case)
+    return Training(examples, task, groups, columns.remember)
 
 
 def read_test(table: Table, name: str, schema: Schema, classes: np.ndarray | None) -> Examples:

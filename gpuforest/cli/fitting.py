@@ -13,6 +13,7 @@ import gpuforest
 from gpuforest import inputs
 from gpuforest.cli.assessing import Assessment, assess
 from gpuforest.cli.examples import Examples, Roles, Task, read_test, read_training
+from gpuforest.cli.groups import note_shared_groups
 from gpuforest.cli.messages import Mistake
 from gpuforest.cli.reading import read_table
 from gpuforest.cli.table import Dialect
@@ -47,17 +48,18 @@ class Fit(NamedTuple):
 
 
 def fit_tables(request: Request) -> Fit:
-    target = request.roles.target
-    training, task, remember = read_training(
-        read_table(request.table, [target], request.dialect, request.roles.ignore), request.roles
+    roles = request.roles
+    ignored = [name for name in roles.ignore if name != roles.groups]
+    training, task, groups, remember = read_training(
+        read_table(request.table, [roles.target], request.dialect, ignored), roles
     )
     forest = _make_forest(request, task)
     test = None
     if request.test is not None:  # before the fit, so that a fault in it does not cost the forest
         schema = remember(inputs.read_training(training.X, "from_dtype")[1])
-        test = _read_test(request.test, request, schema, training.y, task)
+        test = _read_test(request.test, request, schema, training.y, task, groups)
     start = time.perf_counter()
-    forest.fit(*training)
+    forest.fit(*training, groups=groups)
     seconds = time.perf_counter() - start
     model = forest._fitted_model()
     model.facts = model.facts._replace(schema=remember(model.facts.schema))
@@ -84,9 +86,16 @@ def _make_forest(request: Request, task: Task) -> Any:
 
 
 def _read_test(
-    path: Path, request: Request, schema: inputs.Schema, y: np.ndarray, task: Task
+    path: Path,
+    request: Request,
+    schema: inputs.Schema,
+    y: np.ndarray,
+    task: Task,
+    groups: pl.Series | None,
 ) -> Examples:
     classes = pl.Series(y).unique().to_numpy() if task.name == "classification" else None
     dialect = request.dialect._replace(sheet=request.test_sheet)
     table = read_table(path, [request.roles.target, *(schema.names or ())], dialect)
+    if groups is not None and request.roles.groups is not None:
+        note_shared_groups(table, request.roles.groups, groups, schema.spelling)
     return read_test(table, request.roles.target, schema, classes)

@@ -96,6 +96,11 @@ role_options = _together(
         metavar="COLUMN",
         help="Read a column's numbers or dates as labels. May be repeated.",
     ),
+    click.option(
+        "--groups",
+        metavar="COLUMN",
+        help="Rows that share its value, such as a patient's, are drawn and left out together.",
+    ),
     click.option("--keep-case", is_flag=True, help="Tell the labels 'Aa' and 'aa' apart."),
 )
 
