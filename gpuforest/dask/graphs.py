@@ -56,7 +56,11 @@ def one_graph(collections: Mapping[str, Any], optimise: bool) -> Graph:
 
 def merge_projections(graph: Graph, sources: Iterable[Key]) -> Graph:
     """Make calls of a source that differ only in `columns` one call, for all of those columns."""
-    calls = {key: _as_call(graph.tasks[key]) for key in sources if _is_source(key, graph.tasks)}
+    calls = {
+        key: _as_call(task)
+        for key in sources
+        if isinstance(key, tuple) and type(task := graph.tasks[key]) is Task and task.data_producer
+    }
     if len({key[0] for key in calls}) < 2 or all(one.columns is None for one in calls.values()):
         return graph
     alike = defaultdict(list)
@@ -97,10 +101,6 @@ class _Call(NamedTuple):
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     columns: Any
-
-
-def _is_source(key: Key, tasks: Tasks) -> bool:
-    return isinstance(key, tuple) and type(tasks.get(key)) is Task and tasks[key].data_producer
 
 
 def _as_call(task: Task) -> _Call:

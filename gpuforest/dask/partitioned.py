@@ -86,12 +86,15 @@ def _split(seed: int, n_shards: int, found: Survey, part: Part) -> list[Piece]:
     labels, weights = read_answers(found, part)
     rows, values = read_rows(part.X, found.schema), labels.targets.values
     shard_of, groups = part.groups or Dealt(deal(seed, part.rows, n_shards), None)
-    columns: list[Any] = [values, weights, groups]
     ends = np.cumsum(np.bincount(shard_of, minlength=n_shards))
     return [
-        Piece(rows.take(chosen), *(None if one is None else one[chosen] for one in columns))
+        Piece(rows.take(chosen), values[chosen], _take(weights, chosen), _take(groups, chosen))
         for chosen in np.split(np.argsort(shard_of, kind="stable"), ends[:-1])
     ]
+
+
+def _take(values: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
+    return None if values is None else values[rows]
 
 
 def _plan(estimator: Fitting, seed: int, trees: range, held: Sequence[Any]) -> Planned:

@@ -67,7 +67,7 @@ def digest(value: Any, so_far: int = 0) -> int:
         return zlib.crc32(tokenize(value).encode(), so_far)
     if not isinstance(value.dtype, np.dtype) or value.dtype.hasobject:
         value = _hash_cells(value if isinstance(value, pd.Series) else pd.Series(value.ravel()))
-    return zlib.crc32(np.asarray(value).ravel("K").view(np.uint8), so_far)
+    return zlib.crc32(np.asarray(value).ravel("K").view(np.uint8).data, so_far)
 
 
 def _hash_cells(column: pd.Series) -> pd.Series:

@@ -90,7 +90,11 @@ class DrawnRows(np.random.RandomState):
 def keep_the_same_rows(all_bags: Sequence[Bags]) -> bool:
     """Shards do not, nor stages of a warm start on another table."""
     first, *later = all_bags
-    return all(b.n_rows == first.n_rows and np.array_equal(b.keep, first.keep) for b in later)
+    return all(_is_same_mask(b.keep, first.keep) and b.n_rows == first.n_rows for b in later)
+
+
+def _is_same_mask(one: np.ndarray | None, other: np.ndarray | None) -> bool:
+    return one is other if one is None or other is None else np.array_equal(one, other)
 
 
 def is_bootstrap(all_bags: Sequence[Bags]) -> bool:

@@ -129,7 +129,7 @@ def test_forestci_gives_the_jackknife_of_the_true_rows(convert):
 @pytest.mark.parametrize("case", ["groups", "no replacement"])
 def test_forestci_is_refused_where_its_formula_does_not_hold(case):
     for forest in (fitted(case), fitted(case).to_sklearn()):
-        with pytest.raises(ValueError, match="bootstrap=False|with replacement"):
+        with pytest.raises(ValueError, match=r"bootstrap=False|with replacement"):
             forestci.random_forest_error(forest, X.shape, X[:9], calibrate=False)
 
 
