@@ -22,7 +22,7 @@ from gpuforest.dask.remote import (
     check_forest,
     repeat_warnings,
 )
-from gpuforest.dask.shared import fit_shared, needs_rows_again
+from gpuforest.dask.shared import fit_shared
 from gpuforest.params import MAX_ROWS
 
 IDLE_BYTES = 400 * 10**6  # a worker with its libraries loaded
@@ -31,6 +31,10 @@ TABLE_COPIES = 3  # its blocks, the whole, and the floats made of that
 CELL_BYTES = 12  # a code and, at worst, a distinct value
 ROW_BYTES = 64  # targets, weights and the trees' lists of rows
 RETRIES = 2
+_FEWER_ROWS = (
+    "so each tree saw 1/{n} of the rows. That can cost accuracy, above all with rare categories. "
+    "Pass n_shards={n} to accept it, or n_shards=1 with workers that can hold all rows."
+)
 
 
 def fit(
@@ -107,19 +111,22 @@ def _fit(
     client: Client, request: Request, arguments: dict[str, Any], n_shards: int | None
 ) -> Fitted:
     with Cluster(client) as cluster, loaded(cluster, arguments) as data:
-        if n_shards is None:
-            n_shards = count_shards(data.size, cluster.workers, request.estimator.device)
-            _check_shards(request, n_shards, f"X needs {n_shards} shards to fit the workers")
-        if n_shards == 1:
+        n = int(n_shards or count_shards(data.size, cluster.workers, request.estimator.device))
+        if n == 1:
             return fit_shared(cluster, request, data)
-        return fit_partitioned(cluster, request, data, int(n_shards))
+        cause = f"X needs {n} shards to fit the workers"
+        _check_shards(request, n, cause)
+        fitted = fit_partitioned(cluster, request, data, n)
+    if n_shards is None:
+        fitted.warnings.append(UserWarning(f"{cause}, {_FEWER_ROWS.format(n=n)}"))
+    return fitted
 
 
 def _check_shards(request: Request, n_shards: int, cause: str) -> None:
     if n_shards == 1:
         return
     estimator = request.estimator
-    if needs_rows_again(estimator):
+    if estimator._needs_rows_again():
         what = "oob_score" if estimator.oob_score else f"a {type(estimator).__name__}"
         other = "score on held-out rows" if estimator.oob_score else "fit on a sample"
         raise ValueError(

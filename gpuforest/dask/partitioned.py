@@ -24,7 +24,7 @@ from gpuforest.estimators.fitting import Fitting
 from gpuforest.estimators.model import HOST, Model, Stage
 from gpuforest.estimators.targets import Labels
 from gpuforest.estimators.weights import read_weights
-from gpuforest.inputs import Table, read_rows
+from gpuforest.inputs import Table, read_more, read_rows
 from gpuforest.params import MAX_ROWS, Targets
 
 
@@ -45,7 +45,7 @@ def fit_partitioned(cluster: Cluster, request: Request, data: Data, n_shards: in
     found = survey(cluster, request, parts, n_shards)
     # One copy of the levels for each worker, from a task that Dask can repeat if its worker dies.
     sent = cluster.submit(partial(Survey, *found))
-    split = partial(_split, seed, n_shards)
+    split = partial(_split, seed, n_shards, earlier is not None)
     shards = cluster.exchange(map_parts(cluster, split, parts, sent), n_shards)
     parts.clear()  # each is freed once it is split
     groves = [
@@ -82,9 +82,10 @@ def _check_rows(n_rows: int, n_shards: int) -> None:
         )
 
 
-def _split(seed: int, n_shards: int, found: Survey, part: Part) -> list[Piece]:
+def _split(seed: int, n_shards: int, is_warm: bool, found: Survey, part: Part) -> list[Piece]:
     labels, weights = read_answers(found, part)
-    rows, values = read_rows(part.X, found.schema), labels.targets.values
+    values, keep = labels.targets.values, None if weights is None else weights > 0
+    rows = read_more(part.X, found.schema, keep) if is_warm else read_rows(part.X, found.schema)
     shard_of, groups = part.groups or Dealt(deal(seed, part.rows, n_shards), None)
     ends = np.cumsum(np.bincount(shard_of, minlength=n_shards))
     return [

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from dask import is_dask_collection
 from dask.dataframe.dispatch import concat
@@ -22,6 +23,7 @@ from gpuforest.dask.cluster import Cluster
 from gpuforest.dask.pairing import loading
 from gpuforest.devices import to_host
 from gpuforest.inputs.reading import open_source
+from gpuforest.inputs.values import longest_order
 
 
 class Size(NamedTuple):
@@ -191,9 +193,32 @@ def join(blocks: Sequence[Any]) -> Any:
         return blocks[0]
     if sparse.issparse(blocks[0]):
         return sparse.vstack(blocks, format="csr")
+    if isinstance(blocks[0], pd.Series):  # y or groups, whose order means nothing
+        return concat(blocks, ignore_order=True)
+    if isinstance(blocks[0], pd.DataFrame):
+        blocks = _in_one_order(blocks)
     if is_dataframe_like(blocks[0]) or is_series_like(blocks[0]):
         return concat(blocks)  # unlike pandas', it keeps categories that differ between blocks
     return (np.ma if np.ma.isMaskedArray(blocks[0]) else np).concatenate(blocks)
+
+
+def _in_one_order(frames: list[pd.DataFrame]) -> list[pd.DataFrame]:
+    """Give an ordered column one type. A partition may list only its own categories."""
+    for name in [name for name, dtype in frames[0].dtypes.items() if _is_ordered(dtype)]:
+        dtypes = [frame.dtypes.get(name) for frame in frames]
+        if not all(map(_is_ordered, dtypes)) or all(dtype == dtypes[0] for dtype in dtypes):
+            continue
+        try:
+            order = longest_order([dtype.categories.tolist() for dtype in dtypes])
+        except ValueError as error:
+            raise ValueError(f"Column {name!r}: {error}") from None
+        whole = next(dtype for dtype in dtypes if len(dtype.categories) == len(order))
+        frames = [frame.astype({name: whole}) for frame in frames]
+    return frames
+
+
+def _is_ordered(dtype: Any) -> bool:
+    return isinstance(dtype, pd.CategoricalDtype) and bool(dtype.ordered)
 
 
 def _run_on(task: Callable[..., Any], rows: range, values: list[Any], inputs: list[Any]) -> Any:

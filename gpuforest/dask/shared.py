@@ -17,7 +17,6 @@ from gpuforest.dask.parts import Data, join
 from gpuforest.dask.remote import Fitted, Request, caught_warnings, on_this_worker
 from gpuforest.estimators.fitting import Fitting
 from gpuforest.estimators.model import HOST, Model
-from gpuforest.estimators.quantile_forest import QuantileForestRegressor
 from gpuforest.forest import concatenate
 
 
@@ -28,18 +27,13 @@ def fit_shared(cluster: Cluster, request: Request, data: Data) -> Fitted:
     planned = cluster.submit(partial(_plan, estimator, request.seed), sent, *data.whole())
     with watching(cluster, len(request.trees), request.verbose) as topic:
         futures = start_growing(cluster, estimator, [Grove(request.trees, planned, _as_is)], topic)
-        if needs_rows_again(estimator) or not futures:
+        if estimator._needs_rows_again() or not futures:
             finished = cluster.submit(partial(_finish, estimator), sent, planned, futures)
             return cluster.gather([finished])[0]
         grown = cluster.gather(futures)
     model = Model(join_trees(earlier, grown), HOST, grown[0].facts)
     device = name_devices([one.device for one in grown])
     return Fitted(estimator._attributes(model, device), grown[0].warnings)
-
-
-def needs_rows_again(estimator: Fitting) -> bool:
-    """Say whether the finished forest has to see its training rows."""
-    return bool(estimator.oob_score) or isinstance(estimator, QuantileForestRegressor)
 
 
 def _plan(estimator: Fitting, seed: int, earlier: Model | None, *blocks: list[Any]) -> Planned:

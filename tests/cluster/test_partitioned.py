@@ -125,7 +125,8 @@ def test_data_too_large_for_a_worker_is_partitioned_unasked(client, monkeypatch)
     X, y, _ = numbers()
     monkeypatch.setattr(fitting, "MEMORY_SHARE", 50_000 / 2**32)
     client.run(spies.watch_ranking)
-    fit(client, RandomForestClassifier(6), da.from_array(X, chunks=100), y, None)
+    with pytest.warns(UserWarning, match="each tree saw 1/3 of the rows"):
+        fit(client, RandomForestClassifier(6), da.from_array(X, chunks=100), y, None)
     assert list(client.run(spies.ranked).values()) == [[(200, 2)] * 2] * 2
     with pytest.raises(ValueError, match="X needs 3 shards to fit the workers, and oob_score"):
         fit(client, RandomForestClassifier(oob_score=True), X, y, None)

@@ -113,12 +113,15 @@ def test_a_source_of_both_x_and_y_is_loaded_once(client, tmp_path, as_array):
         X, y = both[:, :1], both[:, 1]
     forest = gpuforest.dask.fit(RandomForestRegressor(2), X, y, client=client)
     assert log.read_text() == "x" * 12
-    assert forest.predict([[0], [1]]).tolist() == [0, 1]
+    assert forest.predict([[0], [1]] if as_array else pd.DataFrame({"x": [0, 1]})).tolist() == [
+        0,
+        1,
+    ]
 
 
 def test_more_than_ten_partitions_keep_their_order(client):
     X, y, _ = numbers()
-    alone = RandomForestClassifier(2, random_state=0).fit(X, y)
+    alone = RandomForestClassifier(2, random_state=0).fit(pd.DataFrame(X), y)
     held = client.persist(dd.from_pandas(pd.DataFrame(X), npartitions=12))
     fitted = gpuforest.dask.fit(clone(alone), held, da.from_array(y, chunks=40), client=client)
     assert_same_fit(fitted, alone)
