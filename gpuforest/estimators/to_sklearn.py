@@ -72,6 +72,11 @@ def convert_forest(estimator: BaseEstimator, model: Model, name: str, exact: boo
             "which scikit-learn would read in another way. Convert it to floats before fitting, "
             "or use to_treelite() or to_onnx()."
         )
+    for mark in schema.spelling.marked_values("number"):
+        raise ExportError(
+            f"The model takes {mark:g} to mean missing, and scikit-learn would take it for a "
+            "number. Use to_treelite() or to_onnx(), or fit on a table with NaN in its place."
+        )
     forest = sklearn_forest(name)
     ours = vars(estimator)
     forest.set_params(**{param: ours[param] for param in forest.get_params() if param in ours})

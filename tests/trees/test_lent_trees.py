@@ -105,8 +105,8 @@ def test_a_pickle_needs_no_gpuforest_and_refuses_to_make_up_rows():
 
 def test_a_converted_forest_and_its_trees_can_be_fitted_anew():
     frame = pd.DataFrame(X, columns=list("abc"))
-    forest = RandomForestRegressor(30, bootstrap=False, max_samples=0.5)
-    converted = forest.set_params(oob_score=True).fit(frame, Y).to_sklearn()
+    forest = RandomForestRegressor(30, bootstrap=False, max_samples=0.5, monotonic_cst={"a": 1})
+    converted = forest.set_params(oob_score="neg_mean_squared_error").fit(frame, Y).to_sklearn()
     assert clone(converted).fit(frame, Y).oob_score_ > 0.5
     tree = forest.estimators_[0]
     assert isinstance(clone(tree).random_state, int)
