@@ -4,6 +4,7 @@ from typing import NamedTuple
 from unicodedata import combining, east_asian_width
 
 import numpy as np
+from sklearn.utils import Bunch
 
 from gpuforest.cli.fitting import Fit
 from gpuforest.cli.messages import counted, listed, quote
@@ -32,6 +33,7 @@ def facts(fit: Fit) -> dict[str, str]:
         "Task": f"{fit.task.name}, {fit.task.reason}{advice}",
         **_columns_by_kind(fit),
         **_missing(fit),
+        **_repeats(fit),
         "Forest": f"{type(forest).__name__}, {counted(len(forest), 'tree')}",
         "Seed": str(forest.random_state),
         "Device": f"{forest.device_}, {fit.seconds:.2f} s",
@@ -45,8 +47,8 @@ def sections(fit: Fit) -> list[Section]:
         for name, scores in fit.assessment.scores.items()
         if scores.confusion
     ]
-    if fit.assessment.importance is not None:
-        found.append(Section("Leading columns", _importance_rows(fit)))
+    if (importance := fit.assessment.importance) is not None:
+        found.append(Section("Leading columns", _importance_rows(importance, _short_names(fit))))
     return found
 
 
@@ -67,10 +69,10 @@ def _short_names(fit: Fit) -> list[str]:
 
 def _columns_by_kind(fit: Fit) -> dict[str, str]:
     schema = fit.forest._fitted_model().facts.schema
-    names: dict[str, list[str]] = {title: [] for title in (*_KIND_TITLES.values(), "Unused IDs")}
+    names: dict[str, list[str]] = {title: [] for title in (*_KIND_TITLES.values(), "Empty")}
     for j, name in enumerate(_short_names(fit)):
         column = schema.column(j)
-        names["Unused IDs" if column.levels == {} else _KIND_TITLES[column.kind]].append(name)
+        names["Empty" if column.levels == {} else _KIND_TITLES[column.kind]].append(name)
     return {title: listed(found, 12) for title, found in names.items() if found}
 
 
@@ -80,6 +82,14 @@ def _missing(fit: Fit) -> dict[str, str]:
     return {"Missing": f"{counted(sum(gaps.values()), 'cell')}, in {listed(gaps)}"} if gaps else {}
 
 
+def _repeats(fit: Fit) -> dict[str, str]:
+    bags = fit.forest._fitted_model().facts.all_bags[-1]
+    if not (bags.copies_sought and (groups := bags.sampling.groups)):
+        return {}
+    n_copies = counted(len(groups.of_row) - groups.n_groups, "row")
+    return {"Repeats": f"{n_copies}, each drawn together with the row that it repeats"}
+
+
 def _score_rows(scores: dict[str, Scores]) -> list[list[str]]:
     rows = [["", "rows", *next(iter(scores.values())).measures]]
     for name, one in scores.items():
@@ -87,12 +97,11 @@ def _score_rows(scores: dict[str, Scores]) -> list[list[str]]:
     return rows
 
 
-def _importance_rows(fit: Fit) -> list[list[str]]:
-    found, names = fit.assessment.importance, _short_names(fit)
-    means, errors = found.importances_mean, found.importances_std
+def _importance_rows(found: Bunch, names: list[str]) -> list[list[str]]:
+    means, errors = found.importances_mean, found.importances_se
     leading = np.argsort(-means, kind="stable")[:LEADING_COLUMNS]
     figures = _in_one_format(np.column_stack([means, errors])[leading])
-    header = ["column", "rise in error when shuffled", "standard error"]
+    header = ["column shuffled", found.measure, "standard error"]
     return [header, *([names[j], *pair] for j, pair in zip(leading, figures, strict=True))]
 
 

@@ -24,7 +24,7 @@ def importance(
     """Draw the most important columns as bars.
 
     They show `feature_importances_`, or `permutation`, the result of `permutation_importance`,
-    with one standard deviation to either side.
+    with one standard error to either side. scikit-learn's result has only a standard deviation.
     """
     facts = fitted_model(forest).facts
     check_count(max_columns, "max_columns")
@@ -33,7 +33,8 @@ def importance(
         means, spread, label = forest.feature_importances_, None, "Share of the fall in impurity"
     else:
         means, spread = _read_permutation(permutation, n_columns)
-        label = f"Rise in {_error_name(forest)} when shuffled"
+        measure = permutation.get("measure", "fall in score")
+        label = f"{measure[0].upper()}{measure[1:]} when shuffled"
     shown = np.argsort(-means, kind="stable")[:max_columns]
     ax = canvas.axes(ax, height=canvas.rows_height(len(shown)))
     errors = None if spread is None else spread[shown]
@@ -74,4 +75,4 @@ def _read_permutation(result: Any, n_columns: int) -> tuple[np.ndarray, np.ndarr
     means = np.asarray(result["importances_mean"])
     if means.shape != (n_columns,):
         raise ValueError(f"There are {means.size} importances, but {n_columns} columns.")
-    return means, np.asarray(result["importances_std"])
+    return means, np.asarray(result.get("importances_se", result["importances_std"]))

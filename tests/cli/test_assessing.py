@@ -30,6 +30,35 @@ def test_a_weak_flag_leads_columns_of_pure_chance(cli, has_classes):
     assert gpuforest.load("m.forest").feature_importances_.argmax() == 0
 
 
+def test_the_ranking_is_breimans_measure_with_its_standard_error(cli):
+    table = graded()
+    table.to_csv("train.csv", index=False)
+    out, _ = cli(f"{FIT} --target grade")
+    forest = gpuforest.load("m.forest")
+    X, seed = table[forest.feature_names_in_], forest.random_state
+    found = forest.permutation_importance(X, table.grade, oob=True, n_repeats=1, random_state=seed)
+    shown = {row[0]: figures(row[1:]) for row in section(out, "Leading columns")}
+    expected = np.column_stack([found.importances_mean, found.importances_se])
+    assert np.array([shown[name] for name in X]) == pytest.approx(expected, abs=1e-4)
+    assert expected[:, 1].min() > 0
+    assert "Brier score" in out and "Repeats" not in out
+
+
+def test_repeated_rows_are_counted_and_do_not_flatter_the_score(cli):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 3)), columns=list("aby"))
+    pd.concat([table, table]).to_csv("train.csv", index=False)
+    out, _ = cli(f"{FIT} --target y")
+    assert "300 rows, each drawn together" in out
+    assert float(section(out, "Scores")[0][-3]) < 0.1
+
+
+def test_a_model_with_a_number_for_missing_is_not_given_to_scikit_learn(cli):
+    pd.DataFrame({"x": [-999, *range(20)], "y": np.arange(21) / 2}).to_csv("train.csv", index=False)
+    cli(f"{FIT} --target y --missing -999")
+    with pytest.raises(gpuforest.ExportError, match="takes -999 to mean missing"):
+        gpuforest.load("m.forest").to_sklearn()
+
+
 def test_two_classes_get_the_auc_and_log_loss_of_scikit_learn(cli):
     train, test = (graded(200, seed).replace("top", "mid") for seed in (0, 1))
     train.to_csv("train.csv", index=False)

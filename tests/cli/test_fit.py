@@ -112,7 +112,7 @@ def test_what_is_left_out_is_said(cli):
     assert names == ["floor_area", "slope", "town", "garden", "listed", "key", "serial"]
     assert "58 rows" in out
     assert re.search("Missing +1 cell, in 'slope'", out)
-    assert re.search("Unused IDs +'key'", out)
+    assert re.search("Categories .*'key'", out)
     assert "'serial' counts the rows" in err
     assert "Column 1 has no name" in err
     assert "1 empty column: 'blank'" in err

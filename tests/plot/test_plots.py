@@ -105,6 +105,15 @@ def test_importance_bars_are_sorted_and_named(classifier):
         assert texts(ax.get_yticklabels()) == list(X.columns[top])
 
 
+def test_importance_shows_the_standard_error_and_names_the_measure(classifier):
+    result = classifier.permutation_importance(X, LABELS, oob=True, n_repeats=1)
+    ax = plot.importance(classifier, result)
+    halves = [np.ptp(line[:, 0]) / 2 for line in ax.collections[0].get_segments()]
+    assert_allclose(halves, result.importances_se[np.argsort(-result.importances_mean)])
+    assert max(halves) > 0
+    assert ax.get_xlabel() == "Rise in a tree's Brier score when shuffled"
+
+
 def test_the_curve_counts_trees_from_one(classifier):
     trees, errors = plot.oob_curve(classifier).lines[0].get_data()
     assert_allclose(trees, np.arange(1, 31))
