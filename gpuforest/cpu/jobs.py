@@ -208,6 +208,6 @@ def _make_room_for_search(job: Job) -> None:
     job.best = apart(Cut())
     if job.order_levels:
         job.levels = np.zeros(LANES * ctypes.sizeof(Levels), np.uint8)  # type: ignore[assignment]
-        by_code = dict.fromkeys(["new_codes", "unsorted", "level_ranks"], N_CODES)
+        by_code = dict.fromkeys(["new_codes", "unsorted"], N_CODES)
         job.reserve(np.zeros, level_groups=LANES * N_CODES, level_tallies=4 * N_CODES, **by_code)
         job.best.reserve(np.zeros, level_set=SET_WORDS)

@@ -3,7 +3,7 @@
 from gpuforest.cpu.bits import as_float, as_int, bit_length, least, lowest_bit, most
 from gpuforest.cpu.jit import inner
 from gpuforest.cpu.keys import FIRST_CHANCE, PIVOT, below, derive, scramble
-from gpuforest.cpu.lanes import LANES, load, load_from, spread, store
+from gpuforest.cpu.lanes import store
 from gpuforest.cpu.rows import labels_of, plane
 from gpuforest.cpu.state import N_CODES, ROW_PLANE, SUMS, Job, Levels
 from gpuforest.cpu.structs import Int32s, Int64s, nth
@@ -61,8 +61,9 @@ def _tally_levels(job: Job, lane: int, channel: int, groups: Int32s) -> int:
     for i in range(n):
         code = codes[i * step]
         touched |= 1 << (code >> coarse)
-        tallies[4 * code + _ROWS] += 1
         tallies[4 * code + _WEIGHT] += weights[i]
+    for i in range(n * job.multiway):
+        tallies[4 * codes[i * step] + _ROWS] += 1
     shift, apart = job.weight_shift, SUMS + channel >= job.first_plain
     if job.by_class:
         labels = labels_of(job, below(derive(job.node.key, PIVOT), job.n_outputs))
@@ -99,24 +100,21 @@ def _find_smallest(job: Job, levels: Levels, groups: Int32s) -> None:
 
 @inner
 def _sort_groups(job: Job, groups: Int32s, n_groups: int, chance: int) -> None:
-    unsorted, tallies, top = job.unsorted, job.level_tallies, _TOP_KEY if job.n_classes else 1024
-    for j in range(0, n_groups, LANES):
-        codes = as_int(load(groups + j))
-        if job.random_cuts:
-            keys = scramble(chance, codes) >> 8
-        else:
-            sums = as_float(load_from(tallies + _SUM, codes * 4))
-            keys = as_int(sums / most(as_float(load_from(tallies + _WEIGHT, codes * 4)), 1.0) * top)
-        store(unsorted + j, keys * N_CODES + codes)
-    # Counting the smaller ones has no branch to mispredict.
-    ranks = job.level_ranks
-    for j in range(0, n_groups, LANES):
-        some, rank = load(unsorted + j), spread(0)
-        for other in range(n_groups):
-            rank += some > unsorted[other]
-        store(ranks + j, rank)
+    unsorted, top = job.unsorted, _TOP_KEY if job.n_classes else 1024
     for j in range(n_groups):
-        groups[ranks[j]] = unsorted[j] & _CODE
+        code = as_int(groups[j])
+        if job.random_cuts:
+            key = scramble(chance, code) >> 8
+        else:
+            tally = _tally_of(job, code)
+            key = as_int(as_float(tally[_SUM]) / most(as_float(tally[_WEIGHT]), 1.0) * top)
+        unsorted[j] = key * N_CODES + code
+    # Counting the smaller ones has no branch to mispredict.
+    for j in range(n_groups):
+        rank = 0
+        for other in range(n_groups):
+            rank += unsorted[j] > unsorted[other]
+        groups[rank] = unsorted[j] & _CODE
 
 
 @inner

@@ -228,4 +228,3 @@ class Job(Struct):
     level_tallies: Int64s  # (N_CODES, 4); zero between uses
     new_codes: Int32s  # by code
     unsorted: Int64s
-    level_ranks: Int32s
