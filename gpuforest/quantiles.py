@@ -18,6 +18,7 @@ from gpuforest.inputs import Table
 from gpuforest.oob import Bags, bar_groups, in_bag_batches
 from gpuforest.params import Targets
 from gpuforest.progress import Progress
+from gpuforest.reach import Reach, count_missed
 from gpuforest.sampling import row_factors, whole_weights
 from gpuforest.threads import spans
 from gpuforest.visiting import Reader, sorted_by_leaf, visit_in_chunks
@@ -34,6 +35,7 @@ class Quantiles(NamedTuple):
     steps: Array
     # float64 (LEVEL_STEPS + 1,), on the host: the interval between the quantiles levels[i] and
     # 1 - levels[i] misses a share i / LEVEL_STEPS of the rows. Empty if none was out of bag.
+    # A level below 0 stands for the quantiles 0 and 1, each moved out by that share of `values`.
     levels: np.ndarray
 
     def moved(self, move: Callable[[Array], Array]) -> "Quantiles":
@@ -55,6 +57,7 @@ def learn_quantiles(
     ranks = xp.empty(len(y), np.int32)
     ranks[ranking.order] = ranking.ranks
     heights = xp.zeros((len(y), 3), np.int64)
+    reach = Reach(engine, ranks, all_bags[-1].keep)
     starts, steps, n_steps = [xp.zeros(1, np.int64)], [], 0
     for bags, trees, counts, weights in _weighted_batches(engine, all_bags):
         leaves, leaf_start = visit_as_grown(rows, Targets(y[:, None], ()), forest, bags, trees)
@@ -64,11 +67,13 @@ def learn_quantiles(
         found = _distributions(engine, visits, weights, ranking, leaf_rows)
         left_out = visits._replace(leaves=xp.where(barred == 0, leaves, np.int32(-1)))
         engine.add_heights(left_out, found, ranks, heights)
+        reach.add(trees, left_out, found)
         starts.append(found.start[1:] + n_steps)
         steps.append(found.steps)
         n_steps += len(found.steps)
         progress(len(trees))
     levels = _calibrate(engine, heights, all_bags[-1].keep, forest)
+    levels = reach.widened(levels, len(ranking.values))
     return Quantiles(ranking.values, xp.concatenate(starts), xp.concatenate(steps), levels)
 
 
@@ -80,19 +85,25 @@ def predict_quantiles(
     levels: np.ndarray,
     progress: Progress,
 ) -> Array:
-    """Return the least targets at which a row's distribution reaches each level."""
+    """Return the least targets at which a row's distribution reaches each level.
+
+    Levels below 0 and above 1 are those of `Quantiles.levels`.
+    """
+    inside, n_values = levels.clip(0, 1), len(learnt.values)
+    margins = engine.adopt(np.rint((levels - inside) * n_values).astype(np.int64))
     # Heights round up and goals round down, so that a level that is met exactly counts as met.
-    goals = np.maximum(np.floor(levels * (forest.n_trees * FULL_HEIGHT)), 1).astype(np.uint64)
+    goals = np.maximum(np.floor(inside * (forest.n_trees * FULL_HEIGHT)), 1).astype(np.uint64)
     leaves = Distributions(learnt.start, learnt.steps)
     result = engine.xp.empty((rows.shape[0], len(goals)))
     for chunk, visits in visit_in_chunks(engine, forest, rows, len(goals)):
-        result[chunk] = learnt.values[engine.find_quantiles(visits, leaves, goals)]
+        ranks = engine.find_quantiles(visits, leaves, goals) + margins
+        result[chunk] = learnt.values[ranks.clip(0, n_values - 1)]
         progress(chunk.stop - chunk.start)
     return result
 
 
 def calibrated_level(levels: np.ndarray, coverage: float) -> float:
-    """Return the level of an interval's lower end, or 0 if even the widest may cover too little."""
+    """Return the level of an interval's lower end: see `Quantiles.levels`."""
     return float(levels[int(round((1 - coverage) * LEVEL_STEPS, 6))])
 
 
@@ -172,7 +183,7 @@ def _calibrate(
     turns = xp.arange(1, len(draw) + 1) * _GOLDEN  # their fractions stand in for a uniform u
     depths = (xp.minimum(at, full - under) / full + (turns - xp.floor(turns)) * draw) / (1 + draw)
     depths.sort()
-    n_missed = np.arange(LEVEL_STEPS + 1) * (len(depths) + 1) // LEVEL_STEPS
+    n_missed = count_missed(len(depths), LEVEL_STEPS + 1)
     places = engine.adopt((n_missed - 1).clip(0, len(depths) - 1))
     levels = engine.to_host(depths[places]) * (n_missed > 0)
     draw = row_share / forest.n_trees

@@ -17,7 +17,7 @@ LAYERS = [
     {"estimators"},
     {"storage"},
     {"explain", "quantiles"},
-    {"as_grown"},
+    {"as_grown", "reach"},
     {"copies", "devices", "export", "importance", "monotonic", "oob", "paths", "pruning"},
     {"nodes"},
     {"visiting", "voting"},

@@ -36,7 +36,9 @@ class QuantileForestRegressor(ForestRegressor):
 
     def predict_quantiles(self, X: Any, quantiles: Any) -> Array:
         """Return (n_rows, n_quantiles), for levels from 0 to 1. Each is a training target."""
-        levels = _read_levels(quantiles)
+        return self._quantiles(X, _read_levels(quantiles))
+
+    def _quantiles(self, X: Any, levels: np.ndarray) -> Array:
         model, rows, engine = self._prepare(X, walks=2)
         assert isinstance(model, QuantileModel)
         with engine, progress_bar("Quantiles", rows.shape[0], "row", self.verbose) as progress:
@@ -45,7 +47,10 @@ class QuantileForestRegressor(ForestRegressor):
             return deliver(found, engine, rows)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
-        """Return (n_rows, 2): the quantiles q and 1 - q that had this coverage out of bag."""
+        """Return (n_rows, 2): the quantiles q and 1 - q that had this coverage out of bag.
+
+        Where the quantiles 0 and 1 covered too little, the interval reaches beyond them.
+        """
         check_scalar(coverage, "coverage", Real)
         if not 0 < coverage < 1:
             raise ValueError(f"coverage must lie between 0 and 1, such as 0.9. Got {coverage}.")
@@ -57,13 +62,13 @@ class QuantileForestRegressor(ForestRegressor):
                 "interval."
             )
         level = calibrated_level(self._model.levels, float(coverage))
-        if not level:
+        if level in (-1, 0):  # all training targets, or all that the leaves hold
             warnings.warn(
                 f"Even the forest's widest interval may cover less than {coverage}. Fit with "
-                "more rows, more trees or a larger min_samples_leaf.",
+                "more rows or more trees.",
                 stacklevel=2,
             )
-        return self.predict_quantiles(X, [level, 1 - level])
+        return self._quantiles(X, np.array([level, 1 - level]))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

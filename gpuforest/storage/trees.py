@@ -198,7 +198,7 @@ def read_quantiles(fields: Fields, n_leaves: int) -> Quantiles:
     height = fields.integers("step_height", (n,), 0, FULL_HEIGHT)
     fields.check(rises_in_runs(height, start, np.greater_equal), "step_height", "is out of order")
     fields.check((height[start[1:] - 1] == FULL_HEIGHT).all(), "step_height", "stops short")
-    levels = fields.reals("levels", (None,), 0, 0.5).astype(np.float64)
+    levels = fields.reals("levels", (None,), -1, 0.5).astype(np.float64)
     fields.check(len(levels) in (0, LEVEL_STEPS + 1), "levels", "has the wrong shape")
     steps = np.empty((n, 2), np.uint32)
     steps[:, 0], steps[:, 1] = rank, height

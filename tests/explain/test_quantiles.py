@@ -124,6 +124,20 @@ def test_intervals_cover_what_they_promise_where_noise_is_low_and_high(min_sampl
     assert min(covered[X[:, 0] > 0.5].mean(), covered[X[:, 0] <= 0.5].mean()) > 0.85
 
 
+@pytest.mark.parametrize("n_trees", [20, 100])
+def test_intervals_cover_where_all_trees_have_the_same_small_leaves(n_trees):
+    rng = np.random.default_rng(0)
+    X = rng.integers(1000, size=(8000, 1))
+    y = X[:, 0] / 500 + rng.normal(size=8000)
+    forest = QuantileForestRegressor(n_trees, random_state=0).fit(X[:3000], y[:3000])
+    forest, X, y = pickle.loads(pickle.dumps(forest)), X[3000:], y[3000:]
+    low, high = forest.predict_quantiles(X, [0, 1]).T
+    assert np.mean((low <= y) & (y <= high)) < 0.8
+    for coverage in (0.9, 0.98):
+        low, high = forest.predict_interval(X, coverage).T
+        assert np.mean((low <= y) & (y <= high)) == pytest.approx(coverage, abs=0.025)
+
+
 def test_the_model_is_linear_in_rows_when_half_the_targets_are_zero():
     def bytes_per_row(n_rows):
         X, y = table(CASES["amounts"], n_rows)
@@ -152,7 +166,7 @@ def test_a_coverage_out_of_reach_warns_and_gives_the_widest_interval(capsys):
     X, y, _ = rows_and_weights(50)
     forest = unfitted(MESSY, 10, verbose=1).fit(X, y)
     with pytest.warns(UserWarning, match="may cover less than 0.999"):
-        assert_array_equal(forest.predict_interval(X, 0.999), forest.predict_quantiles(X, [0, 1]))
+        assert_array_equal(forest.predict_interval(X, 0.999), [[y.min(), y.max()]] * 50)
     assert {"Calibrating:", "50/50"} <= set(capsys.readouterr().err.split())
 
 
