@@ -1,33 +1,62 @@
-"""Backward elimination of columns, judged out of bag."""
+"""Backward elimination of columns: ranked out of bag, and judged on held-out rows."""
 
 from collections.abc import Iterator
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import narwhals as nw
 import numpy as np
 from narwhals.dependencies import is_into_dataframe
 from scipy.sparse import issparse
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils._param_validation import Interval, RealNotInt
 from sklearn.utils.validation import check_is_fitted
 
-from gpuforest.devices import engine_holding
+from gpuforest.devices import engine_holding, to_host
+from gpuforest.estimators.drawing import Copies
 from gpuforest.estimators.evaluation import Evaluation
 from gpuforest.estimators.parameters import COUNT, NON_NEGATIVE, monotonic_signs
+from gpuforest.estimators.targets import as_columns
 from gpuforest.inputs import read_rows
 from gpuforest.inputs.arrays import as_array
 from gpuforest.inputs.frames import FrameSource
-from gpuforest.progress import progress_bar
+from gpuforest.oob import weighted_rows
+from gpuforest.progress import Progress, progress_bar
 from gpuforest.storage.columns import describe_schema, read_schema
 from gpuforest.storage.container import pack_document, read_document
 from gpuforest.storage.fields import Fields
 
+N_FOLDS = 5
+ENOUGH_HELD = 5000  # rows or groups: no more folds are run once this many have been held out
+_HISTORY = ("n_features", "oob_error", "support", "cv_error")
+
+
+class _Examples(NamedTuple):
+    X: Any
+    y: Any
+    weights: Any
+    groups: Any
+
+    def fit(self, forest: Any) -> Any:
+        return forest.fit(self.X, self.y, self.weights, groups=self.groups)
+
+    def take_columns(self, chosen: np.ndarray) -> "_Examples":
+        return self._replace(X=_take_columns(self.X, chosen))
+
+
+class _Round(NamedTuple):
+    forest: Any
+    X: Any  # with only the forest's columns
+    support: np.ndarray  # bool: those among all
+
 
 class OOBFeatureSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
-    """Rank the columns, drop the least useful, refit, and keep the set of least out-of-bag error.
+    """Rank the columns, drop the least useful, refit, and keep the set that predicts best.
+
+    The ranking is by out-of-bag permutation importance. Rows that chose the columns flatter small
+    sets, so the number to keep comes from running all rounds again in a cross-validation.
 
     Parameters
     ----------
@@ -38,7 +67,7 @@ class OOBFeatureSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
     min_features_to_select : int
         The size of the last set tried.
     tolerance : float
-        Keep the smallest set whose error is within this share of the least.
+        Keep the smallest set whose "cv_error" is within this share of the least.
     n_repeats : int
         Shuffles per column, in the out-of-bag permutation importance that ranks them.
     verbose : int
@@ -47,9 +76,9 @@ class OOBFeatureSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
     Attributes
     ----------
     support_ : bool (n_columns,)
-        The set of least error; of two that tie, the smaller.
+        The set of least "cv_error"; of two that tie, the smaller.
     history_ : dict of arrays, with one row per round
-        "n_features", "oob_error", and "support", which is (n_rounds, n_columns).
+        "n_features", "oob_error", "cv_error", and "support", which is (n_rounds, n_columns).
     estimator_ : the forest that was fitted on `support_`
     """
 
@@ -82,16 +111,14 @@ class OOBFeatureSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Takes whatever the estimator's `fit` takes."""
         self._validate_params()
-        rounds: list[tuple[int, float, np.ndarray]] = []
-        for forest, support in self._rounds(X, y, sample_weight, groups):
-            if not rounds:
-                schema = forest._model.facts.schema
-            rounds.append((support.sum(), forest.oob_error_, support))
-            if forest.oob_error_ <= (1 + self.tolerance) * min(error for _, error, _ in rounds):
-                best, best_support = forest, support
-        columns = map(np.array, zip(*rounds, strict=True))
-        self.history_ = dict(zip(("n_features", "oob_error", "support"), columns, strict=True))
-        self.estimator_, self.support_, self._schema = best, best_support, schema
+        whole, examples = self._fit_whole(_Examples(X, y, sample_weight, groups))
+        sizes, folds = self._sizes(whole.n_features_in_), _folds(whole, y)
+        n_fits = (len(folds) + 1) * (len(sizes) + 1)
+        with progress_bar("Selecting", n_fits, "fit", self.verbose) as progress:
+            checked = [self._check(whole, examples, held, progress) for held in folds]
+            cv_error = np.sum(checked, axis=0) / np.sum(folds) if folds else None
+            self._choose(self._rounds(whole, examples, progress), cv_error)
+        self._schema = schema = whole._model.facts.schema
         self.n_features_in_ = schema.n_columns
         self.__dict__.pop("feature_names_in_", None)
         if schema.names is not None:
@@ -129,31 +156,60 @@ class OOBFeatureSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         check_is_fitted(self)
         return self.support_
 
-    def _rounds(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any
-    ) -> Iterator[tuple[Any, np.ndarray]]:
-        """Yield each fitted forest, and which of the columns it had."""
+    def _fit_whole(self, examples: _Examples) -> tuple[Any, _Examples]:
+        """Return the forest of all columns, and the examples with the groups that it drew."""
         # Every round draws the same bootstraps, so that only the columns differ between them.
         seed = self.estimator.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)
-        forest = clone(self.estimator).set_params(oob_score=True, random_state=seed)
-        forest.fit(X, y, sample_weight, groups=groups)
+        forest = examples.fit(clone(self.estimator).set_params(oob_score=True, random_state=seed))
         if np.isnan(forest.oob_error_):
             n_samples = len(forest.oob_count_)
             raise ValueError(f"No row is out of bag ({n_samples=}). Use more rows or more trees.")
+        if examples.groups is not None:
+            return forest, examples
+        # Rows that become equal as columns are dropped are no copies.
+        copies = Copies(forest._model.facts.all_bags[-1].row_groups())
+        return forest, examples._replace(groups=copies)
+
+    def _rounds(self, forest: Any, examples: _Examples, progress: Progress) -> Iterator[_Round]:
+        """Start with the forest that was fitted on all of these examples' columns."""
         kept = columns = np.arange(forest.n_features_in_)
-        yield forest, np.ones(len(columns), bool)
-        sizes = self._sizes(len(columns))
-        options = {"n_repeats": self.n_repeats, "random_state": seed}
-        with progress_bar("Selecting", len(sizes), "fit", self.verbose) as progress:
-            for size in sizes:
-                rises = forest.permutation_importance(X, y, oob=True, **options).importances_mean
-                chosen = np.sort(np.argsort(-rises, kind="stable")[:size])
-                X, kept = _take_columns(X, chosen), kept[chosen]
-                forest = _narrowed(forest, chosen).fit(X, y, sample_weight, groups=groups)
-                yield forest, np.isin(columns, kept)
-                progress(1)
+        options = {"n_repeats": self.n_repeats, "random_state": forest.random_state}
+        for size in [len(columns), *self._sizes(len(columns))]:
+            if size < len(kept):
+                found = forest.permutation_importance(examples.X, examples.y, oob=True, **options)
+                chosen = np.sort(np.argsort(-found.importances_mean, kind="stable")[:size])
+                examples, kept = examples.take_columns(chosen), kept[chosen]
+                forest = examples.fit(_narrowed(forest, chosen))
+            yield _Round(forest, examples.X, np.isin(columns, kept))
+            progress(1)
+
+    def _check(
+        self, whole: Any, examples: _Examples, held: np.ndarray, progress: Progress
+    ) -> list[float]:
+        """Run all rounds without the held rows, and return each round's total error on them."""
+        weights = 1.0 if examples.weights is None else np.asarray(to_host(examples.weights), float)
+        examples = examples._replace(weights=np.where(held, 0.0, weights))
+        forest, true = clone(whole).set_params(oob_score=False), _host_columns(examples.y)[held]
+        if isinstance(forest.max_samples, Integral):
+            forest.max_samples = max(forest.max_samples * (N_FOLDS - 1) // N_FOLDS, 1)
+        return [
+            _total_error(one.forest, true, _host_columns(one.forest.predict(one.X))[held])
+            for one in self._rounds(examples.fit(forest), examples, progress)
+        ]
+
+    def _choose(self, rounds: Iterator[_Round], cv_error: np.ndarray | None) -> None:
+        """Set `history_`, `support_` and `estimator_`, holding on to one forest at a time."""
+        history: list[tuple[int, float, np.ndarray, float]] = []
+        for i, (forest, _, support) in enumerate(rounds):
+            error = forest.oob_error_ if cv_error is None else cv_error[i]
+            history.append((support.sum(), forest.oob_error_, support, error))
+            if error <= (1 + self.tolerance) * min(one[-1] for one in history):
+                best = forest, support
+        columns = map(np.array, zip(*history, strict=True))
+        self.history_ = dict(zip(_HISTORY, columns, strict=True))
+        self.estimator_, self.support_ = best
 
     def _sizes(self, size: int) -> list[int]:
         """Return the number of columns in each round after the first."""
@@ -165,13 +221,40 @@ class OOBFeatureSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         return sizes
 
 
+def _folds(whole: Any, y: Any) -> list[np.ndarray]:
+    """Return the rows to hold out in turn: whole groups, with the classes spread evenly."""
+    bags = whole._model.facts.all_bags[-1]
+    rows, groups = np.flatnonzero(weighted_rows([bags])), bags.sampling.groups
+    unit_of = np.arange(len(rows)) if groups is None else groups.of_row
+    first = rows[np.unique(unit_of, return_index=True)[1]]
+    if len(first) < 2 * N_FOLDS:
+        return []
+    order = check_random_state(whole.random_state).permutation(len(first))
+    order = order[np.argsort(_host_columns(y)[first[order], 0], kind="stable")]
+    fold_of = np.full(bags.n_rows, -1)
+    fold_of[rows] = order.argsort()[unit_of] % N_FOLDS
+    n_needed = -(-ENOUGH_HELD * N_FOLDS // len(first))
+    return [fold_of == fold for fold in range(min(n_needed, N_FOLDS))]
+
+
+def _host_columns(y: Any) -> np.ndarray:
+    with engine_holding(y) as home:
+        return to_host(as_columns(y, home))
+
+
+def _total_error(forest: Any, true: np.ndarray, predicted: np.ndarray) -> float:
+    """Count as `oob_error_` does."""
+    if is_classifier(forest):
+        return float((true != predicted).any(axis=1).sum())
+    return float(np.square(true.astype(np.float64) - predicted).mean(axis=1).sum())
+
+
 def _narrowed(forest: Any, chosen: np.ndarray) -> Any:
     """Return an unfitted copy whose per-column parameters describe only these columns."""
     narrow = clone(forest)
     if forest.monotonic_cst is not None:
-        narrow.monotonic_cst = monotonic_signs(forest.monotonic_cst, forest._model.facts.schema)[
-            chosen
-        ]
+        signs = monotonic_signs(forest.monotonic_cst, forest._model.facts.schema)
+        narrow.monotonic_cst = signs[chosen]
     if not isinstance(forest.categorical_features, str) and forest.is_categorical_ is not None:
         narrow.categorical_features = forest.is_categorical_[chosen]
     return narrow

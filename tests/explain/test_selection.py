@@ -14,6 +14,7 @@ from gpuforest import (
     OOBFeatureSelector,
     RandomForestClassifier,
     RandomForestRegressor,
+    selection,
 )
 from tests.explain.cases import CASES, table
 from tests.sklearn_suite.test_checks import BOOTSTRAP_FAILS
@@ -25,16 +26,61 @@ pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB scor
 def test_noise_is_dropped_and_signal_kept(kind):
     X, y = make_friedman1(1000, 12, noise=1, random_state=0)  # five columns matter
     y = y > np.median(y) if kind is RandomForestClassifier else y
-    selector = OOBFeatureSelector(kind(60, random_state=0), step=0.25).fit(X[:, ::-1], y)
+    # One useless column moves the error by less than its noise, which the tolerance is for.
+    selector = OOBFeatureSelector(kind(60, random_state=0), step=0.25, tolerance=0.02)
+    selector.fit(X[:, ::-1], y)
     assert_array_equal(selector.get_support(indices=True), range(7, 12))
     assert_array_equal(selector.history_["n_features"], [12, 9, 7, 6, 5, 4, 3, 2, 1])
-    assert selector.estimator_.oob_error_ == selector.history_["oob_error"].min()
+    assert selector.estimator_.oob_error_ == selector.history_["oob_error"][4]
+    assert selector.history_["cv_error"][0] == pytest.approx(
+        selector.history_["oob_error"][0], rel=0.15
+    )
+
+
+def test_the_rows_that_chose_the_columns_do_not_judge_them():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(60, 1000)), np.arange(60) % 2
+    selector = OOBFeatureSelector(RandomForestClassifier(100, random_state=0), step=0.5).fit(X, y)
+    assert selector.history_["oob_error"].min() < 0.25
+    assert selector.history_["cv_error"].min() > 0.35
+
+
+def test_a_weak_signal_in_every_column_is_kept():
+    rng = np.random.default_rng(0)
+    y = np.arange(2060) % 2
+    X = rng.normal(size=(2060, 500)) + 0.35 * y[:, None]
+    forest = RandomForestClassifier(100, random_state=0)
+    selector = OOBFeatureSelector(forest, step=0.5).fit(X[:60], y[:60])
+    chosen = selector.estimator_.score(selector.transform(X[60:]), y[60:])
+    assert chosen > forest.fit(X[:60], y[:60]).score(X[60:], y[60:]) - 0.03
+
+
+@pytest.mark.parametrize("are_copies", [False, True])
+def test_groups_and_copies_are_held_out_whole(are_copies):
+    rng = np.random.default_rng(0)
+    patient = np.arange(600) // 3
+    X, y = rng.normal(size=(200, 4))[patient], rng.normal(size=200)[patient]
+    X += rng.normal(0, 0 if are_copies else 0.001, X.shape)
+    selector = OOBFeatureSelector(RandomForestRegressor(20, random_state=0), step=0.5)
+    history = selector.fit(X, y, groups=None if are_copies else patient).history_
+    assert min(*history["cv_error"], *history["oob_error"]) > y.var()
+
+
+def test_a_large_table_needs_one_fold_and_a_tiny_one_has_none(monkeypatch, capsys):
+    monkeypatch.setattr(selection, "ENOUGH_HELD", 20)
+    X, y = table(CASES["amounts"], 100)
+    forest = RandomForestRegressor(5, bootstrap=False, max_samples=90, random_state=0)
+    selector = OOBFeatureSelector(forest, step=2, verbose=1).fit(X, y)
+    assert "6/6" in capsys.readouterr().err
+    history = selector.set_params(estimator__max_samples=5).fit(X[:9], y[:9]).history_
+    assert_array_equal(history["cv_error"], history["oob_error"])
 
 
 def test_a_tolerance_trades_error_for_fewer_columns():
     X, y = make_friedman1(300, 6, random_state=0)
     selector = OOBFeatureSelector(RandomForestRegressor(20, random_state=0), tolerance=0.6)
-    sizes, errors, _ = selector.fit(X, y).history_.values()
+    history = selector.fit(X, y).history_
+    sizes, errors = history["n_features"], history["cv_error"]
     assert selector.support_.sum() == sizes[errors <= 1.6 * errors.min()].min()
     assert selector.support_.sum() < sizes[errors.argmin()]
 
@@ -71,7 +117,7 @@ def test_a_frame_stays_a_frame_and_goes_by_name(library, capsys):
     swapped = frame_of(dict(reversed(columns.items())))
     assert type(selector.transform(swapped)) is type(swapped)
     assert_array_equal(pipeline.predict(swapped), y)
-    assert "1/1" in capsys.readouterr().err
+    assert "12/12" in capsys.readouterr().err
 
 
 def test_sparse_and_device_tables_give_the_same_history(cuda):
