@@ -23,6 +23,8 @@ from gpuforest.threads import spans
 LEAST_SHARE = 0.01  # of the rows: fewer copies move no result by as much as its noise
 EXCESS = 2.0  # repeats are copies where there are this many times more than chance gives
 FEW_VALUES = 32  # a column with no more is discrete, whatever its type
+_PART_ROWS, _PART_VALUES = 2**15, 32  # the least of each in the part that is searched first
+_SAMPLE_ROWS = 2**12
 _GLANCE_COLUMNS = 3
 _PROBED_COLUMNS = 32
 _CROWDING_BANDS = (1e-9, 0.01, 0.03, 0.1, 0.3)
@@ -53,6 +55,33 @@ def find_copies(home: Engine, rows: Table, schema: Schema, y: np.ndarray) -> np.
 
     `home` is the engine that holds the rows, and y is `Targets.values` on the host.
     """
+    part = _fair_part(home, rows)
+    if part is not None and _search(home, rows.take(part), schema, y[part]) is None:
+        return None
+    return _search(home, rows, schema, y)
+
+
+def _fair_part(home: Engine, rows: Table) -> np.ndarray | None:
+    """Return the rows of a large table that have some of the values of its most varied column.
+
+    Unlike a sample of rows, they keep all their copies, and are as crowded as the whole.
+    """
+    n_parts = rows.shape[0] // _PART_ROWS
+    if n_parts < 4 or issparse(rows.X):
+        return None
+    sample = home.to_host(rows.X[:: -(-rows.shape[0] // _SAMPLE_ROWS), :_PROBED_COLUMNS])
+    shares = [np.unique(column, return_counts=True)[1] / len(sample) for column in sample.T]
+    ties = [float(np.sum(one**2)) for one in shares]
+    j = int(np.argmin(ties))
+    n_parts = min(n_parts, int(1 / ties[j]) // _PART_VALUES)
+    if n_parts < 2:
+        return None
+    hashes = _hash_rows(rows.X[:, j : j + 1], home.xp)
+    part = home.to_host(home.xp.flatnonzero(hashes < np.uint64(2**64 // n_parts)))
+    return part if len(part) >= _PART_ROWS // 4 else None
+
+
+def _search(home: Engine, rows: Table, schema: Schema, y: np.ndarray) -> np.ndarray | None:
     targets = _hash_rows(y, np)
     if not _repeats_at_a_glance(home, rows, targets):
         return None

@@ -36,6 +36,8 @@ from gpuforest.progress import progress_bar
 from gpuforest.visiting import Reader
 from gpuforest.voting import Voting, average
 
+_LARGE_CATEGORY = 512  # rows: a few copies hardly move the mean of so many
+
 
 class Fitting(Parameters, metaclass=ABCMeta):
     _model: Model
@@ -131,17 +133,17 @@ class Fitting(Parameters, metaclass=ABCMeta):
         """Name what will look at the training rows out of bag, if anything will."""
         return "oob_score" if self.oob_score else None
 
-    def _minds_copies(self, schema: Schema) -> bool:
+    def _minds_copies(self, n_rows: int, schema: Schema) -> bool:
         """Say whether the fit holds rows out: of the bag, or of the means that order categories."""
         is_bagged = self._needs_rows_again() is not None and self._draws_rows()
-        return is_bagged or bool(schema.n_levels.max() > FEW_LEVELS)
+        return is_bagged or bool(schema.n_levels.max() > max(FEW_LEVELS, n_rows // _LARGE_CATEGORY))
 
     def _job(
         self, rows: Table, schema: Schema, labels: Labels, bags: Bags, before: tuple[Stage, ...]
     ) -> Job:
         n_rows, n_outputs = labels.targets.values.shape
         rule = self._rule(n_rows, schema, labels.targets)
-        if self._minds_copies(schema) and not (bags.copies_sought or bags.sampling.groups):
+        if self._minds_copies(n_rows, schema) and not (bags.copies_sought or bags.sampling.groups):
             bags = seek_copies(rows, schema, labels.targets.values, bags.keep).applied_to(bags)
         parameters = tree_params(self)
         if isinstance(self.monotonic_cst, dict):  # scikit-learn's trees take only positions

@@ -16,7 +16,8 @@ from gpuforest.sampling import weigh
 from gpuforest.visiting import Reader
 from gpuforest.voting import entries
 
-SAMPLE_CELLS = 2**18  # of X in a fingerprint. Changing it would refuse the rows of saved models
+SAMPLE_CELLS = 2**16  # of X in a fingerprint. Changing it would refuse the rows of saved models
+_GRID_WIDTH = 1024
 CHECKED_TREES = 3  # of a stage that has no fingerprint
 
 
@@ -28,9 +29,18 @@ def fingerprint(rows: Table, y: Array) -> int:
     with np.errstate(over="ignore", invalid="ignore"):
         cells = sample.astype("<f4", order="C") + np.float32(0)  # -0.0 becomes 0.0
     cells[np.isnan(cells)] = np.nan
-    y = devices.to_host(y)
-    y = np.ascontiguousarray(y + 0.0 if y.dtype.kind == "f" else y, y.dtype.newbyteorder("<"))
-    return zlib.crc32(y, zlib.crc32(cells))
+    return zlib.crc32(_digest(y), zlib.crc32(cells))
+
+
+def _digest(y: Array) -> np.ndarray:
+    """Return the sums of y's bits along both sides of a grid. Any one change or swap shows."""
+    with devices.engine_holding(y) as home:
+        bits = home.xp.ascontiguousarray(y).view(f"u{y.itemsize}").ravel()
+        grid = bits[: len(bits) - len(bits) % _GRID_WIDTH].reshape(-1, _GRID_WIDTH)
+        sums = [grid.sum(axis=axis, dtype=np.uint64) for axis in (0, 1)]
+        return np.concatenate(
+            [home.to_host(one) for one in (*sums, bits[-_GRID_WIDTH:])], dtype="<u8"
+        )
 
 
 def check_same_rows(model: Model, rows: Table, targets: Targets, purpose: str, advice: str) -> None:

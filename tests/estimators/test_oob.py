@@ -4,7 +4,15 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.metrics import mean_squared_error, r2_score, recall_score
+from sklearn.metrics import (
+    get_scorer,
+    log_loss,
+    mean_absolute_error,
+    mean_squared_error,
+    r2_score,
+    recall_score,
+    roc_auc_score,
+)
 
 from gpuforest import RandomForestClassifier, RandomForestRegressor, oob
 from gpuforest.inputs import sparse as sparse_input
@@ -72,6 +80,47 @@ def test_outputs_with_different_classes_are_padded():
     assert votes.shape == (100, 3, 2)
     assert_allclose(votes.sum(axis=1), 1)
     assert forest.oob_score_ == np.mean((votes.argmax(axis=1) == Y).all(axis=1))
+
+
+@pytest.mark.parametrize(
+    ("scorer", "n_classes", "metric"),
+    [
+        ("roc_auc", 2, lambda y, shares: roc_auc_score(y, shares[:, 1])),
+        (get_scorer("roc_auc_ovr"), 3, lambda *both: roc_auc_score(*both, multi_class="ovr")),
+        ("neg_log_loss", 3, lambda *both: -log_loss(*both)),
+        ("neg_mean_absolute_error", 0, lambda *both: -mean_absolute_error(*both)),
+    ],
+)
+def test_a_scorer_judges_the_rows_with_weight_and_votes(device, scorer, n_classes, metric):
+    (X, y), weights = classes(60), np.arange(60) % 4
+    kind = RandomForestClassifier if n_classes else RandomForestRegressor
+    y = np.array(["c", "a", "b"])[y % n_classes] if n_classes else y
+    forest = kind(4, oob_score=scorer, random_state=0, device=device).fit(X, y, weights)
+    votes = forest.oob_decision_function_ if n_classes else forest.oob_prediction_
+    scored = (forest.oob_count_ > 0) & (weights > 0)
+    assert forest.oob_score_ == pytest.approx(metric(y[scored], votes[scored]))
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "message"),
+    [
+        (RandomForestClassifier, "auc", "'oob_score' parameter"),
+        (RandomForestClassifier, "roc_auc", "use 'roc_auc_ovr'"),
+        (RandomForestRegressor, "neg_log_loss", "cannot score this forest"),
+    ],
+)
+def test_a_scorer_that_does_not_fit_is_refused(kind, name, message):
+    with pytest.raises(ValueError, match=message):
+        kind(2, oob_score=name).fit(*classes(30))
+
+
+def test_rows_of_no_weight_move_no_score():
+    (X, y), weights = amounts(200), np.arange(200) % 5 > 0
+    forest = RandomForestRegressor(20, oob_score=True, random_state=0)
+    expected = forest.fit(X, y, weights).oob_prediction_[weights], forest.oob_curve_
+    forest.fit(X, np.where(weights, y, -999), weights)
+    assert forest.oob_score_ == pytest.approx(r2_score(y[weights], expected[0]))
+    assert_allclose(forest.oob_curve_, expected[1])
 
 
 def test_callable_gets_the_real_labels():
