@@ -58,7 +58,7 @@ class Saving(Fitting):
     def __copy__(self) -> Self:
         """Share the model, which never changes, in place of writing and reading it."""
         copy = object.__new__(type(self))
-        vars(copy).update(vars(self))
+        copy.__dict__.update(vars(self))
         return copy
 
     def _own_class(self) -> Any:
