@@ -22,8 +22,11 @@ _CLEARLY_NEARER = 20  # years
 
 ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?", re.ASCII)
 _D, _Y, _TH = r"(?:[0-2]?\d|3[01])", r"(?:\d{4}|\d\d)", r"(?:st|nd|rd|th|\.)?"
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
-_WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ")
+_MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_WEEKDAYS = "mon|tue|wed|thu|fri|sat|sun"
+NAMES = f"{_MONTHS}|{_WEEKDAYS}"
+_MONTH = rf"(?:{_MONTHS})[a-z]{{0,6}}\.?"
+_WEEKDAY = re.compile(rf"^(?:{_WEEKDAYS})[a-z]*,? ")
 # Each with the order of its fields, or with None if that is a matter of convention.
 _IN_DIGITS = {
     re.compile(rf"\d{{4}}[-/.年]\d\d?[-/.月]{_D}日?"): "ymd",

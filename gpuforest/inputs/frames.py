@@ -124,7 +124,7 @@ class PandasSource(FrameSource):
             return _read_pandas_categories(array)
         if dtype.name in ("str", "string"):
             codes, distinct = array.factorize()
-            return make_labels(np.asarray(distinct, dtype=object).tolist(), codes)
+            return Labels(np.asarray(distinct, dtype=object).tolist(), codes)
         if dtype.name.startswith("period"):
             return read_numbers(series.dt.start_time.to_numpy())
         if hasattr(dtype, "numpy_dtype"):  # nullable numbers and booleans

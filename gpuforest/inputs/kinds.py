@@ -16,15 +16,18 @@ _SPELLS: dict[NumberKind, Callable[[str], bool]] = {
     "duration": dates.is_duration,
 }
 _GLANCE = 200  # labels, which rule out most columns of words
-_MANY_VALUES = 32  # which lose much as categories
+# As categories, so few values lose nothing, and so many lose much.
+_FEW_VALUES, _MANY_VALUES = 8, 32
 _FEW_WORDS = 3
 _RARE_ROWS, _RARE_SHARE = 5, 0.01
 
+_START = re.compile(rf"[\W\d]|true|false|inf|{dates.NAMES}", re.IGNORECASE)  # of any value
 _BOUND = re.compile(r"[<>≤≥~≈]=? ?-?[\d.,]+|[\d.,]+ ?(?:\+|(?:or|and) [a-z]+)")
 _CODE = re.compile(r"[A-Z\d./-]*\d[A-Z\d./-]*")
 _SEASON = re.compile(r"\d{4}-\d\d")
 _MEASURE = re.compile(r"[-+]?[\d.,]*\d(?: ?([%‰°][CF]?)| ([^\d\s]{1,8}[23]?))")
 _PLAIN = re.compile(r"-?\d+(?:\.\d+)?")
+_CLOCK = re.compile(r"\d\d:[0-5]\d")
 
 
 def present(
@@ -44,9 +47,12 @@ def infer_kind(labels: list[str], counts: np.ndarray, spelling: Spelling) -> Kin
     A column of numbers with stray text is still one of numbers, so reading it will fail.
     """
     step = max(len(labels) // _GLANCE, 1)
+    if step == 1 and not any(map(_START.match, labels)):
+        return "category"
     glance, _ = present(labels[::step], counts[::step], spelling)
-    likely = [k for k, spells in _SPELLS.items() if 4 * sum(map(spells, glance)) >= len(glance)]
-    if not likely and not any(map(_MEASURE.fullmatch, glance)):
+    hopes = list(filter(_START.match, glance))
+    likely = [k for k, spells in _SPELLS.items() if 4 * sum(map(spells, hopes)) >= len(glance)]
+    if not likely and not any(map(_MEASURE.fullmatch, hopes)):
         return "category"
     cells, places = present(labels, counts, spelling)
     if not cells or any(map(numerals.CODE.fullmatch, cells)):
@@ -60,11 +66,10 @@ def infer_kind(labels: list[str], counts: np.ndarray, spelling: Spelling) -> Kin
 
 
 def _fitting(cells: list[str], kind: NumberKind) -> np.ndarray:
-    quick = (
-        _PLAIN.fullmatch if kind == "number" else dates.ISO.fullmatch if kind == "time" else None
-    )
-    spells = _SPELLS[kind]
-    return np.array([bool(quick and quick(cell)) or spells(cell) for cell in cells])
+    usual = dates.ISO if kind == "time" else _PLAIN if kind == "number" else _CLOCK
+    fits = np.fromiter(map(usual.fullmatch, cells), bool, len(cells))
+    fits[~fits] = list(map(_SPELLS[kind], compress(cells, (~fits).tolist())))
+    return fits
 
 
 def _are_strays(others: list[str], fits: np.ndarray, counts: np.ndarray) -> bool:
@@ -78,6 +83,8 @@ def _are_strays(others: list[str], fits: np.ndarray, counts: np.ndarray) -> bool
     if all(map(_SEASON.fullmatch, others)):  # 2012-13, after 2011-12
         return False
     if len(words) > _FEW_WORDS and 2 * sum(map(bool, map(_CODE.fullmatch, words))) > len(words):
+        return False
+    if n_values <= _FEW_VALUES and 2 * n_rows < counts.sum():
         return False
     rare = max(_RARE_SHARE * n_rows, min(_RARE_ROWS, n_rows / _RARE_ROWS))
     return _are_varied(n_values, n_rows) or counts[~fits].sum() < rare

@@ -17,7 +17,8 @@ _WORDS = {"true": "1", "false": "0"}
 _CURRENCY = re.compile("[$¢-¥֏؋৳฿៛\u20a0-\u20c0]")
 _NEGATIVE = re.compile(r"\((.*)\)|(.*)-")
 _NOT_BARE = re.compile(r"[^-+0-9eE.]")
-_PAST_FLOAT64 = re.compile(r"[1-9][0-9]{17}")
+_DIGITS = 17  # that any float64 prints as
+_PAST_FLOAT64 = re.compile(rf"[1-9][0-9]{{{_DIGITS}}}")
 
 
 def _pattern(mark: str) -> re.Pattern[str]:
@@ -69,7 +70,7 @@ def number_reader(cells: Sequence[str], exact: bool = False) -> Callable[[str], 
 
 def _read_bare(cells: list[str], exact: bool) -> Numbers:
     values = np.fromiter(map(float, cells), np.float64, len(cells))
-    is_long = _PAST_FLOAT64.search(" ".join(cells).replace(".", ""))
+    is_long = any(_PAST_FLOAT64.search(x.replace(".", "")) for x in cells if len(x) > _DIGITS)
     if exact or is_long or (np.abs(values) >= EXACT_FLOAT64).any():
         return read_number_objects(list(map(Decimal, cells)), has_decimals=True)
     return Numbers("number", values)

@@ -1,6 +1,7 @@
 """What a fit remembers about its columns, so that later rows are read the same way."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from itertools import count, filterfalse, repeat
 from typing import Any, NamedTuple
 
@@ -122,15 +123,14 @@ def convert(values: Values, column: Column, spelling: Spelling) -> np.ndarray:
 def category_numbers(labels: Labels, column: Column, spelling: Spelling) -> np.ndarray:
     """Return float32: each label's number or NaN, and a last NaN for the missing rows."""
     levels: dict[Any, int] = column.levels or {}
-    found = map(levels.get, [*labels.labels, None], repeat(np.nan))
-    numbers = np.fromiter(found, np.float32, len(labels.labels) + 1)
-    if not (finder := column.finder):
-        return numbers
     if labels.zones & ~column.zones and labels.labels_in():
         raise ValueError(zone_fault(column))
-    if not (is_unknown := np.isnan(numbers[:-1])).any():
+    with suppress(KeyError):
+        return np.array([*map(levels.__getitem__, labels.labels), np.nan], np.float32)
+    numbers = np.array([*map(levels.get, labels.labels, repeat(np.nan)), np.nan], np.float32)
+    if not (finder := column.finder):
         return numbers
-    is_used = labels.count_rows() > 0
+    is_unknown, is_used = np.isnan(numbers[:-1]), labels.count_rows() > 0
     places = np.flatnonzero(is_unknown & is_used).tolist()
     if spelling.missing:
         places = [i for i in places if not spelling.is_missing(labels.labels[i])]
