@@ -14,6 +14,7 @@ from gpuforest.cli.table import Table
 from gpuforest.inputs import Column, Schema
 from gpuforest.inputs.frames import FrameSource
 from gpuforest.inputs.kinds import infer_kind
+from gpuforest.inputs.numerals import for_any_mark
 from gpuforest.inputs.schema import zone_fault
 from gpuforest.inputs.spelling import Spelling, blanks
 from gpuforest.inputs.text import BadCell, Reading, Unreadable, read_text, settle
@@ -110,7 +111,7 @@ class Columns:
     def _read_text(self, j: int, kind: NumberKind, known: Column | None) -> Reading | BadCell:
         sheet, only = self.table.sheet_columns, self.given.decimal
         if kind == "number" and sheet:  # only its text has a decimal mark
-            stored = [numbers.spell_for_any_mark(x) if type(x) is float else None for x in sheet[j]]
+            stored = [for_any_mark(repr(x)) if type(x) is float else None for x in sheet[j]]
             text = pl.Series(stored, dtype=pl.String).fill_null(as_text(self.table, j))
             return read_text(factorize(text), kind, self.given)
         plain = self._plain(j) if kind == "number" else {}

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection
-from decimal import Decimal
 
 import numpy as np
 import polars as pl
@@ -41,12 +40,6 @@ def read_plain(text: pl.Series, blanks: Collection[str]) -> dict[str, Numbers]:
 
 def has_codes(text: pl.Series) -> bool:
     return text.str.contains(rf"^\s*{CODE.pattern}\s*$").any()
-
-
-def spell_for_any_mark(number: float) -> str:
-    """Return 1.234 as "1234e-3", which means the same under either decimal mark."""
-    sign, digits, exponent = Decimal(repr(number)).as_tuple()
-    return f"{'-' * sign}{''.join(map(str, digits))}e{exponent}"
 
 
 def _shown_mark(text: pl.Series) -> str | None:

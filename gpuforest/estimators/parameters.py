@@ -151,8 +151,8 @@ def monotonic_signs(monotonic_cst: Any, schema: Schema) -> np.ndarray:
     """Return the constraints by position. A dict's keys are names, or positions if X has none."""
     if not isinstance(monotonic_cst, dict):
         return np.asarray(monotonic_cst)
-    names = schema.names or range(schema.n_columns)
-    if unknown := [name for name in monotonic_cst if name not in names]:
+    places = {name: schema.find(name) for name in monotonic_cst}
+    if unknown := [name for name, j in places.items() if j is None]:
         lack = (
             "no such columns" if schema.names else "no column names. Use a data frame or positions"
         )
@@ -160,7 +160,8 @@ def monotonic_signs(monotonic_cst: Any, schema: Schema) -> np.ndarray:
     for name, sign in monotonic_cst.items():
         if not isinstance(sign, Real) or sign not in (-1, 0, 1):
             raise ValueError(f"monotonic_cst[{name!r}] must be -1, 0 or 1, not {sign!r}.")
-    return np.array([monotonic_cst.get(name, 0) for name in names], np.int8)
+    signs = {j: monotonic_cst[name] for name, j in places.items()}
+    return np.array([signs.get(j, 0) for j in range(schema.n_columns)], np.int8)
 
 
 def _read_monotonic(monotonic_cst: Any, schema: Schema, targets: Targets) -> np.ndarray | None:

@@ -17,12 +17,16 @@ from gpuforest.inputs.values import DAY, NAIVE, ZONED, Numbers, add_exactly, rea
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 _NANOSECONDS = 10**9
 _EPOCH = date(1970, 1, 1).toordinal()
-_YEARS_AHEAD = 10  # in a training table, a year of two digits lies at most so far in the future
+_YEARS_AHEAD = 10  # a training year of two digits seldom lies further in the future
+_LONGEST_TERM = 30  # unless the years run on from today, as those of loans do
 _CLEARLY_NEARER = 20  # years
 
 ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?", re.ASCII)
 _D, _Y, _TH = r"(?:[0-2]?\d|3[01])", r"(?:\d{4}|\d\d)", r"(?:st|nd|rd|th|\.)?"
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_WHOLE_MONTHS = (
+    "january|february|march|april|june|july|august|sept|september|october|november|december"
+)
 _WEEKDAYS = "mon|tue|wed|thu|fri|sat|sun"
 NAMES = f"{_MONTHS}|{_WEEKDAYS}"
 _MONTH = rf"(?:{_MONTHS})[a-z]{{0,6}}\.?"
@@ -37,7 +41,7 @@ _IN_DIGITS = {
 }
 _IN_WORDS = re.compile(
     rf"{_D}{_TH}[-/ ]?{_MONTH},?[-/ ]?{_Y}|{_MONTH}[- ]{_D}{_TH},?[- ]{_Y}"
-    rf"|\d{{4}}[- ]{_MONTH}[- ]{_D}|{_MONTH}[- ]\d{{4}}"
+    rf"|\d{{4}}[- ]{_MONTH}[- ]{_D}|(?:{_MONTHS}|{_WHOLE_MONTHS})\.?[- ]\d{{4}}"
 )
 _IN_OTHER_WORDS = re.compile(rf"{_D}\.?[- ][^\W\d]{{3,9}}\.?[- ](?:19|20)\d\d")
 _ANY_DAY = re.compile("|".join(p.pattern for p in (*_IN_DIGITS, _IN_WORDS, _IN_OTHER_WORDS)))
@@ -139,12 +143,23 @@ def _count_days(days: list[tuple[date | None, bool]], years: tuple[int, int] | N
 
 
 def _in_one_run(short: set[int]) -> dict[int, int]:
-    """Place years in the hundred that end soon, unless they seem to run across that end."""
+    """Place years in the hundred that end soon. A run across that end is kept in one piece."""
     last = date.today().year + _YEARS_AHEAD
     placed = {year: last - (last - year) % 100 for year in short}
     run = sorted(placed.values()) or [last]
     unused, widest_gap = 100 - (run[-1] - run[0]), np.diff(run).max(initial=0)
-    return placed if unused > _YEARS_AHEAD and 3 * unused >= 2 * widest_gap else {}
+    if unused > _YEARS_AHEAD and 3 * unused >= 2 * widest_gap:
+        return placed
+    return _around_gap(sorted(short))
+
+
+def _around_gap(short: list[int]) -> dict[int, int]:
+    """End the run at its one wide gap, unless births of long ago fit as well as distant terms."""
+    now, gaps = date.today().year, np.diff(short, append=short[0] + 100)
+    last = now + 49 - (now + 49 - short[gaps.argmax()]) % 100
+    placed = {year: last - (last - year) % 100 for year in short}
+    is_clear = np.count_nonzero(2 * gaps > gaps.max()) == 1 and min(placed.values()) <= now
+    return placed if is_clear and last <= now + _LONGEST_TERM else {}
 
 
 def _near(short: set[int], first: int, last: int) -> dict[int, int]:

@@ -49,6 +49,14 @@ def bare_number(cell: str, mark: str, currency: re.Match[str] | None = None) -> 
     return text.translate(_TO_BARE[mark]) if _NUMBER[mark].fullmatch(text) else "nan"
 
 
+def for_any_mark(number: str) -> str:
+    """Return Python's "1.234" as "1234e-3", which means the same under either decimal mark."""
+    if "." not in number:
+        return number
+    sign, digits, exponent = Decimal(number).as_tuple()
+    return f"{'-' * sign}{''.join(map(str, digits))}e{exponent}"
+
+
 def number_reader(cells: Sequence[str], exact: bool = False) -> Callable[[str], Numbers]:
     """Return a function from a decimal mark to the numbers, with NaN for other text.
 

@@ -62,6 +62,8 @@ def make_labels(distinct: list[Any], index: np.ndarray) -> Labels:
     types = set(map(type, distinct))
     if types <= {str} and len(set(distinct)) == len(distinct):
         return Labels(distinct, index)
+    if types == {int} and len(set(distinct)) == len(distinct):
+        return Labels(list(map(str, distinct)), index, kind="number")
     kind: LabelKind = "text"
     zones = 0
     if all(issubclass(one, _NUMBERS) or one.__name__ in _NULL_TYPES for one in types):
@@ -76,7 +78,9 @@ def make_labels(distinct: list[Any], index: np.ndarray) -> Labels:
     labels = [name for name in dict.fromkeys(names) if name is not None]
     places: dict[str | None, int] = {label: i for i, label in enumerate(labels)}
     codes = np.array([places.get(name, -1) for name in [*names, None]])[index]
-    return Labels(labels, codes, kind=kind if labels else "text", zones=zones)
+    mixed = zip(names, distinct, strict=True) if kind == "text" else ()
+    floats = [name for name, item in mixed if name and isinstance(item, _NUMBERS)]
+    return Labels(labels, codes, kind=kind if labels else "text", zones=zones, floats=floats)
 
 
 def as_labels(column: Values) -> Labels:
@@ -145,6 +149,8 @@ def _is_null(item: Any) -> bool:
 
 
 def name_of(item: Any) -> str | None:
+    if type(item) is float and item == item:  # the tests below are slow
+        return str(int(item)) if item.is_integer() else repr(item)
     if _is_null(item):
         return None
     if isinstance(item, Enum):

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Mapping
+from itertools import compress
 from typing import Any, TypeVar
 
 import numpy as np
@@ -24,6 +25,8 @@ from gpuforest.params import MAX_COLUMNS, MAX_ROWS
 from gpuforest.threads import map_in_threads
 
 R = TypeVar("R")
+
+_FORMAT_1_FEWEST_ROWS = 5  # those models left rarer labels out, and so these are not new
 
 _WAYS_OUT = {
     None: 'Mend such cells, or set them to NaN for "missing".',
@@ -94,17 +97,17 @@ def read_more(X: Any, schema: Schema, keep: np.ndarray | None, n_threads: int = 
     marks = schema.spelling
 
     def check(j: int) -> None:
-        labels = _labels(source, j)
-        is_new = np.isnan(category_numbers(labels, schema.column(j), marks)[:-1])
-        found = (labels.labels[i] for i in np.flatnonzero(is_new & (labels.count_rows(rows) > 0)))
-        for label in found:
+        labels, column = _labels(source, j), schema.column(j)
+        is_new = np.isnan(category_numbers(labels, column, marks)[:-1])
+        is_new &= labels.count_rows(rows) >= (1 if column.finder else _FORMAT_1_FEWEST_ROWS)
+        for label in compress(labels.labels, is_new.tolist()):
             if label.strip() not in blanks(marks.missing) and not marks.is_missing(label):
                 raise ValueError(
                     f"It has categories that the first fit lacked, such as {label!r}, and a warm "
                     "start cannot learn them. Fit with warm_start=False, or set them to missing."
                 )
 
-    map_columns(check, source, [j for j, column in schema.special.items() if column.finder])
+    map_columns(check, source, [j for j, c in schema.special.items() if c.levels is not None])
     return _finite_table(source, converted)
 
 
@@ -260,15 +263,15 @@ def _chosen_columns(choice: Any, source: Source) -> set[int] | None:
     if not isinstance(given, list | tuple):
         given = np.asarray(given).tolist() if np.ndim(given) == 1 else [None]
     items = [item.item() if isinstance(item, np.generic) else item for item in given]
-    if any(isinstance(item, str | tuple) for item in items):
-        places = {name: j for j, name in enumerate(source.headings or ())}
-        if unknown := [item for item in items if heading(item) not in places]:
-            raise ValueError(f"categorical_features names {unknown}, but X has no such columns.")
-        return {places[heading(item)] for item in items}
     if len(items) == width and all(type(item) is bool for item in items):
         return set(np.flatnonzero(items).tolist())
     if all(type(item) is int and 0 <= item < width for item in items):
         return set(items)
+    places = {name: j for j, name in enumerate(source.headings or ())}
+    if not (unknown := [item for item in items if heading(item) not in places]):
+        return {places[heading(item)] for item in items}
+    if any(isinstance(item, str | tuple) for item in items):
+        raise ValueError(f"categorical_features names {unknown}, but X has no such columns.")
     raise ValueError(
         "categorical_features must be an array-like of bool, int or str, or 'from_dtype' or None. "
         f"A boolean mask must have shape ({width},), and indices must be in [0, n_features - 1]. "

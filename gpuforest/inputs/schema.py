@@ -48,8 +48,8 @@ class Schema(NamedTuple):
         return self.names or self.other_names
 
     def find(self, name: Any) -> int | None:
-        """Return the place of the column with this name, which may be of any type."""
-        headings, wanted = self.headings or (), heading(name)
+        """Return the place of the column with this name, of any type. An array's are 0, 1, 2."""
+        headings, wanted = self.headings or tuple(map(str, range(self.n_columns))), heading(name)
         return headings.index(wanted) if wanted in headings else None
 
     def column(self, j: int) -> Column:
@@ -135,8 +135,8 @@ def category_numbers(labels: Labels, column: Column, spelling: Spelling) -> np.n
     if spelling.missing:
         places = [i for i in places if not spelling.is_missing(labels.labels[i])]
     unknown = [labels.labels[i] for i in places]
-    if labels.kind != finder.kind and is_unknown[is_used].all():
-        marks = blanks(spelling.missing, among_amounts=True)
+    marks = blanks(spelling.missing, among_amounts=True)
+    if labels.kind != finder.kind and is_unknown[is_used].all() and not levels.keys() <= marks:
         finder.check_kind([one for one in unknown if one.strip() not in marks], labels.kind)
     if unknown:
         numbers[places] = list(map(levels.get, finder.find(unknown, labels.kind), repeat(np.nan)))

@@ -61,6 +61,7 @@ class Tally(NamedTuple):
 
     counts: dict[int, Counter[str]]  # rows per label
     kept: dict[int, set[str]]  # the labels of the rows that count
+    floats: dict[int, set[str]]  # the labels that were numbers
     pairs: dict[int, np.ndarray]  # distinct Numbers.exact() pairs
 
 
@@ -87,7 +88,7 @@ def merge_outlines(outlines: Sequence[Outline]) -> Outline:
 def tally(X: Any, whole: Outline, rows: np.ndarray | slice, n_buckets: int) -> list[Tally]:
     """Sort the values of one part into buckets. Only these rows give categories."""
     source = open_source(X, None)
-    buckets = [Tally({}, {}, {}) for _ in range(n_buckets)]
+    buckets = [Tally({}, {}, {}, {}) for _ in range(n_buckets)]
 
     def tally_column(j: int) -> None:
         values = source.column(j)
@@ -108,8 +109,9 @@ def add_up(tallies: Sequence[Tally]) -> Tally:
         for j, more in one.counts.items():
             counts[j].update(more)
     kept = {j: set().union(*(t.kept[j] for t in tallies)) for j in tallies[0].kept}
+    floats = {j: set().union(*(t.floats[j] for t in tallies)) for j in counts}
     pairs = {j: np.unique(np.concatenate([t.pairs[j] for t in tallies])) for j in tallies[0].pairs}
-    return Tally(counts, kept, pairs)
+    return Tally(counts, kept, floats, pairs)
 
 
 def digest(bucket: Tally, ranked: Collection[int] = ()) -> Digest:
@@ -125,14 +127,15 @@ def conclude(whole: Outline, digests: Sequence[Digest]) -> Schema:
         else plain_column(s.kind, s.has_time_of_day, s.zones, s.years)
         for j, s in whole.signs.items()
     }
-    total = add_up([one.tally for one in digests]) if digests else Tally({}, {}, {})
+    total = add_up([one.tally for one in digests]) if digests else Tally({}, {}, {}, {})
     for j, pairs in total.pairs.items():
         columns[j] = columns[j]._replace(ranked=_ranked(pairs))
     texts = {}
     for j, counts in total.counts.items():
         sign, reading = whole.signs[j], None
         if sign.strength != _CATEGORIES:  # a column with one row for each label stands in
-            text = Labels(list(counts), np.arange(len(counts)), zones=sign.zones)
+            rows = np.arange(len(counts))
+            text = Labels(list(counts), rows, zones=sign.zones, floats=total.floats[j])
             n_rows = np.fromiter(counts.values(), np.int64)
             reading = read_training_text(text, n_rows, whole.categorical_features)
         if reading is None:
@@ -177,7 +180,8 @@ def _merge_signs(signs: list[Sign]) -> Sign:
 
 def _tally_labels(labels: Labels, rows: np.ndarray | slice, j: int, buckets: list[Tally]) -> None:
     for bucket in buckets:
-        bucket.counts[j], bucket.kept[j] = Counter(), set()
+        bucket.counts[j], bucket.kept[j], bucket.floats[j] = Counter(), set(), set()
+    buckets[0].floats[j].update(label for label in labels.were_numbers() if "." in label)
     counts = labels.count_rows().tolist(), labels.count_rows(rows).tolist()
     for label, count, n_kept in zip(labels.labels, *counts, strict=True):
         if count:  # Python's own hash differs between processes

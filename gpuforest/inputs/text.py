@@ -11,7 +11,7 @@ import numpy as np
 
 from gpuforest.inputs.dates import DATE_ORDERS, DoubtfulCentury, date_reader, duration_reader
 from gpuforest.inputs.kinds import present
-from gpuforest.inputs.numerals import DECIMAL_MARKS, number_reader
+from gpuforest.inputs.numerals import DECIMAL_MARKS, for_any_mark, number_reader
 from gpuforest.inputs.objects import spell_times
 from gpuforest.inputs.spelling import Spelling
 from gpuforest.inputs.values import Labels, NumberKind, Numbers
@@ -57,6 +57,8 @@ def read_text(
 ) -> Reading | BadCell:
     """A convention in `given` is the only one tried. The rest are for the kind's reader."""
     cells, places = present(text.labels, text.count_rows(), given)
+    if kind == "number" and (floats := set(text.were_numbers())):
+        cells = [for_any_mark(cell) if cell in floats else cell for cell in cells]
     only = given.convention(kind)
     conventions = (only,) if only else CONVENTIONS[kind]
 

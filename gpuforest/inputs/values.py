@@ -1,7 +1,7 @@
 """The two forms that one column takes, whichever library it came from."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from itertools import compress
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -67,6 +67,11 @@ class Labels(NamedTuple):
     order: Callable[[], list[str]] | None = None
     kind: LabelKind = "text"  # what the values were before they were spelt
     zones: int = 0  # as in Numbers
+    floats: Collection[str] = ()  # the labels that were numbers, in a column of mixed values
+
+    def were_numbers(self) -> Collection[str]:
+        """Return the labels whose point is a decimal point, whatever mark the table's text has."""
+        return self.labels if self.kind == "number" else self.floats
 
     def count_rows(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Return how many of these rows hold each label."""

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_equal
 
-from gpuforest.inputs import read_training, tallies
+from gpuforest.inputs import read_rows, read_training, tallies
 
 ROW = np.arange(2000)
 COLUMNS = {
@@ -19,6 +19,14 @@ COLUMNS = {
     "dates, then times": [pd.Timestamp(f"2020-01-01 {i // 1999}:00") for i in ROW],
     "keys that only merge across parts": [2**60] * 1000 + [2**60 + 1] * 1000,
     "rounded keys that stay apart": (2**60 + ROW * 1025).tolist(),
+    "a missing mark in one part": ["?"] * 500 + [f"{i / 8}" for i in ROW[500:]],
+    "a code in one part": [str(i) for i in ROW[1:]] + ["007"],
+    "a word in most rows of one part": ["none"] * 500 + ["1", "2", "3"] * 500,
+    "one part shows the date order": ["01/02/2024"] * 1999 + ["25/12/2024"],
+    "one part shows the decimal mark": ["1.234"] * 1999 + ["1,5"],
+    "floats, then decimal commas": [1.234] * 1000 + ["1,5"] * 1000,
+    "years of two digits": [f"25/12/{(30 + i // 22) % 100:02}" for i in ROW],
+    "times in a zone": ["2024-01-01T09:00+09:00"] * 1000 + ["2024-01-01T09:00Z"] * 1000,
     "nothing": [None] * 2000,
 }
 
@@ -35,8 +43,16 @@ def schema_in_parts(parts, categorical_features, n_buckets=3):
 @pytest.mark.parametrize("name", COLUMNS)
 def test_parts_agree_with_the_whole(name, categorical_features):
     X = np.array(COLUMNS[name], dtype=object)[:, None]
-    expected = read_training(X, categorical_features)[1]
-    assert_equal(tuple(schema_in_parts(np.split(X, 4), categorical_features)), tuple(expected))
+    table, expected = read_training(X, categorical_features)
+    parts = np.split(X, 4)
+    assert_equal(tuple(schema_in_parts(parts, categorical_features)), tuple(expected))
+    assert_equal(np.concatenate([read_rows(part, expected).X for part in parts]), table.X)
+
+
+def test_stray_text_in_one_part_is_refused():
+    X = np.array([[str(i)] for i in ROW[1:]] + [["lost"]], dtype=object)
+    with pytest.raises(ValueError, match="Column 0: A row holds 'lost'"):
+        schema_in_parts(np.split(X, 4), "from_dtype")
 
 
 def test_parts_with_other_columns_are_refused():

@@ -1,6 +1,12 @@
 """Shorthands for reading an input without fitting."""
 
+import pandas as pd
+
 from gpuforest.inputs import read_rows, read_training
+
+
+def column(values, dtype=None):
+    return pd.DataFrame({"c": pd.Series(values, dtype=dtype)})
 
 
 def fitted(X, categorical_features="from_dtype", keep=None):

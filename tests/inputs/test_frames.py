@@ -87,12 +87,13 @@ def test_columns_are_matched_by_name(make):
     assert schema.names == ("a", "b", "c")
     shuffled = table.select(["c", "a", "b"]).append_column("extra", pa.array([[1, 2]]))
     assert_array_equal(later(make(shuffled), schema), [[1, 2, 3]])
-    assert_array_equal(later([[3, 2, 1]], schema), [[3, 2, 1]])
+    with pytest.warns(UserWarning, match="does not have valid feature names"):
+        assert_array_equal(later([[3, 2, 1]], schema), [[3, 2, 1]])
     with pytest.raises(ValueError, match="lacks 1 of the columns seen when fitting: 'b'"):
         later(make(table.drop_columns("b")), schema)
 
 
-def test_columns_without_string_names_go_by_position():
+def test_columns_without_string_names_give_no_feature_names():
     X = pd.DataFrame([["x", 2.5], ["y", 1]], columns=[1, 0], index=[7, 7])
     floats, schema = fitted(X)
     assert schema.names is None

@@ -89,7 +89,7 @@ def test_ordered_categories_are_numbered_as_declared(library):
     floats, schema = fitted(X)
     assert_array_equal(floats[:, 0], [3, 0, NAN])
     assert schema.column(0).ordered and schema.n_levels[0] == 0
-    assert_array_equal(later([["M"], ["tiny"]], schema)[:, 0], [1, NAN])
+    assert_array_equal(later(pd.DataFrame({"size": ["M", "tiny"]}), schema)[:, 0], [1, NAN])
 
 
 def test_rows_of_weight_zero_decide_nothing():
