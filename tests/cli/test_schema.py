@@ -30,18 +30,19 @@ def test_a_missing_mark_matches_as_a_number_and_is_saved(cli):
     write(x=np.where(marked, -999, X), y=np.where(marked, 500, np.r_[X[:-1], -999]))
     assert "1 row with a missing target" in cli(f"{FIT} --missing -999").err
     found = predicted(cli, x=["-999", "-999.00", "", "-998"])
-    assert_array_equal(found == 500, [True, True, True, False])
-    forest = gpuforest.load("m")
-    assert_array_equal(forest.predict(pd.DataFrame({"x": [-999, -998]})) == 500, [True, False])
+    assert found[:3] == pytest.approx(500)
+    assert found[3] < X[30]
+    in_python = gpuforest.load("m").predict(pd.DataFrame({"x": [-999, -998]}))
+    assert in_python == pytest.approx(found[2:])
 
 
 def test_the_decimal_mark_and_the_date_order_are_saved(cli):
     days = [f"{month:02}/01/2024" for month in range(1, 11)]
-    write(x=[f"{i}.500" for i in range(1, 11)], day=days, y=X[:10])
+    write(x=[f"{i}.500" for i in range(1, 11)], day=days, y=range(10))
     cli(f"{FIT} --decimal comma --date-order mdy")
     meant = pd.DataFrame({"x": [9500], "day": pd.to_datetime(["2024-09-02"])})
     expected = gpuforest.load("m").predict(meant)
-    assert expected[0] > X[6]
+    assert expected[0] > 6
     assert predicted(cli, x=["9.500"], day=["09/02/2024"]) == pytest.approx(expected)
     assert gpuforest.load("m").predict(pd.read_csv("n.csv", dtype=str)) == expected
 
