@@ -24,6 +24,7 @@ _WAYS_OUT = {
     "number": "Pass --decimal point or --decimal comma.",
     "time": "Pass --date-order dmy, mdy or ymd.",
     "century": "Write the years with four digits.",
+    "serial": "If it counts days, as a spreadsheet does, format the column as dates there.",
 }
 
 

@@ -33,6 +33,7 @@ _WAYS_OUT = {
     "number": "Convert the column to numbers, as with read_csv's `decimal` and `thousands`.",
     "time": "Convert the column to dates, as with pandas.to_datetime and a format.",
     "century": "Write the years with four digits.",
+    "serial": "If it counts days, as a spreadsheet does, convert the column to dates.",
 }
 _AS_CATEGORIES = (
     " If a column holds categories, give it the category dtype, or list it with the other "

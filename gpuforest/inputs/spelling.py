@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest.inputs.dates import DATE_ORDERS, date_reader
-from gpuforest.inputs.numerals import DECIMAL_MARKS, number_reader
+from gpuforest.inputs.numerals import DECIMAL_MARKS, is_number, number_reader
 from gpuforest.inputs.values import NumberKind, Numbers
 
 _SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
@@ -60,9 +60,11 @@ class Spelling(NamedTuple):
         return numbers._replace(values=np.where(is_marked, np.nan, numbers.values))
 
 
+@cache
 def blanks(missing: tuple[str, ...], among_amounts: bool = False) -> frozenset[str]:
-    """Return each spelling of a missing value. Among labels, the user's marks replace "NA"."""
-    usual = _MISSING_AMOUNTS if among_amounts else () if missing else _MISSING
+    """Return each spelling of a missing value. Among labels, the user's words replace "NA"."""
+    has_words = not all(map(is_number, missing))
+    usual = _MISSING_AMOUNTS if among_amounts else () if has_words else _MISSING
     return _in_any_case(("", *missing, *usual))
 
 

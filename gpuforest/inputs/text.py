@@ -23,6 +23,7 @@ CONVENTIONS: dict[str, tuple[str, ...]] = {
 }
 _NOUNS = {"number": "number", "time": "date", "duration": "time"}
 _PADDED, _UNMARKED = re.compile(r",\d\d0"), re.compile(r"\D*[1-9]\d*\D*")
+_SERIAL = re.compile(r"\d{5}(?:[.,]\d+)?")
 _SCREEN = 50  # a convention that fails on so many first cells is not tried on the rest
 
 
@@ -30,7 +31,8 @@ class BadCell(NamedTuple):
     row: int
     cell: str
     complaint: str  # ends a sentence that starts with the cell
-    doubt: str | None = None  # "number", "time" or "century", if it has two meanings, and not none
+    # "number", "time" or "century" if it has two meanings, or "serial" if it may count days
+    doubt: str | None = None
 
 
 class Unreadable(ValueError):
@@ -84,7 +86,9 @@ def read_text(
         unread = np.flatnonzero(min(gaps, key=np.count_nonzero))
         like = " like the others" if len(unread) < len(cells) else ""
         strays = [places[i] for i in unread] or places
-        return _bad_cell(text, strays, f"is not a {_NOUNS[kind]}{like}")
+        bad = _bad_cell(text, strays, f"is not a {_NOUNS[kind]}{like}")
+        is_serial = kind == "time" and _SERIAL.fullmatch(bad.cell)
+        return bad._replace(doubt="serial") if is_serial else bad
     index = np.full(len(text.labels) + 1, -1)
     index[places] = np.arange(len(places))
     index = index[text.codes]

@@ -27,13 +27,26 @@ def predicted(cli, **columns):
 
 def test_a_missing_mark_matches_as_a_number_and_is_saved(cli):
     marked = np.arange(60) < 20
-    write(x=np.where(marked, -999, X), y=np.where(marked, 500, np.r_[X[:-1], -999]))
+    write(x=np.where(marked, -999, X), y=np.r_[X[:-1], -999] + 500 * marked)
     assert "1 row with a missing target" in cli(f"{FIT} --missing -999").err
     found = predicted(cli, x=["-999", "-999.00", "", "-998"])
-    assert found[:3] == pytest.approx(500)
+    assert found[0] == found[1] == found[2] > 500
     assert found[3] < X[30]
     in_python = gpuforest.load("m").predict(pd.DataFrame({"x": [-999, -998]}))
     assert in_python == pytest.approx(found[2:])
+
+
+def test_a_numeric_mark_leaves_na_missing_among_labels(cli):
+    write(x=X, y=["low", "high", "NA", "-999.0"] * 15)
+    cli(f"{FIT} --missing -999")
+    assert list(gpuforest.load("m").classes_) == ["high", "low"]
+
+
+def test_dates_saved_as_counts_of_days_get_their_way_out(cli, refused):
+    write(day=pd.date_range("2022", periods=60), y=X)
+    cli(FIT)
+    write("n.csv", day=[44802])
+    assert re.search("'44802' is not a date.*format the column as dates", refused(PREDICT))
 
 
 def test_the_decimal_mark_and_the_date_order_are_saved(cli):
