@@ -15,7 +15,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 
-from gpuforest.cli.messages import Mistake, counted
+from gpuforest.cli.messages import Mistake, counted, quote
 from gpuforest.cli.table import HEAD_ROWS, Dialect, Header, Table, find_header
 
 SEPARATORS = "\t;|,"  # the first wins a tie, so that a lone column may hold decimal commas
@@ -113,6 +113,6 @@ def _misfit(path: Path, row: pyarrow.csv.InvalidRow | None, error: Exception) ->
         )
     return Mistake(
         f"{path}, row {row.number}: it has {counted(row.actual_columns, 'cell')}, and the header "
-        f"has {row.expected_columns}. Mend or delete the row. A cell that holds the separator "
-        "or a quote must be in quotes."
+        f"has {row.expected_columns}. Mend or delete the row {quote(row.text, 40)}. A cell that "
+        "holds the separator or a quote must be in quotes."
     )

@@ -293,6 +293,7 @@ def test_an_empty_column_can_be_categorical():
         ("1,2\n3,4\n", "no column 'price'. Its header holds '1', '2'"),
         ("a;prize\n3;4\n", "Did you mean 'prize'?"),
         ("title\n\na,price\n1,2\n \n1,5,3\n", "row 6: it has 3 cells, and the header has 2"),
+        ("a,price\n1,2\nSource: a survey", "delete the row 'Source: a survey'"),
         ("a,b,price\n1,2,3\n4,5", "row 3: it has 2 cells"),
         ('price,a\n1,x\n2,"y\n3,z\n', "row 3: a quote is opened and never closed"),
         ("a,a,price\n1,2,3\n4,5,6", "columns 1 and 2 are both named 'a'"),
