@@ -56,7 +56,7 @@ def _numbers_rows(table: Table, j: int) -> bool:
     """Whether this is a rising key. Rows are often sorted by the target, which it would betray."""
     if not _KEY_NAME.fullmatch(table.names[j]):
         return False
-    keys = as_text(table, j).str.strip_chars().cast(pl.Int64, strict=False)
+    keys = as_text(table, j).str.extract(r"^\D*(\d+)\s*$").cast(pl.Int64, strict=False)  # or P017
     return len(keys) > 1 and not keys.has_nulls() and bool((keys.diff() > 0).all())
 
 

@@ -90,6 +90,12 @@ def test_row_numbers_do_not_give_the_answer_away(cli, name):
     assert first_score(out) < 0.65
 
 
+def test_a_rising_key_may_start_with_letters(cli):
+    sorted_by_target("id", [f"P-{i:03}" for i in range(200)])
+    cli(FIT)
+    assert list(gpuforest.load("m").feature_names_in_) == ["x"]
+
+
 @pytest.mark.parametrize(
     ("name", "keys"), [("day", range(200)), ("paid", range(200)), ("id", np.arange(200) // 10)]
 )
