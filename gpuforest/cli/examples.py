@@ -106,11 +106,13 @@ def _task_without_values(columns: Columns, target: int, roles: Roles) -> Task | 
 
 def _task_of_numbers(values: pl.Series) -> Task:
     """Classes are numbered 1, 2, 3 and recur. Prices lie far apart or differ from row to row."""
-    distinct = values.unique().cast(pl.Float64).to_numpy()
+    found, n_rows = values.alias("value").value_counts()
+    distinct = found.cast(pl.Float64).to_numpy()
     n = len(distinct)
     if (distinct % 1).any():
         return Task("regression", "as the target holds fractions")
-    is_dense = np.ptp(distinct) < 2 * n
+    thins_out = np.ptp(distinct) >= n and (n_rows == 1).sum() > 1  # as counts do
+    is_dense = np.ptp(distinct) < 2 * n and not thins_out
     if n <= 2 or (n <= MOST_NUMBERED_CLASSES and is_dense and 2 * n <= len(values)):
         return Task("classification", f"as the target holds only {counted(n, 'value')}")
     span = f"from {distinct.min():.0f} to {distinct.max():.0f}"

@@ -145,3 +145,13 @@ def test_rows_can_be_drawn_without_replacement(cli, option, share):
     ).fit(train.drop(columns="price"), train["price"])
     assert_array_equal(gpuforest.load("m.forest").predict(train), expected.predict(train))
     assert section(out, "Scores")[0][:2] == ["Out of bag", "60"]
+
+
+@pytest.mark.parametrize(
+    ("rare", "task"),
+    [([6, 9], "regression"), ([4, 5], "classification"), ([6, 6, 7], "classification")],
+)
+def test_counts_thin_out_and_numbered_classes_do_not(cli, rare, task):
+    y = [0, 1, 2, 3] * 10 + rare
+    pd.DataFrame({"x": np.sqrt(y), "y": y}).to_csv("train.csv", index=False)
+    assert re.search(f"Task +{task}", cli(f"{FIT} --target y").out)
