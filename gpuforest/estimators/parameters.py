@@ -153,10 +153,8 @@ def monotonic_signs(monotonic_cst: Any, schema: Schema) -> np.ndarray:
         return np.asarray(monotonic_cst)
     places = {name: schema.find(name) for name in monotonic_cst}
     if unknown := [name for name, j in places.items() if j is None]:
-        lack = (
-            "no such columns" if schema.names else "no column names. Use a data frame or positions"
-        )
-        raise ValueError(f"monotonic_cst names {unknown}, but X has {lack}.")
+        lack = "such columns" if schema.headings else "column names. Use a data frame or positions"
+        raise ValueError(f"monotonic_cst names {unknown}, but X has no {lack}.")
     for name, sign in monotonic_cst.items():
         if not isinstance(sign, Real) or sign not in (-1, 0, 1):
             raise ValueError(f"monotonic_cst[{name!r}] must be -1, 0 or 1, not {sign!r}.")
@@ -182,9 +180,9 @@ def _read_monotonic(monotonic_cst: Any, schema: Schema, targets: Targets) -> np.
     if not np.isin(signs, (-1, 0, 1)).all():
         raise ValueError(f"monotonic_cst must be None or an array-like of -1, 0 or 1, not {signs}.")
     for column in np.flatnonzero((signs != 0) & (schema.n_levels > 0)).tolist():
-        name = schema.names[column] if schema.names else column
+        name = schema.headings[column] if schema.headings else column
         raise ValueError(
             f"monotonic_cst constrains column {name!r}, whose categories have no order. "
-            "Give it 0, or pass the column as numbers."
+            "Give it 0, or pass the column as numbers or as an ordered pandas Categorical."
         )
     return signs.astype(np.int8) if signs.any() and targets.n_classes != (1,) else None

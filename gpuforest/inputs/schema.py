@@ -50,6 +50,8 @@ class Schema(NamedTuple):
     def find(self, name: Any) -> int | None:
         """Return the place of the column with this name, of any type. An array's are 0, 1, 2."""
         headings, wanted = self.headings or tuple(map(str, range(self.n_columns))), heading(name)
+        if not isinstance(name, str) and f"<{wanted}>" in headings:  # 1 beside "1"
+            wanted = f"<{wanted}>"
         return headings.index(wanted) if wanted in headings else None
 
     def column(self, j: int) -> Column:

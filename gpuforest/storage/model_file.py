@@ -3,12 +3,14 @@
 import os
 from collections.abc import Sequence
 from importlib import metadata
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuforest.forest import Forest
 from gpuforest.inputs import Schema
+from gpuforest.inputs.names import heading
 from gpuforest.oob import Bags
 from gpuforest.params import (
     MAX_CLASSES,
@@ -78,7 +80,7 @@ def describe_model(saved: Saved) -> dict[str, Any]:
     document = {
         "written_by": f"gpuforest {_release()}",
         "estimator": saved.estimator,
-        "parameters": describe_named(saved.parameters),
+        "parameters": describe_named(_with_plain_names(saved.parameters)),
         "results": describe_named(saved.results),
         "columns": describe_schema(saved.schema),
         "criterion": _CRITERION_NAMES[saved.criterion],
@@ -104,6 +106,19 @@ def read_model(source: FilePath | bytes) -> Saved:
         raise ModelFileError(f"{name} {error}") from None
     except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
         raise ModelFileError(f"{name} is damaged: its document is malformed ({error}).") from error
+
+
+def _with_plain_names(parameters: dict[str, Any]) -> dict[str, Any]:
+    """A column may be named by a date, say, and its heading finds it as well."""
+    if not isinstance(signs := parameters.get("monotonic_cst"), dict):
+        return parameters
+    return parameters | {"monotonic_cst": {_plain(name): sign for name, sign in signs.items()}}
+
+
+def _plain(name: Any) -> Any:
+    if isinstance(name, tuple):
+        return tuple(map(_plain, name))
+    return name if isinstance(name, str | Real) else heading(name)
 
 
 def _release() -> str:

@@ -116,7 +116,9 @@ def test_a_part_of_a_large_table_clears_it_or_sends_for_the_whole(device, monkey
     assert searched[0] < 2000
     assert searched[1:] == [len(y)] * bool(n_copies)
     if n_copies:
-        assert_array_equal(labels[:400], labels[4000:])
+        monkeypatch.setattr(copies, "_PART_ROWS", len(y))
+        assert_array_equal(labels, seek_copies(*read_training(X, None, None, 1), y, None).of_row)
+    assert (labels is not None) == bool(n_copies)
 
 
 @pytest.mark.parametrize("bootstrap", [True, False])
