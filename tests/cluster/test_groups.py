@@ -67,3 +67,14 @@ def test_without_replacement_a_fraction_is_one_of_the_shard(client):
 def test_groups_that_cannot_be_dealt_are_refused(client, groups, message):
     with pytest.raises(ValueError, match=message):
         gpuforest.dask.fit(RandomForestRegressor(3), X, Y, groups=groups, client=client, n_shards=3)
+
+
+@pytest.mark.parametrize("n_levels", [4, 60])
+def test_a_copy_in_another_shard_does_not_make_noise_important(client, n_levels):
+    rng, rows = np.random.default_rng(0), np.arange(1800) // 3
+    table = np.column_stack([rng.integers(n_levels, size=600), rng.normal(size=(600, 2))])
+    table, y = table[rows], (table[:, 0] % 2 * 2 + rng.normal(size=600))[rows]
+    forest = RandomForestRegressor(60, categorical_features=[0], random_state=0)
+    gpuforest.dask.fit(forest, da.from_array(table, chunks=600), y, client=client, n_shards=2)
+    found = forest.permutation_importance(table, y, oob=True, random_state=0).importances_mean
+    assert max(abs(found[1:])) < 0.1 * found[0]
