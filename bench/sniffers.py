@@ -39,7 +39,7 @@ def ours(path: Path, name: str, separator: str) -> Any:
 
 def duck(path: Path, name: str, separator: str, options: str = "") -> Any:
     query = f"from read_csv(?, all_varchar=true, header=false {options})"
-    return duckdb.sql(query, params=[str(path)]).pl(), []
+    return duckdb.execute(query, [str(path)]).pl(), []
 
 
 def sniffed(library: Any, path: Path, name: str, separator: str) -> Any:
