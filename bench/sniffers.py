@@ -39,7 +39,8 @@ def ours(path: Path, name: str, separator: str) -> Any:
 
 def duck(path: Path, name: str, separator: str, options: str = "") -> Any:
     query = f"from read_csv(?, all_varchar=true, header=false {options})"
-    return duckdb.execute(query, [str(path)]).pl(), []
+    rows: Any = duckdb.sql(query, params=[str(path)])
+    return rows.pl(), []
 
 
 def sniffed(library: Any, path: Path, name: str, separator: str) -> Any:
