@@ -25,6 +25,7 @@ EXCESS = 2.0  # repeats are copies where there are this many times more than cha
 FEW_VALUES = 32  # a column with no more is discrete, whatever its type
 _PART_ROWS, _PART_VALUES = 2**15, 32  # the least of each in the part that is searched first
 _SAMPLE_ROWS = 2**12
+_MOST_MASS_POINTS, _LEAST_MASS = 8, 5
 _GLANCE_COLUMNS = 3
 _PROBED_COLUMNS = 32
 _CROWDING_BANDS = (1e-9, 0.01, 0.03, 0.1, 0.3)
@@ -101,6 +102,7 @@ def _search(home: Engine, rows: Table, schema: Schema, y: np.ndarray) -> np.ndar
     values = _runs(targets[equal.first])
     is_copied = _copied_cells(found, values)[cells.of_item]
     is_copied |= _copied_targets(sizes, found, cells.of_item, values)
+    is_copied[_mass_points(home, rows, equal.first, sizes)] = False
     if not _is_notable((sizes - 1)[is_copied].sum(), sizes.sum()):
         if times == 1:
             return None
@@ -231,6 +233,20 @@ def _copied_cells(cells: _Cells, targets: _Runs) -> np.ndarray:
     # Such as the row of zeros of every customer who bought nothing.
     is_a_kind = is_common & (n_rows >= max(20, 0.02 * n_rows.sum()))
     return is_copied & ~is_a_kind
+
+
+def _mass_points(home: Engine, rows: Table, first: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Return the few distinct rows that are far more common than the rest, and measure nothing.
+
+    Such are rows of blanks, zeros or sentinels. They will come again, so every tree must see them.
+    """
+    largest = np.argsort(sizes)[::-1][: _MOST_MASS_POINTS + 1]
+    large = largest[sizes[largest] >= max(_LEAST_MASS, 3 * sizes[largest[-1]])]
+    if not len(large):
+        return large
+    X = rows.take(first[large]).X
+    X = X.toarray() if issparse(X) else home.to_host(X)
+    return large[[len(np.unique(row[row % 1 > 0])) < 2 for row in X]]
 
 
 def _copied_targets(

@@ -193,7 +193,7 @@ class OOBFeatureSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         examples = examples._replace(weights=np.where(held, 0.0, weights))
         forest, true = clone(whole).set_params(oob_score=False), _host_columns(examples.y)[held]
         if isinstance(forest.max_samples, Integral):
-            forest.max_samples = max(forest.max_samples * (N_FOLDS - 1) // N_FOLDS, 1)
+            forest.max_samples = max(int(forest.max_samples) * (N_FOLDS - 1) // N_FOLDS, 1)
         return [
             _total_error(one.forest, true, _host_columns(one.forest.predict(one.X))[held])
             for one in self._rounds(examples.fit(forest), examples, progress)

@@ -29,7 +29,7 @@ def fingerprint(rows: Table, y: Array) -> int:
     with np.errstate(over="ignore", invalid="ignore"):
         cells = sample.astype("<f4", order="C") + np.float32(0)  # -0.0 becomes 0.0
     cells[np.isnan(cells)] = np.nan
-    return zlib.crc32(_digest(y), zlib.crc32(cells))
+    return zlib.crc32(_digest(y).data, zlib.crc32(cells.data))
 
 
 def _digest(y: Array) -> np.ndarray:

@@ -71,6 +71,27 @@ def test_repeats_by_chance_are_not_held_out_together(n_values, n_columns, one_ho
     assert not draws_copies_together(forest)
 
 
+@pytest.mark.parametrize("filler", [np.nan, 0, -999, 99.9])
+@pytest.mark.parametrize("n_columns", [1, 4])
+@pytest.mark.parametrize("n_copies", [0, 400])
+def test_every_tree_sees_a_common_row_of_fillers(filler, n_columns, n_copies):
+    X, y = continuous(400, np.random.default_rng(0))
+    rows = np.r_[:400, :n_copies]
+    X, y = np.vstack([X[rows], np.full((40, 4), filler)])[:, :n_columns], np.r_[y[rows], [500] * 40]
+    forest = RandomForestRegressor(20, oob_score=True, random_state=0).fit(X, y)
+    assert forest.predict(X[-1:]) == 500
+    assert draws_copies_together(forest) == bool(n_copies)
+
+
+def test_one_measured_row_that_was_copied_often_is_held_out_whole():
+    (X, y), rows = continuous(400, np.random.default_rng(0)), np.r_[:400, [0] * 100]
+    forest = RandomForestRegressor(20, oob_score=True, random_state=0).fit(X[rows], y[rows])
+    assert {np.isin(np.arange(400, 500), drawn).mean() for drawn in forest.estimators_samples_} == {
+        0,
+        1,
+    }
+
+
 def test_a_discrete_table_that_was_stacked_keeps_its_own_repeats_apart():
     rng = np.random.default_rng(0)
     X = rng.integers(2, size=(2000, 10))
