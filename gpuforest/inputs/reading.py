@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from itertools import compress
 from typing import Any, TypeVar
 
@@ -15,7 +16,14 @@ from gpuforest.inputs.frames import FrameSource, PandasSource
 from gpuforest.inputs.kinds import infer_kind
 from gpuforest.inputs.names import heading
 from gpuforest.inputs.objects import as_labels
-from gpuforest.inputs.schema import Column, Schema, category_numbers, convert, learn, make_schema
+from gpuforest.inputs.schema import (
+    Column,
+    Schema,
+    category_numbers,
+    convert,
+    learn_and_convert,
+    make_schema,
+)
 from gpuforest.inputs.sparse import SparseSource
 from gpuforest.inputs.spelling import Spelling, blanks
 from gpuforest.inputs.table import TALL_ROWS, Source, Table
@@ -55,9 +63,7 @@ def read_training(
     if keep is not None and len(keep) != n_rows:
         raise ValueError(f"X has {n_rows} rows, but there are {len(keep)} sample weights.")
 
-    def finish(values: Values) -> tuple[Column, np.ndarray]:
-        column = learn(values, slice(None) if keep is None else keep)
-        return column, convert(values, column, Spelling())
+    finish = partial(learn_and_convert, rows=slice(None) if keep is None else keep)
 
     def start(values: Values) -> tuple[Column, np.ndarray] | Reading | BadCell:
         if isinstance(values, Labels) and not values.declared:

@@ -1,8 +1,7 @@
 """What a fit remembers about its columns, so that later rows are read the same way."""
 
 from collections.abc import Collection
-from contextlib import suppress
-from itertools import count, filterfalse, repeat
+from itertools import count, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -83,12 +82,24 @@ def make_schema(
     )
 
 
-def learn(values: Values, rows: np.ndarray | slice) -> Column:
-    """Describe a training column by these rows alone. Labels make it a category."""
-    if isinstance(values, Labels):
-        order = values.order() if values.order else []
-        labels = order or values.labels_in(rows)
-        return category_column(labels, values.kind, values.zones, ordered=bool(order))
+def learn_and_convert(values: Values, rows: np.ndarray | slice) -> tuple[Column, np.ndarray]:
+    """Describe a training column by these rows alone, and read all. Labels make it a category."""
+    if isinstance(values, Numbers):
+        column = learn(values, rows)
+    elif declared := values.order and values.order():
+        column = category_column(declared, values.kind, values.zones, ordered=True)
+    else:
+        places = natural_order(values.labels, values.count_rows(rows) > 0)
+        column = category_column([values.labels[i] for i in places], values.kind, values.zones)
+        if places:  # the sort gave each label its number, and a million look-ups are slow
+            numbers = np.full(len(values.labels) + 1, np.nan, np.float32)
+            numbers[places] = np.arange(len(places))
+            return column, values.spread(numbers)
+    return column, convert(values, column, Spelling())
+
+
+def learn(values: Numbers, rows: np.ndarray | slice) -> Column:
+    """Describe a training column by these rows alone."""
     column = plain_column(values.kind, values.has_time_of_day(), values.zones, values.years())
     if values.remainders is None or not values.can_merge:
         return column
@@ -127,10 +138,9 @@ def category_numbers(labels: Labels, column: Column, spelling: Spelling) -> np.n
     levels: dict[Any, int] = column.levels or {}
     if labels.zones & ~column.zones and labels.labels_in():
         raise ValueError(zone_fault(column))
-    with suppress(KeyError):
-        return np.array([*map(levels.__getitem__, labels.labels), np.nan], np.float32)
-    numbers = np.array([*map(levels.get, labels.labels, repeat(np.nan)), np.nan], np.float32)
-    if not (finder := column.finder):
+    found = list(map(levels.get, labels.labels))
+    numbers = np.array([*found, np.nan], np.float32)  # None becomes NaN
+    if not (finder := column.finder) or None not in found:
         return numbers
     is_unknown, is_used = np.isnan(numbers[:-1]), labels.count_rows() > 0
     places = np.flatnonzero(is_unknown & is_used).tolist()
@@ -170,19 +180,28 @@ def _places(numbers: Numbers, ranked: np.ndarray) -> np.ndarray:
     return places
 
 
+def natural_order(labels: list[str], chosen: np.ndarray) -> list[int]:
+    """Return the places of the chosen labels in sorted order.
+
+    "2" comes before "10", so that the codes 0, 1, 2, ... are their own numbers.
+    """
+    is_code = np.fromiter(map(str.isdecimal, labels), bool, len(labels))
+    codes, words = (
+        sorted(np.flatnonzero(chosen & some).tolist(), key=labels.__getitem__)
+        for some in (is_code, ~is_code)
+    )
+    return sorted(codes, key=lambda i: len(labels[i])) + words
+
+
 def category_column(
     labels: Collection[str], kind: LabelKind, zones: int, ordered: bool = False
 ) -> Column:
-    """Number these distinct labels: as they come if they are ordered, or else in natural order."""
+    """Number these distinct labels as they come."""
     if len(labels) > MAX_CATEGORIES:
         raise ValueError(
             f"It has {len(labels):,} categories, and the limit is {MAX_CATEGORIES:,}. "
             "Drop the column if it is an ID, or group its rarest categories."
         )
-    if not ordered:
-        # "2" comes before "10", so that the codes 0, 1, 2, ... are their own numbers.
-        digits = sorted(sorted(filter(str.isdecimal, labels)), key=len)
-        labels = digits + sorted(filterfalse(str.isdecimal, labels))
     levels = dict(zip(labels, count()))
     finder = Finder(levels, kind if levels else "text")
     return Column("category", levels, ordered=ordered, finder=finder, zones=zones or _PLAIN.zones)

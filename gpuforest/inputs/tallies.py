@@ -21,7 +21,14 @@ from gpuforest.inputs.reading import (
     read_training_text,
     settle_columns,
 )
-from gpuforest.inputs.schema import Schema, category_column, learn, make_schema, plain_column
+from gpuforest.inputs.schema import (
+    Schema,
+    category_column,
+    learn,
+    make_schema,
+    natural_order,
+    plain_column,
+)
 from gpuforest.inputs.spelling import Spelling
 from gpuforest.inputs.values import Labels, Numbers, Values, longest_order
 
@@ -139,7 +146,9 @@ def conclude(whole: Outline, digests: Sequence[Digest]) -> Schema:
             n_rows = np.fromiter(counts.values(), np.int64)
             reading = read_training_text(text, n_rows, whole.categorical_features)
         if reading is None:
-            columns[j] = category_column(total.kept[j], sign.kind, sign.zones)
+            kept = list(total.kept[j])
+            places = natural_order(kept, np.ones(len(kept), bool))
+            columns[j] = category_column([kept[i] for i in places], sign.kind, sign.zones)
         else:
             texts[j] = reading
     numbers, spelling = settle_columns(texts, Spelling(), whole.headings, has_rows=False)
