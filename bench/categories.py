@@ -1,10 +1,12 @@
 """Tables of many categories, against scikit-learn with its two usual codings.
 
 Exits with 1 if a target is missed. Error is RMSE, or 1 - AUC for two classes, or else the Brier
-score. Each seed draws a new split and new forests, the same split for all.
+score. Each seed draws a new split and new forests, the same split for all. A row is out of bag in
+37% of the trees, so the out-of-bag error is set against the held-out error of so many.
 """
 
 import argparse
+import math
 import pickle
 import sys
 from collections.abc import Callable
@@ -113,11 +115,17 @@ def compare(name: str, seeds: int, **settings: Any) -> tuple[float, list[object]
         columns = make_column_transformer((encoder, categorical), remainder="passthrough")
         return make_pipeline(columns, with_codes(seed))
 
+    def as_few_trees(seed: int) -> Any:
+        n_trees = round(settings["n_estimators"] / math.e)
+        return ours(seed).set_params(n_estimators=n_trees, oob_score=False)
+
     found, out_of_bag = held_out(table, X, y, ours, seeds).mean(axis=1)
+    alike = held_out(table, X, y, as_few_trees, seeds)[0].mean()
     peers = [held_out(table, codes, y, make, seeds)[0].mean() for make in (with_codes, with_means)]
     sizes = ", ".join(f"{n:,}" for n in X.iloc[:, categorical].nunique().nlargest(3) if n > 8)
-    figures = (f"{value:.4g}" for value in (*peers, found, out_of_bag))
-    return found / min(peers), [name, sizes, *figures, f"{found / min(peers):.3f}"]
+    figures = (f"{value:.4g}" for value in (*peers, found))
+    ratio = found / min(peers)
+    return ratio, [name, sizes, *figures, f"{ratio:.3f}", f"{out_of_bag / alike:.3f}"]
 
 
 def noise_costs(name: str, seeds: int, **settings: Any) -> dict[str, float]:
@@ -151,8 +159,8 @@ def costs(name: str, **settings: Any) -> list[float]:
 
 def report_errors(names: list[str], seeds: int, **settings: Any) -> bool:
     ratios, rows = zip(*(compare(name, seeds, **settings) for name in names), strict=True)
-    header = ["Table", "Categories", "Integer codes", "TargetEncoder", "gpuforest", "Out of bag"]
-    print(markdown([*header, "Ratio"], rows))
+    header = ["Table", "Categories", "Integer codes", "TargetEncoder", "gpuforest", "Ratio"]
+    print(markdown([*header, "Out of bag over held out"], rows))
     met = geometric_mean(ratios) <= MEAN_TARGET and max(ratios) <= WORST_TARGET
     print(
         f"\nGeometric mean {geometric_mean(ratios):.3f}, worst {max(ratios):.3f}: {verdict(met)}\n"

@@ -48,6 +48,7 @@ class Groups(NamedTuple):
     of_row: np.ndarray  # int32 (n_rows,), on the host. Every number below n_groups occurs
     n_groups: int
     n_draws: int | None  # groups per tree; None: each once
+    are_copies: bool = False  # the fit found them, as rows that were copied
 
 
 class Sampling(NamedTuple):

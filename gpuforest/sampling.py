@@ -22,8 +22,8 @@ def drawn_units(sampling: Sampling) -> Sampling:
     """Return the draw that the engines make: of rows, or with each group as one row."""
     if sampling.groups is None or sampling.n_draws is None:
         return sampling
-    _, n_groups, n_draws = sampling.groups
-    return Sampling(sampling.seed, n_groups, n_draws, replace=sampling.replace)
+    groups = sampling.groups
+    return Sampling(sampling.seed, groups.n_groups, groups.n_draws, replace=sampling.replace)
 
 
 def draw_odds(sampling: Sampling) -> np.ndarray | None:

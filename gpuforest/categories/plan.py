@@ -21,6 +21,7 @@ from gpuforest.params import (
 from gpuforest.progress import silent
 
 _THINNESS = 128  # see Order
+_PARTS_OF_COPIES = 3  # each of which draws a fold
 _NEVER = 2**31 - 1  # a thinness that no node of a trial tree passes
 _TRIAL_TREES, _TRIAL_DRAWS, _TRIAL_SPLIT = 4, 2**15, 16
 
@@ -69,9 +70,16 @@ def with_orders(
 
 def row_numbers(sampling: Sampling, engine: Engine) -> Array:
     """Return `Ordering.row_numbers`. A group's rows share a fold, as they share their draws."""
-    if sampling.groups is not None:
-        return engine.adopt(sampling.groups.of_row.astype(np.uint32))
-    return engine.xp.arange(sampling.n_rows, dtype=np.uint32)
+    groups = sampling.groups
+    if groups is None:
+        return engine.xp.arange(sampling.n_rows, dtype=np.uint32)
+    numbers = groups.of_row.astype(np.uint32)
+    if groups.are_copies:
+        # In one fold, copies are seldom found again when a new row is one more of them. In all
+        # folds, they place each other, and the tree trusts rare categories too much.
+        turns = np.arange(len(numbers), dtype=np.uint32) % _PARTS_OF_COPIES
+        numbers[np.argsort(numbers, kind="stable")] += turns * np.uint32(groups.n_groups)
+    return engine.adopt(numbers)
 
 
 def _grow_trial(

@@ -84,7 +84,7 @@ def _missing(fit: Fit) -> dict[str, str]:
 
 def _repeats(fit: Fit) -> dict[str, str]:
     bags = fit.forest._fitted_model().facts.all_bags[-1]
-    if not (bags.copies_sought and (groups := bags.sampling.groups)):
+    if not ((groups := bags.sampling.groups) and groups.are_copies):
         return {}
     n_copies = counted(len(groups.of_row) - groups.n_groups, "row")
     return {"Repeats": f"{n_copies}, each drawn together with the row that it repeats"}

@@ -34,7 +34,8 @@ class Copies(NamedTuple):
         of_row = by_first_row(self.of_row if bags.keep is None else self.of_row[bags.keep])
         n_groups = int(of_row.max()) + 1
         n_draws = sampling.n_draws and max(sampling.n_draws * n_groups // sampling.n_rows, 1)
-        return bags._replace(sampling=_with_groups(sampling, Groups(of_row, n_groups, n_draws)))
+        groups = Groups(of_row, n_groups, n_draws, are_copies=True)
+        return bags._replace(sampling=_with_groups(sampling, groups))
 
 
 class Drawing(NamedTuple):

@@ -134,7 +134,7 @@ class Fitting(Parameters, metaclass=ABCMeta):
         return "oob_score" if self.oob_score else None
 
     def _minds_copies(self, n_rows: int, schema: Schema) -> bool:
-        """Say whether the fit holds rows out: of the bag, or of the means that order categories."""
+        """Say whether copies would mislead: out of bag, or in the means that order categories."""
         is_bagged = self._needs_rows_again() is not None and self._draws_rows()
         return is_bagged or bool(schema.n_levels.max() > max(FEW_LEVELS, n_rows // _LARGE_CATEGORY))
 

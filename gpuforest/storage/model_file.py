@@ -187,7 +187,8 @@ def _describe_stage(bags: Bags, tree_parameters: dict[str, Any], max_features: i
 
 
 def _describe_groups(groups: Groups) -> dict[str, Any]:
-    return {"of_row": narrowed(groups.of_row), "n_draws": groups.n_draws}
+    of_row = narrowed(groups.of_row)
+    return {"of_row": of_row, "n_draws": groups.n_draws, "are_copies": groups.are_copies}
 
 
 def _read_stages(fields: Fields, n_trees: int, n_columns: int) -> list[SavedStage]:
@@ -242,4 +243,4 @@ def _read_groups(fields: Fields, n_rows: int) -> Groups:
     of_row = fields.integers("of_row", (n_rows,), 0, n_rows - 1).astype(np.int32)
     sizes = np.bincount(of_row)
     fields.check(sizes.all(), "of_row", "skips a group")
-    return Groups(of_row, len(sizes), _read_draws(fields))
+    return Groups(of_row, len(sizes), _read_draws(fields), fields.get("are_copies", bool))

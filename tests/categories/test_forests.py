@@ -238,3 +238,15 @@ def test_an_export_that_cannot_hold_the_categories_is_refused(monkeypatch):
     for export in (forest.to_treelite, forest.to_onnx, forest.to_sklearn, lambda: forest[0]):
         with pytest.raises(gpuforest.ExportError, match=r"'shop'.*categories"):
             export()
+
+
+def test_copied_rows_are_found_again_and_do_not_mislead_about_new_rows():
+    rng = np.random.default_rng(0)
+    shop, x = rng.integers(0, 1000, 4000), rng.normal(size=4000)
+    X, y = pd.DataFrame({"shop": pd.Categorical(shop), "x": x}), rng.normal(size=1000)[shop] + x
+    y += rng.normal(size=4000)
+    plain = RandomForestRegressor(30, random_state=0).fit(X[:3000], y[:3000])
+    rows = np.tile(np.arange(3000), 8)
+    copied = RandomForestRegressor(30, random_state=0).fit(X.iloc[rows], y[rows])
+    assert copied.score(X[3000:], y[3000:]) > plain.score(X[3000:], y[3000:]) - 0.06
+    assert copied.score(X[:3000], y[:3000]) > plain.score(X[:3000], y[:3000]) + 0.05
