@@ -56,7 +56,7 @@ class Columns:
             return None
         if kind := stored_kind(column):
             return kind
-        if self._plain(j) and not numbers.has_codes(column):
+        if self._plain(j) and not numbers.has_codes(column, self._plain(j)):
             return "number"
         text = self.labels(j)
         found = {cell.strip() for cell in text.labels[:100]} - blanks(self.given.missing)

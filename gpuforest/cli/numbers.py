@@ -38,8 +38,10 @@ def read_plain(text: pl.Series, blanks: Collection[str]) -> dict[str, Numbers]:
     return dict.fromkeys([mark] if mark else DECIMAL_MARKS, Numbers("number", values))
 
 
-def has_codes(text: pl.Series) -> bool:
-    return text.str.contains(rf"^\s*{CODE.pattern}\s*$").any()
+def has_codes(text: pl.Series, plain: dict[str, Numbers]) -> bool:
+    """`plain` is what `read_plain` made of the text."""
+    values = next(iter(plain.values())).values
+    return text.filter(values == np.floor(values)).str.contains(rf"^\s*{CODE.pattern}\s*$").any()
 
 
 def _shown_mark(text: pl.Series) -> str | None:

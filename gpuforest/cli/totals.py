@@ -36,10 +36,17 @@ def refuse_totals(columns: Columns) -> None:
         raise table.fault(sums[0], -1, f"is the sum of the rows above. {_ADVICE}")
     for j, column in enumerate(table.columns):
         is_text = column.dtype in (pl.String, pl.Categorical, pl.Enum)
-        if is_text and columns.kinds.get(j, "category") == "category":
+        if is_text and _may_name_total(columns, j):
             row = _find_named_total(column.cast(pl.String), list(amounts.values()))
             if row is not None:
                 raise table.fault(j, row, f"names a total. {_ADVICE} If it is none, rename it.")
+
+
+def _may_name_total(columns: Columns, j: int) -> bool:
+    """The labels of a category are at hand, and far fewer than its rows."""
+    if columns.kinds.get(j) != "category":
+        return j not in columns.kinds
+    return pl.Series(columns.labels(j).labels, dtype=pl.String).str.contains(_AMONG_OTHERS).any()
 
 
 def _find_named_total(text: pl.Series, amounts: list[np.ndarray]) -> int | None:

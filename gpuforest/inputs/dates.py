@@ -8,10 +8,12 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import date, datetime
+from operator import getitem
 
 import numpy as np
 
 from gpuforest.inputs.objects import factorize
+from gpuforest.inputs.shapes import find_shapes
 from gpuforest.inputs.values import DAY, NAIVE, ZONED, Numbers, add_exactly, read_numbers
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
@@ -21,7 +23,7 @@ _YEARS_AHEAD = 10  # a training year of two digits seldom lies further in the fu
 _LONGEST_TERM = 30  # unless the years run on from today, as those of loans do
 _CLEARLY_NEARER = 20  # years
 
-ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?", re.ASCII)
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?", re.ASCII)
 _D, _Y, _TH = r"(?:[0-2]?\d|3[01])", r"(?:\d{4}|\d\d)", r"(?:st|nd|rd|th|\.)?"
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _WHOLE_MONTHS = (
@@ -30,7 +32,7 @@ _WHOLE_MONTHS = (
 _WEEKDAYS = "mon|tue|wed|thu|fri|sat|sun"
 NAMES = f"{_MONTHS}|{_WEEKDAYS}"
 _MONTH = rf"(?:{_MONTHS})[a-z]{{0,6}}\.?"
-_WEEKDAY = re.compile(rf"^(?:{_WEEKDAYS})[a-z]*,? ")
+_WEEKDAY = re.compile(rf"(?:{_WEEKDAYS})[a-z]*,? ", re.IGNORECASE)
 # Each with the order of its fields, or with None if that is a matter of convention.
 _IN_DIGITS = {
     re.compile(rf"\d{{4}}[-/.年]\d\d?[-/.月]{_D}日?"): "ymd",
@@ -45,7 +47,7 @@ _IN_WORDS = re.compile(
 )
 _IN_OTHER_WORDS = re.compile(rf"{_D}\.?[- ][^\W\d]{{3,9}}\.?[- ](?:19|20)\d\d")
 _ANY_DAY = re.compile("|".join(p.pattern for p in (*_IN_DIGITS, _IN_WORDS, _IN_OTHER_WORDS)))
-_CLOCK_AFTER_DAY = re.compile(r"(?:t|,? +)(?=\d\d?:)")
+_CLOCK_AFTER_DAY = re.compile(r"(?:[Tt]|,? +)(?=\d\d?:)")
 _CLOCK = re.compile(
     r"(?:(-?\d{1,9}) days?,? \+?)?(\d{1,9}):([0-5]\d)(?::([0-5]\d)(?:[.,](\d+))?)?"
     r"\s?([ap]m)?\s?(z|utc|gmt)?(?:([+-])(\d\d):?(\d\d)?)?"
@@ -58,7 +60,7 @@ class DoubtfulCentury(ValueError):
 
 def is_date(cell: str) -> bool:
     """Also true of what `date_reader` refuses, such as 30 February or "3. März 2024"."""
-    return bool(_ANY_DAY.fullmatch(_split(cell)[0]))
+    return bool(_ANY_DAY.fullmatch(cell[_split(cell)[0]].lower()))
 
 
 def is_duration(cell: str) -> bool:
@@ -70,11 +72,13 @@ def date_reader(cells: Sequence[str], years: tuple[int, int] | None) -> Callable
 
     years: the first and the last of the training rows, or None if these are the training rows.
     """
-    if iso := _read_iso(cells):
+    shapes, shape_of = find_shapes(cells)
+    if iso := _read_iso(cells, shapes):
         return lambda _: iso
-    halves = list(map(_split, cells))
-    days, day_of = factorize([day for day, _ in halves])
-    seconds, fractions, zones = _read_clocks([clock for _, clock in halves])
+    halves = np.array(list(map(_split, shapes)), object).reshape(-1, 2)[shape_of].T.tolist()
+    days, day_of = factorize(list(map(getitem, cells, halves[0])))
+    days = [day.lower() for day in days]
+    seconds, fractions, zones = _read_clocks(list(map(getitem, cells, halves[1])))
 
     def read(order: str) -> Numbers:
         try:
@@ -88,24 +92,26 @@ def date_reader(cells: Sequence[str], years: tuple[int, int] | None) -> Callable
 
 def duration_reader(cells: Sequence[str]) -> Callable[[str], Numbers]:
     """A time of day is the time since midnight. Hours may pass 24."""
-    durations = add_exactly("duration", *_read_clocks([cell.lower() for cell in cells])[:2])
+    durations = add_exactly("duration", *_read_clocks(list(cells))[:2])
     return lambda _: durations
 
 
-def _read_iso(cells: Sequence[str]) -> Numbers | None:
+def _read_iso(cells: Sequence[str], shapes: list[str]) -> Numbers | None:
     """Read the commonest spelling in bulk."""
     zone = next((zone for zone in ("Z", "+00:00") if cells and cells[0].endswith(zone)), "")
-    if zone:
-        cells = [cell.removesuffix(zone) if cell.endswith(zone) else "" for cell in cells]
-    if cells and all(map(ISO.fullmatch, cells)):
+    if cells and all(x.endswith(zone) and _ISO.fullmatch(x.removesuffix(zone)) for x in shapes):
+        cells = [cell.removesuffix(zone) for cell in cells] if zone else cells
         with suppress(ValueError):
             return read_numbers(np.array(cells, "M8[us]"))._replace(zones=0 if zone else NAIVE)
     return None
 
 
-def _split(cell: str) -> tuple[str, str]:
-    day, *clock = _CLOCK_AFTER_DAY.split(_WEEKDAY.sub("", cell.lower()), 1)
-    return day, clock[0] if clock else "0:00"
+def _split(cell: str) -> tuple[slice, slice]:
+    """Return where the day is, and where the time of day."""
+    start = weekday.end() if (weekday := _WEEKDAY.match(cell)) else 0
+    gap = _CLOCK_AFTER_DAY.search(cell, start)
+    end, clock = gap.span() if gap else (len(cell), len(cell))
+    return slice(start, end), slice(clock, None)
 
 
 def _read_day(text: str, order: str) -> tuple[date | None, bool]:
@@ -181,7 +187,7 @@ def _read_clocks(clocks: list[str]) -> tuple[np.ndarray, np.ndarray, int]:
 
 
 def _read_clock(text: str) -> tuple[float, float, int]:
-    if not (found := _CLOCK.fullmatch(text)):
+    if not (found := _CLOCK.fullmatch(text.lower() or "0:00")):
         return np.nan, 0, 0
     days, hours, minutes, seconds, digits, half, utc, sign, *zone = found.groups("")
     hour = int(hours) % 12 + 12 * (half == "pm") if half else int(hours)

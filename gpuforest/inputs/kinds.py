@@ -7,6 +7,7 @@ from itertools import compress
 import numpy as np
 
 from gpuforest.inputs import dates, numerals
+from gpuforest.inputs.shapes import find_shapes
 from gpuforest.inputs.spelling import Spelling, blanks
 from gpuforest.inputs.values import Kind, NumberKind
 
@@ -26,8 +27,6 @@ _BOUND = re.compile(r"[<>≤≥~≈]=? ?-?[\d.,]+|[\d.,]+ ?(?:\+|(?:or|and) [a-z
 _CODE = re.compile(r"[A-Z\d./-]*\d[A-Z\d./-]*")
 _SEASON = re.compile(r"\d{4}-\d\d")
 _MEASURE = re.compile(r"[-+]?[\d.,]*\d(?: ?([%‰°][CF]?)| ([^\d\s]{1,8}[23]?))")
-_PLAIN = re.compile(r"-?\d+(?:\.\d+)?")
-_CLOCK = re.compile(r"\d\d:[0-5]\d")
 
 
 def present(
@@ -54,22 +53,27 @@ def infer_kind(labels: list[str], counts: np.ndarray, spelling: Spelling) -> Kin
     likely = [k for k, spells in _SPELLS.items() if 4 * sum(map(spells, hopes)) >= len(glance)]
     if not likely and not any(map(_MEASURE.fullmatch, hopes)):
         return "category"
+    if len(glance) >= _GLANCE and all(map(dates.is_date, glance)):  # any others are then strays
+        return "time"
     cells, places = present(labels, counts, spelling)
-    if not cells or any(map(numerals.CODE.fullmatch, cells)):
+    shapes, shape_of = find_shapes(cells)
+    if not cells or any(map(numerals.CODE.fullmatch, shapes)):
         return "category"
     for kind in likely:
-        fits = _fitting(cells, kind)
+        tested, index = (shapes, shape_of) if kind == "number" else (cells, slice(None))
+        fits = np.array(list(map(_SPELLS[kind], tested)))[index]
         strays = list(compress(cells, (~fits).tolist()))
+        if kind == "number" and _are_codes(strays):
+            return "category"
         if not strays or _are_strays(strays, fits, counts[places]):
             return kind
     return "number" if _are_measures(cells, int(counts[places].sum())) else "category"
 
 
-def _fitting(cells: list[str], kind: NumberKind) -> np.ndarray:
-    usual = dates.ISO if kind == "time" else _PLAIN if kind == "number" else _CLOCK
-    fits = np.fromiter(map(usual.fullmatch, cells), bool, len(cells))
-    fits[~fits] = list(map(_SPELLS[kind], compress(cells, (~fits).tolist())))
-    return fits
+def _are_codes(others: list[str]) -> bool:
+    """Whether these are keys such as A123, so that the numbers among them are keys too."""
+    words = [cell for cell in others if not _BOUND.fullmatch(cell)]
+    return len(words) > _FEW_WORDS and 2 * sum(map(bool, map(_CODE.fullmatch, words))) > len(words)
 
 
 def _are_strays(others: list[str], fits: np.ndarray, counts: np.ndarray) -> bool:
@@ -81,8 +85,6 @@ def _are_strays(others: list[str], fits: np.ndarray, counts: np.ndarray) -> bool
     if n_values <= len(words) or len(words) > max(_FEW_WORDS, n_values / 10):
         return False
     if all(map(_SEASON.fullmatch, others)):  # 2012-13, after 2011-12
-        return False
-    if len(words) > _FEW_WORDS and 2 * sum(map(bool, map(_CODE.fullmatch, words))) > len(words):
         return False
     if n_values <= _FEW_VALUES and 2 * n_rows < counts.sum():
         return False

@@ -4,10 +4,12 @@ import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from decimal import Decimal
+from itertools import repeat
 
 import numpy as np
 
 from gpuforest.inputs.objects import read_number_objects
+from gpuforest.inputs.shapes import find_shapes
 from gpuforest.inputs.values import EXACT_FLOAT64, Numbers
 
 DECIMAL_MARKS = (".", ",")
@@ -16,9 +18,7 @@ CODE = re.compile(r"0[0-9]+")  # such as a postcode: a number would not keep the
 _WORDS = {"true": "1", "false": "0"}
 _CURRENCY = re.compile("[$¢-¥֏؋৳฿៛\u20a0-\u20c0]")
 _NEGATIVE = re.compile(r"\((.*)\)|(.*)-")
-_NOT_BARE = re.compile(r"[^-+0-9eE.]")
-_DIGITS = 17  # that any float64 prints as
-_PAST_FLOAT64 = re.compile(rf"[1-9][0-9]{{{_DIGITS}}}")
+_PAST_FLOAT64 = re.compile(r"[1-9][0-9]{17}")
 
 
 def _pattern(mark: str) -> re.Pattern[str]:
@@ -62,24 +62,34 @@ def number_reader(cells: Sequence[str], exact: bool = False) -> Callable[[str], 
 
     exact: keep what float64 rounds away. That is always done for very long numbers.
     """
-    joined = "".join(cells)
+    shapes, shape_of = find_shapes(cells)
+    joined = "".join(shapes)
     currency = _CURRENCY.search(joined)  # only the first counts, as amounts in two do not compare
 
     def read(mark: str) -> Numbers:
-        if (mark == "." or "." not in joined) and not _NOT_BARE.search(joined.replace(mark, ".")):
-            try:
-                return _read_bare([cell.replace(mark, ".") for cell in cells], exact)
-            except ValueError:  # such as "1-2"
-                pass
-        return _read_bare([bare_number(cell, mark, currency) for cell in cells], exact)
+        # Most cells only need some characters dropped, which is done for all at once.
+        dress = set(joined) & {*" ,.'\u2019\xa0\u202f", currency[0] if currency else " "} - {mark}
+        swaps = dict.fromkeys(dress, "") | {mark: "."}
+        meant = [bare_number(shape, mark, currency) for shape in shapes]
+        is_odd = np.array(meant, object) != np.array(_swapped(shapes, swaps), object)
+        bare = _swapped(cells, swaps)
+        for i in np.flatnonzero(is_odd[shape_of]).tolist():
+            bare[i] = bare_number(cells[i], mark, currency)
+        is_long = any(_PAST_FLOAT64.search(shape.replace(".", "")) for shape in meant)
+        return _read_bare(bare, exact or is_long)
 
     return read
 
 
+def _swapped(cells: Sequence[str], swaps: dict[str, str]) -> list[str]:
+    for old, new in swaps.items():
+        cells = list(map(str.replace, cells, repeat(old), repeat(new))) if old != new else cells
+    return list(cells)
+
+
 def _read_bare(cells: list[str], exact: bool) -> Numbers:
     values = np.fromiter(map(float, cells), np.float64, len(cells))
-    is_long = any(_PAST_FLOAT64.search(x.replace(".", "")) for x in cells if len(x) > _DIGITS)
-    if exact or is_long or (np.abs(values) >= EXACT_FLOAT64).any():
+    if exact or (np.abs(values) >= EXACT_FLOAT64).any():
         return read_number_objects(list(map(Decimal, cells)), has_decimals=True)
     return Numbers("number", values)
 

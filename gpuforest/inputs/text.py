@@ -24,7 +24,7 @@ CONVENTIONS: dict[str, tuple[str, ...]] = {
 _NOUNS = {"number": "number", "time": "date", "duration": "time"}
 _PADDED, _UNMARKED = re.compile(r",\d\d0"), re.compile(r"\D*[1-9]\d*\D*")
 _SERIAL = re.compile(r"\d{5}(?:[.,]\d+)?")
-_SCREEN = 50  # a convention that fails on so many first cells is not tried on the rest
+_SCREEN = 50  # a convention that fails on a sample of so many cells is not tried on the rest
 
 
 class BadCell(NamedTuple):
@@ -69,7 +69,7 @@ def read_text(
             return number_reader(some, exact)
         return date_reader(some, years) if kind == "time" else duration_reader(some)
 
-    screen, read = reader(cells[:_SCREEN], (1950, 2049)), reader(cells, years)
+    screen, read = reader(cells[:: len(cells) // _SCREEN + 1], (1950, 2049)), reader(cells, years)
     likely = [one for one in conventions if not np.isnan(screen(one).values).any()]
     ways, doubtful = {}, []
     for one in likely:

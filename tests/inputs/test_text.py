@@ -160,3 +160,17 @@ def test_a_category_of_times_keeps_its_zone():
     _, schema = fitted(column([noon]), ["c"])
     with pytest.raises(ValueError, match="no time zone"):
         later(column([noon.replace(tzinfo=None)]), schema)
+
+
+def test_many_cells_of_mixed_shapes_read_as_each_does_alone():
+    cents = np.random.default_rng(0).integers(-(10**8), 10**8, 600)
+    spellings = ["{:,.2f}", "$ {:.2f}", "{:.10E}"]
+    cells = [spellings[i % 3].format(cent / 100) for i, cent in enumerate(cents)]
+    cells[::7] = [f"({cell[1:]})" if cell[0] == "-" else cell for cell in cells[::7]]
+    assert_array_equal(fitted(column(cells))[0][:, 0], cents / 100)
+    times = pd.date_range("2020", periods=600, freq="1001min")
+    spellings = ["%d/%m/%Y %H:%M", "%a, %d %b %Y %I:%M %p", "%Y-%m-%dT%H:%M"]
+    cells = [time.strftime(spellings[i % 3]) for i, time in enumerate(times)]
+    assert_array_equal(fitted(column(cells))[0], fitted(column(times))[0])
+    with pytest.raises(ValueError, match="Row 600 holds"):
+        fitted(column([*cells, "1\x002"]))
