@@ -12,7 +12,12 @@ from scipy import sparse
 from sklearn.base import clone, is_classifier
 
 import gpuforest
+from gpuforest.as_grown import visit_as_grown
+from gpuforest.devices import cpu_engine
 from gpuforest.forest import Forest, Shares
+from gpuforest.inputs import read_rows
+from gpuforest.params import FEW_LEVELS
+from gpuforest.visiting import Reader
 from tests.estimators.problems import FOREST_NAMES
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB scores")
@@ -160,10 +165,15 @@ def test_every_container_gives_the_same_forest(fitted):
 
 def test_training_rows_reach_the_leaves_that_counted_them(fitted):
     case, forest = fitted
-    trees, nodes = trees_of(forest), forest.apply(case.X)
+    trees, facts = trees_of(forest), forest._model.facts
+    rows, bags = Reader(cpu_engine(1), read_rows(case.X, facts.schema)), facts.all_bags[0]
+    targets = forest._plan(case.X, case.y, case.weights, None).targets
+    all_leaves = visit_as_grown(rows, targets, trees, bags, bags.trees).leaves
+    if facts.schema.n_levels.max() <= FEW_LEVELS:  # no order by mean places a row by its fold
+        assert_array_equal(all_leaves.T + np.diff(trees.split_start), forest.apply(case.X))
     for tree, drawn in enumerate(forest.estimators_samples_):
         counted = trees.leaf_rows[slice(*trees.leaf_start[tree : tree + 2])]
-        leaves = nodes[np.unique(drawn), tree] - (len(counted) - 1)
+        leaves = all_leaves[tree, np.unique(drawn)]
         assert_array_equal(np.bincount(leaves, minlength=len(counted)), counted)
         assert counted.all()
 

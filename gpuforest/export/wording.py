@@ -25,7 +25,9 @@ def printable(name: object) -> str:
 
 
 def column_name(schema: Schema, j: int) -> str:
-    return printable(schema.names[j]) if schema.names else f"x[{j}]"
+    headings = schema.headings or ()
+    is_unnamed = not headings or (not schema.names and headings[j] == str(j))
+    return f"x[{j}]" if is_unnamed else printable(headings[j])
 
 
 def level_names(column: Column) -> list[str]:

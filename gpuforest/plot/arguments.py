@@ -53,10 +53,10 @@ def check_count(value: Any, name: str, least: int = 1) -> None:
 
 
 def column_number(schema: Schema, column: int | str) -> int:
-    if isinstance(column, str) and column in (schema.names or ()):
-        return (schema.names or ()).index(column)
     if isinstance(column, int | np.integer) and -schema.n_columns <= column < schema.n_columns:
         return int(column) % schema.n_columns
+    if schema.headings and (j := schema.find(column)) is not None:
+        return j
     raise ValueError(
         f"The forest has no column {column!r}. Pass a name from feature_names_in_, or a position "
         f"below {schema.n_columns}."

@@ -122,22 +122,22 @@ def test_128_bit_integers_stay_apart():
 
 
 @pytest.mark.parametrize("signs", [None, [1, 0, -1]])
-def test_unique_ids_change_nothing(device, signs):
+def test_columns_with_no_values_change_nothing(device, signs):
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"a": rng.random(60), "b": list("xyz") * 20, "c": rng.random(60)})
     y = X.a - X.c + (X.b == "x")
-    ids = [f"n{i}" for i in range(60)]
-    with_ids = X.assign(first=ids, middle=ids)[["first", "a", "b", "middle", "c"]]
+    blank = pd.Categorical([None] * 60, ["unused"])
+    with_blanks = X.assign(first=blank, middle=blank)[["first", "a", "b", "middle", "c"]]
     model = RandomForestRegressor(3, max_features="sqrt", random_state=0, device=device)
     plain = clone(model).set_params(monotonic_cst=signs).fit(X, y)
-    model.set_params(monotonic_cst=signs and [0, 1, 0, 0, -1]).fit(with_ids, y)
-    assert_array_equal(model.predict(with_ids), plain.predict(X))
+    model.set_params(monotonic_cst=signs and [0, 1, 0, 0, -1]).fit(with_blanks, y)
+    assert_array_equal(model.predict(with_blanks), plain.predict(X))
     assert_allclose(model.feature_importances_[[1, 2, 4]], plain.feature_importances_)
 
 
-def test_a_table_of_only_ids_predicts_the_mean():
+def test_a_table_of_only_ids_tells_them_apart():
     X = pd.DataFrame({"id": [f"n{i}" for i in range(11)]})
-    assert_array_equal(whole_tree("cpu").fit(X, np.arange(11)).predict(X), 5)
+    assert_array_equal(whole_tree("cpu").fit(X, np.arange(11)).predict(X), np.arange(11))
 
 
 def test_a_period_is_the_same_level_in_and_out_of_a_category():
