@@ -84,7 +84,7 @@ class Stage(NamedTuple):
 @contextmanager
 def counting_gpu() -> Iterator[Machine]:
     with emulated_cuda(check=False, counting=True, memory_bytes=1 << 34) as gpu:
-        from gpuforest.cuda.engine import CudaEngine
+        from gpuforest.engines.cuda.engine import CudaEngine
 
         CudaEngine()  # the first one launches a probe
         gpu.counted.clear()
@@ -125,7 +125,7 @@ def growth(gpu: Machine, name: str, problem: Problem) -> Iterator[Stage]:
     """Grow one tree. The tiny nodes' part is what goes away when they are left unsplit."""
     import cupy
 
-    from gpuforest.cuda.tuning import Tuning
+    from gpuforest.engines.cuda.runtime.tuning import Tuning
 
     tuning, grow = Tuning(), partial(fit, problem.moved(cupy.asarray), "cuda", 1)
     forest, lines = count(gpu, grow, growth_stage)
@@ -221,7 +221,7 @@ def main(arguments: list[str] | None = None) -> None:
     options = parser.parse_args(arguments)
     stages: list[Stage] = []
     with counting_gpu() as gpu:
-        from gpuforest.cuda.tuning import Tuning
+        from gpuforest.engines.cuda.runtime.tuning import Tuning
 
         n_ordered = math.ceil(Tuning().order_visits / (WALKED_TREES - 1))
         for name in options.cases:

@@ -14,7 +14,7 @@ from scipy import sparse
 from bench import machine
 from bench.tables import as_line, duration, markdown
 from bench.timing import best_time
-from gpuforest.devices import count_threads
+from gpuforest.engines.devices import count_threads
 from gpuforest.inputs import read_rows, read_training
 
 N_LEVELS = 40

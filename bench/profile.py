@@ -2,7 +2,7 @@
 
     python -m bench.profile --workloads deep --variants small_rows=512 small_rows=2048,tiny_rows=32
 
-A variant sets fields of gpuforest.cuda.tuning.Tuning. The defaults always run first. The total is
+A variant sets fields of the CUDA engine's Tuning. The defaults always run first. The total is
 timed with no events in the stream. For Nsight Compute, --once runs a single fit and predict.
 """
 
@@ -57,7 +57,7 @@ class Stopwatch:
 
 
 def profile(run: Run, work: Callable[[], Any]) -> tuple[Profile, Any]:
-    from gpuforest.cuda import encode
+    from gpuforest.engines.cuda.grow import encode
 
     # The first run compiles and fills the memory pool.
     work()
@@ -130,7 +130,7 @@ def _error(forest: Any, problem: Problem) -> float:
 
 
 def parse_variant(text: str) -> dict[str, int]:
-    from gpuforest.cuda.tuning import Tuning
+    from gpuforest.engines.cuda.runtime.tuning import Tuning
 
     fields = {name: int(value) for name, value in (pair.split("=") for pair in text.split(","))}
     Tuning(**fields)  # a misspelt field fails here, before any work

@@ -1,13 +1,15 @@
 """Random forests on the GPU and the CPU, with scikit-learn's interface and the same bits."""
 
-from gpuforest import plot
+from gpuforest import plot, released_pickles
 from gpuforest.estimators.classifiers import ExtraTreesClassifier, RandomForestClassifier
 from gpuforest.estimators.loading import load
 from gpuforest.estimators.quantile_forest import QuantileForestRegressor
 from gpuforest.estimators.regressors import ExtraTreesRegressor, RandomForestRegressor
+from gpuforest.estimators.selection import OOBFeatureSelector
 from gpuforest.export import ExportError
-from gpuforest.selection import OOBFeatureSelector
 from gpuforest.storage import ModelFileError
+
+released_pickles.register()
 
 __version__ = "0.1.0"
 

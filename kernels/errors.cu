@@ -1,5 +1,5 @@
 // The error of summed votes. A thread owns a row, and a warp writes the total of its 32 rows.
-// Twin of cpu/errors.py.
+// Twin of engines/cpu/predict/errors.py.
 
 struct Votes {
     f64* sums;

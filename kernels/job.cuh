@@ -1,4 +1,4 @@
-// What the growth kernels know about a fit. The upper-case switches come from cuda/variant.py, so
+// What the growth kernels know about a fit. The upper-case switches come from engines/cuda/grow/variant.py, so
 // data that needs no missing values, categories or weights compiles to code without them.
 
 constexpr i32 GINI = 0, ENTROPY = 1, VARIANCE = 2, POISSON = 3;
@@ -26,7 +26,7 @@ struct __align__(16) LongEntry {
 
 using Entry = ENTRY;
 
-// As in gpuforest/params.py. Order i is the column numbered n_columns + i.
+// As in gpuforest/engines/problem.py. Order i is the column numbered n_columns + i.
 struct Order {
     i64 column;
     i64 n_codes;

@@ -1,4 +1,4 @@
-// What leaves vote: dense `values`, or else the Shares of gpuforest/forest.py.
+// What leaves vote: dense `values`, or else the Shares of gpuforest/model/forest.py.
 
 struct LeafTable {
     const f64* values;

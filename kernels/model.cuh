@@ -1,4 +1,4 @@
-// The stored split, and a table of rows. gpuforest/forest.py describes the model.
+// The stored split, and a table of rows. gpuforest/model/forest.py describes the model.
 
 struct __align__(16) Split {
     f64 threshold;

@@ -1,4 +1,4 @@
-// Counting the leaves that rows share. A block owns one row at a time. Twin of cpu/proximity.py.
+// Counting the leaves that rows share. A block owns one row at a time. Twin of engines/cpu/explain/proximity.py.
 
 struct Residents {
     const i64* start;

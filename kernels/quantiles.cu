@@ -1,4 +1,4 @@
-// Quantiles of the training targets that share a row's leaves. Twin of cpu/quantiles.py.
+// Quantiles of the training targets that share a row's leaves. Twin of engines/cpu/explain/quantiles.py.
 
 struct __align__(8) Step {
     u32 rank;

@@ -1,5 +1,5 @@
 // SHAP values by quadrature. A thread takes one row through one task's steps, with all its state
-// in registers. What does not depend on the row, the block computes once. Twin of cpu/shap.py.
+// in registers. What does not depend on the row, the block computes once. Twin of engines/cpu/explain/shap.py.
 
 constexpr i32 POINTS = 16;  // of a rule, at a time
 constexpr i32 STAGED_STEPS = 32;

@@ -1,5 +1,5 @@
 // Turning a task's terms into steps: a tour of the paths to its leaves, the same for every row.
-// Twin of cpu/shap_plan.py. docs/shap.md gives the method, and the meaning of a column's boost.
+// Twin of engines/cpu/explain/shap_plan.py. docs/shap.md gives the method, and the meaning of a column's boost.
 
 struct Terms {
     const i32* tree;

@@ -1,5 +1,5 @@
 // How the votes of up to 32 trees, or their own losses, change when one cell of a row is replaced.
-// Twin of cpu/shuffles.py.
+// Twin of engines/cpu/explain/shuffles.py.
 //
 // A variant is one column in one repeat. A block owns 32 rows in some columns, and a lane a row.
 // First a warp owns a tree, and marks the variants that leave the row's path. Then a warp owns a
@@ -14,7 +14,7 @@ struct Shuffles {
     i32 staged;  // whether the rows fit in shared memory
 };
 
-// See gpuforest/engine.py.
+// See gpuforest/engines/interface.py.
 struct Exam {
     const u32* takers;
     const f64* amounts;  // null in a classifier

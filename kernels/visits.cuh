@@ -1,4 +1,4 @@
-// The leaves that some rows reached in some trees. gpuforest/engine.py describes them.
+// The leaves that some rows reached in some trees. gpuforest/engines/interface.py describes them.
 
 struct Visited {
     const i32* leaves;  // by (tree, row); negative where the tree skips the row

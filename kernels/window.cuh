@@ -48,7 +48,7 @@ struct Span {
     i32 end;
 };
 
-// How a code of the table becomes a place in one of the tree's orders. Twin of cpu/places.py.
+// How a code of the table becomes a place in one of the tree's orders. Twin of engines/cpu/grow/places.py.
 struct Placer {
     u32 multiplier = 1;
     u32 mask = NO_U32;  // 0 for an order by mean

@@ -1,40 +1,43 @@
-"""Imports go one way, and each compiler stays inside its engine."""
+"""Imports go one way, each compiler stays inside its engine, and folders stay small."""
 
 import ast
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-import pytest
-
 PACKAGE = Path(__file__).parents[1] / "gpuforest"
+SOURCES = sorted(PACKAGE.rglob("*.py"))
 
-# A module may import its own package, and the layers below its own.
+# A module belongs to its longest prefix here. It may import its own part, and the layers below.
 LAYERS = [
     {"__main__"},
     {"cli"},
-    {"__init__"},
-    {"dask", "plot", "selection"},
+    {""},
+    {"released_pickles"},
+    {"dask", "plot"},
     {"estimators"},
     {"storage"},
-    {"explain", "quantiles"},
-    {"as_grown", "reach"},
-    {"copies", "devices", "export", "importance", "monotonic", "oob", "paths", "pruning"},
-    {"nodes"},
-    {"visiting", "voting"},
+    {"explain"},
+    {"export", "training"},
+    {"model"},
     {"inputs"},
-    {"cpu", "cuda"},
-    {"categories"},
-    {"engine", "kernels", "sampling"},
-    {"hashes", "params", "progress", "terms", "threads"},
-    {"forest"},
+    {"engines.devices"},
+    {"engines.cpu", "engines.cuda"},
+    {"engines", "kernels"},
+    {"model.forest", "runtime"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
 CONFINED = {"numba": "cpu", "llvmlite": "cpu", "cupy": "cuda", "cupyx": "cuda", "cuda": "cuda"}
 
 
+def part_of(names: list[str]) -> str:
+    prefixes = (".".join(names[:n]) for n in range(len(names), -1, -1))
+    return next(prefix for prefix in prefixes if prefix in DEPTH)
+
+
 def imported(path: Path) -> Iterator[list[str]]:
     """Yield the parts of each name that the file imports, inside functions too."""
-    for node in ast.walk(ast.parse(path.read_text())):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
         if isinstance(node, ast.Import):
             yield from (alias.name.split(".") for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -42,14 +45,27 @@ def imported(path: Path) -> Iterator[list[str]]:
             yield from ([*node.module.split("."), alias.name] for alias in node.names)
 
 
-@pytest.mark.parametrize(
-    "path", sorted(PACKAGE.rglob("*.py")), ids=lambda path: str(path.relative_to(PACKAGE))
-)
-def test_imports_go_downward(path):
-    own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-    assert own in DEPTH, "Give this module a place in LAYERS."
-    for library, *parts in imported(path):
-        assert CONFINED.get(library, own) == own, f"Only {CONFINED[library]}/ imports {library}."
-        if library == "gpuforest" and parts[:1] != [own]:
-            target = parts[0] if parts and parts[0] in DEPTH else "__init__"
-            assert DEPTH[target] > DEPTH[own], f"{own} imports {target}, which is not below it."
+def test_imports_go_downward():
+    faults = []
+    for path in SOURCES:
+        own = part_of(list(path.relative_to(PACKAGE).with_suffix("").parts))
+        assert own or path == PACKAGE / "__init__.py", f"Give {path} a place in LAYERS."
+        for library, *names in imported(path):
+            is_confined = library in CONFINED and own != f"engines.{CONFINED[library]}"
+            other = part_of(names) if library == "gpuforest" else own
+            if is_confined or (other != own and DEPTH[other] <= DEPTH[own]):
+                faults.append(f"{path.relative_to(PACKAGE)} imports {library}.{'.'.join(names)}")
+    assert not faults
+
+
+def test_folders_stay_small():
+    kernels = PACKAGE.with_name("kernels").rglob("*.cu*")
+    sizes = Counter(path.parent for path in [*SOURCES, *kernels])
+    assert sizes[PACKAGE] <= 4
+    assert not [folder for folder, size in sizes.items() if size > 15]
+
+
+def test_no_two_public_classes_share_a_name():
+    trees = (ast.parse(path.read_text(encoding="utf-8")) for path in SOURCES)
+    names = Counter(n.name for tree in trees for n in tree.body if isinstance(n, ast.ClassDef))
+    assert not [name for name, count in names.items() if count > 1 and name[0] != "_"]

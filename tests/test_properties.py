@@ -12,12 +12,12 @@ from scipy import sparse
 from sklearn.base import clone, is_classifier
 
 import gpuforest
-from gpuforest.as_grown import visit_as_grown
-from gpuforest.devices import cpu_engine
-from gpuforest.forest import Forest, Shares
+from gpuforest.engines.devices import cpu_engine
+from gpuforest.engines.problem import FEW_LEVELS
 from gpuforest.inputs import read_rows
-from gpuforest.params import FEW_LEVELS
-from gpuforest.visiting import Reader
+from gpuforest.model.forest import Forest, Shares
+from gpuforest.model.visiting import Reader
+from gpuforest.training.categories.as_grown import visit_as_grown
 from tests.estimators.problems import FOREST_NAMES
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB scores")

@@ -7,7 +7,7 @@ import weakref
 import numpy as np
 import pytest
 
-from gpuforest.threads import map_in_threads, spans, stream_from_threads
+from gpuforest.runtime.threads import map_in_threads, spans, stream_from_threads
 
 
 def streamed(work, items, n_threads):

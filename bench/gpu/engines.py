@@ -10,7 +10,7 @@ from bench.gpu.fit import fit
 from bench.gpu.run import Run, for_each
 from bench.gpu.workloads import scaled
 from bench.problems import REGRESSION, generate
-from gpuforest.forest import move_forest
+from gpuforest.model.forest import move_forest
 
 TASKS = {"2 classes": 2, "10 classes": 10, "regression": REGRESSION}
 BREAK_EVEN_COLUMNS = 20

@@ -9,7 +9,7 @@ from bench.gpu.fit import fit
 from bench.gpu.run import Run, for_each
 from bench.gpu.workloads import scaled
 from bench.problems import REGRESSION, Array, Problem, generate, to_host
-from gpuforest.devices import cpu_engine, gpu_engine
+from gpuforest.engines.devices import cpu_engine, gpu_engine
 
 SHAPE = (1_000_000, 28)
 MAX_DEPTH = 16

@@ -24,7 +24,8 @@ SHRUNK = {
 @contextmanager
 def tuned(fields: Mapping[str, int]) -> Iterator[None]:
     """Make every estimator use these values of Tuning."""
-    from gpuforest.cuda import engine, tuning
+    from gpuforest.engines.cuda import engine
+    from gpuforest.engines.cuda.runtime import tuning
 
     make = partial(engine.CudaEngine, tuning=tuning.Tuning(**fields))
     with mock.patch.object(engine, "CudaEngine", make):
@@ -34,7 +35,7 @@ def tuned(fields: Mapping[str, int]) -> Iterator[None]:
 @contextmanager
 def around_launches(observe: Callable[[str], AbstractContextManager]) -> Iterator[None]:
     """Start each of gpuforest's kernels inside `observe(its name)`."""
-    from gpuforest.cuda.launch import Program
+    from gpuforest.engines.cuda.runtime.launch import Program
 
     find = Program._kernel
 

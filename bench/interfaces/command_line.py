@@ -13,9 +13,9 @@ import polars as pl
 from bench.interfaces import script
 from bench.interfaces.shapes import DATE, SHAPES, TARGET, Row, Shape, compare
 from bench.timing import best_time
-from gpuforest.cli.examples import Roles, read_training
-from gpuforest.cli.reading import read_table
-from gpuforest.cli.table import Dialect
+from gpuforest.cli.files.reading import read_table
+from gpuforest.cli.files.table import Dialect
+from gpuforest.cli.fit.examples import Roles, read_training
 
 OURS, THEIRS = [sys.executable, "-m", "gpuforest"], [sys.executable, script.__file__]
 

@@ -9,18 +9,19 @@ from typing import Any
 import click
 
 import gpuforest
-from gpuforest.cli import options, summary
-from gpuforest.cli.examples import Roles
+from gpuforest.cli import options
 from gpuforest.cli.features import wanted_names
-from gpuforest.cli.fitting import Request, fit_tables
+from gpuforest.cli.files.outputs import check_outputs
+from gpuforest.cli.files.reading import PARQUET, WORKBOOKS, read_table
+from gpuforest.cli.files.writing import choose_writer
+from gpuforest.cli.fit import summary
+from gpuforest.cli.fit.examples import Roles
+from gpuforest.cli.fit.fitting import Request, fit_tables
+from gpuforest.cli.fit.report import render_report
 from gpuforest.cli.info import hardware, versions
 from gpuforest.cli.messages import Mistake, counted, note
 from gpuforest.cli.options import INPUT, OUTPUT
-from gpuforest.cli.outputs import check_outputs
 from gpuforest.cli.predicting import predict_table
-from gpuforest.cli.reading import PARQUET, WORKBOOKS, read_table
-from gpuforest.cli.report import render_report
-from gpuforest.cli.writing import choose_writer
 from gpuforest.storage.atomic import replacing
 
 _TABLE_SUFFIXES = (".csv", ".tsv", *PARQUET, *WORKBOOKS)

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from gpuforest.cli.cells import as_text
-from gpuforest.cli.columns import Columns
+from gpuforest.cli.files.cells import as_text
+from gpuforest.cli.files.columns import Columns
+from gpuforest.cli.files.table import Table
 from gpuforest.cli.labels import learn_categories, match_categories
 from gpuforest.cli.messages import Mistake, counted, listed, note, quote
-from gpuforest.cli.table import Table
 from gpuforest.inputs import Schema
 from gpuforest.inputs.names import are_default
-from gpuforest.inputs.numerals import is_number
+from gpuforest.inputs.parsing.numerals import is_number
 from gpuforest.inputs.values import Kind
 
 _NO_NAME = re.compile(

@@ -5,8 +5,8 @@ from contextlib import suppress
 from importlib import metadata
 
 import gpuforest
-from gpuforest import devices
 from gpuforest.cli.messages import counted
+from gpuforest.engines import devices
 
 _LIBRARIES = ("numpy", "numba", "scikit-learn", "polars", "pyarrow")
 _CUPY_BUILDS = ("cupy", "cupy-cuda12x", "cupy-cuda13x")

@@ -8,13 +8,13 @@ from collections.abc import Collection
 import numpy as np
 import polars as pl
 
-from gpuforest.cli.cells import by_row
-from gpuforest.cli.columns import Columns, stored_kind
+from gpuforest.cli.files.cells import by_row
+from gpuforest.cli.files.columns import Columns, stored_kind
 from gpuforest.cli.messages import Mistake, counted, listed, note, quote
 from gpuforest.inputs import Column
 from gpuforest.inputs.matching import Finder, caseless, tidy
+from gpuforest.inputs.parsing.spelling import Spelling, blanks
 from gpuforest.inputs.schema import category_numbers
-from gpuforest.inputs.spelling import Spelling, blanks
 
 _NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
 

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 import click
 
-from gpuforest.cli.table import Dialect
-from gpuforest.inputs.dates import DATE_ORDERS
+from gpuforest.cli.files.table import Dialect
+from gpuforest.inputs.parsing.dates import DATE_ORDERS
 
 Decorator: TypeAlias = Callable[[Any], Any]
 

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from gpuforest.cli.features import read_known
+from gpuforest.cli.files.table import Table, name_key
 from gpuforest.cli.messages import Mistake, counted, note, quote
-from gpuforest.cli.table import Table, name_key
 from gpuforest.inputs.values import Kind
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuforest.dask.cluster import Cluster
 from gpuforest.dask.parts import Part, map_parts
-from gpuforest.estimators.groups import _as_labels, read_groups
+from gpuforest.training.groups import _as_labels, read_groups
 
 
 class Dealt(NamedTuple):

@@ -23,7 +23,7 @@ from gpuforest.dask.remote import (
     repeat_warnings,
 )
 from gpuforest.dask.shared import fit_shared
-from gpuforest.params import MAX_ROWS
+from gpuforest.engines.problem import MAX_ROWS
 
 IDLE_BYTES = 400 * 10**6  # a worker with its libraries loaded
 MEMORY_SHARE = 0.6  # of the rest of its limit; by default Dask starts to spill to disk there

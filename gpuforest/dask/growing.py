@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 
 from distributed import Future, get_worker
 
-from gpuforest import devices
 from gpuforest.dask.cluster import Cluster
 from gpuforest.dask.parts import even_runs, overlap
 from gpuforest.dask.remote import on_this_worker
+from gpuforest.engines import devices
 from gpuforest.estimators.fitting import Fitting
-from gpuforest.estimators.growing import Job, grow_trees
-from gpuforest.estimators.model import Facts, Model
-from gpuforest.forest import Forest, concatenate, move_forest
-from gpuforest.progress import Progress, progress_bar, silent
+from gpuforest.model.fitted import Facts, Model
+from gpuforest.model.forest import Forest, concatenate, move_forest
+from gpuforest.runtime.progress import Progress, progress_bar, silent
+from gpuforest.training.growing import Job, grow_trees
 
 
 class Planned(NamedTuple):

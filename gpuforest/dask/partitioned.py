@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuforest import devices
 from gpuforest.dask.cluster import Cluster
 from gpuforest.dask.dealing import Dealt, deal, deal_groups
 from gpuforest.dask.growing import (
@@ -20,12 +19,13 @@ from gpuforest.dask.growing import (
 from gpuforest.dask.parts import Data, Part, even_runs, join, map_parts
 from gpuforest.dask.remote import Fitted, Request, caught_warnings
 from gpuforest.dask.survey import Survey, read_answers, survey
+from gpuforest.engines import devices
+from gpuforest.engines.problem import MAX_ROWS, Targets
 from gpuforest.estimators.fitting import Fitting
-from gpuforest.estimators.model import HOST, Model, Stage
-from gpuforest.estimators.targets import Labels
-from gpuforest.estimators.weights import read_weights
 from gpuforest.inputs import Table, read_more, read_rows
-from gpuforest.params import MAX_ROWS, Targets
+from gpuforest.model.fitted import HOST, Model, Stage
+from gpuforest.training.targets import Labels
+from gpuforest.training.weights import read_weights
 
 
 class Piece(NamedTuple):

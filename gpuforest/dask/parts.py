@@ -21,7 +21,7 @@ from scipy import sparse
 
 from gpuforest.dask.cluster import Cluster
 from gpuforest.dask.pairing import loading
-from gpuforest.devices import to_host
+from gpuforest.engines.devices import to_host
 from gpuforest.inputs.reading import open_source
 from gpuforest.inputs.values import longest_order
 

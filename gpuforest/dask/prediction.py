@@ -14,7 +14,7 @@ from sklearn.base import is_classifier
 
 from gpuforest.dask.parts import check_collection, even_runs, shape_of, take_each, whole_rows
 from gpuforest.dask.remote import bare_copy, check_forest
-from gpuforest.devices import to_host
+from gpuforest.engines.devices import to_host
 from gpuforest.inputs import read_rows
 from gpuforest.inputs.reading import open_source
 

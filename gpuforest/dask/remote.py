@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from distributed import get_worker
 
 from gpuforest.estimators.fitting import Fitting
-from gpuforest.estimators.model import Model
+from gpuforest.model.fitted import Model
 
 Estimator = TypeVar("Estimator", bound=Fitting)
 

@@ -16,8 +16,8 @@ from gpuforest.dask.growing import (
 from gpuforest.dask.parts import Data, join
 from gpuforest.dask.remote import Fitted, Request, caught_warnings, on_this_worker
 from gpuforest.estimators.fitting import Fitting
-from gpuforest.estimators.model import HOST, Model
-from gpuforest.forest import concatenate
+from gpuforest.model.fitted import HOST, Model
+from gpuforest.model.forest import concatenate
 
 
 def fit_shared(cluster: Cluster, request: Request, data: Data) -> Fitted:

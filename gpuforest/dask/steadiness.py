@@ -15,7 +15,7 @@ from fsspec import AbstractFileSystem
 from scipy import sparse
 
 from gpuforest.dask.graphs import Key, Tasks
-from gpuforest.devices import to_host
+from gpuforest.engines.devices import to_host
 
 _STEADY_PACKAGES = {
     *("_operator", "builtins", "collections", "copyreg", "datetime", "functools", "operator"),

@@ -7,14 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.base import is_classifier
 
-from gpuforest import devices
+from gpuforest.dask import tallies
 from gpuforest.dask.cluster import Cluster
 from gpuforest.dask.parts import Part, map_parts
 from gpuforest.dask.remote import Request
-from gpuforest.estimators.targets import Labels, as_columns, read_classes, read_numbers
-from gpuforest.estimators.weights import ClassWeight, as_given, balanced, read_weights
-from gpuforest.inputs import Schema, tallies
-from gpuforest.params import Criterion
+from gpuforest.engines import devices
+from gpuforest.engines.problem import Criterion
+from gpuforest.inputs import Schema
+from gpuforest.training.targets import Labels, as_columns, read_classes, read_numbers
+from gpuforest.training.weights import ClassWeight, as_given, balanced, read_weights
 
 
 class Survey(NamedTuple):

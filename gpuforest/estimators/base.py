@@ -7,19 +7,19 @@ import numpy as np
 from sklearn.base import BaseEstimator, MultiOutputMixin
 from sklearn.utils import Tags
 
-from gpuforest import devices
-from gpuforest.engine import Engine
+from gpuforest.engines import devices
+from gpuforest.engines.interface import Engine
 from gpuforest.estimators.exporting import Exporting
-from gpuforest.estimators.growing import find_leaves
 from gpuforest.estimators.lent_trees import READ_ONLY, TreeList, class_among_forests
-from gpuforest.estimators.model import Model
 from gpuforest.estimators.saving import Saving
 from gpuforest.estimators.shap import Shap
 from gpuforest.estimators.text import Text
 from gpuforest.estimators.to_sklearn import sklearn_forest, sklearn_tree
-from gpuforest.forest import Array
 from gpuforest.inputs import Table, read_rows
-from gpuforest.oob import drawn_rows
+from gpuforest.model.bags import drawn_rows
+from gpuforest.model.fitted import Model
+from gpuforest.model.forest import Array
+from gpuforest.training.growing import find_leaves
 
 
 class BaseForest(MultiOutputMixin, Exporting, Saving, Shap, Text):
@@ -40,7 +40,7 @@ class BaseForest(MultiOutputMixin, Exporting, Saving, Shap, Text):
         model, rows, engine = self._prepare(X)
         with engine:
             leaves = engine.to_host(find_leaves(engine, model.forest(engine), rows))
-        from gpuforest.paths import decision_path  # loads Numba
+        from gpuforest.model.paths import decision_path  # loads Numba
 
         return decision_path(model.host_forest(), leaves, devices.count_threads(self.n_jobs))
 

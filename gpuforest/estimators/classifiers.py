@@ -10,16 +10,16 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from gpuforest.devices import cpu_engine, engine_holding, to_host
-from gpuforest.engine import Engine
+from gpuforest.engines.devices import cpu_engine, engine_holding, to_host
+from gpuforest.engines.interface import Engine
+from gpuforest.engines.problem import WEIGHT_RANGE
 from gpuforest.estimators.base import BaseForest, deliver
 from gpuforest.estimators.evaluation import Evaluation
-from gpuforest.estimators.model import Facts, Model
-from gpuforest.estimators.targets import Labels, find_hits, look_up, read_classes
-from gpuforest.estimators.weights import ClassWeight
-from gpuforest.forest import Array, Forest, LeafTable
-from gpuforest.params import WEIGHT_RANGE
-from gpuforest.voting import Voting, mean_votes, winning_classes
+from gpuforest.model.fitted import Facts, Model
+from gpuforest.model.forest import Array, Forest, LeafTable
+from gpuforest.model.voting import Voting, mean_votes, winning_classes
+from gpuforest.training.targets import Labels, find_hits, look_up, read_classes
+from gpuforest.training.weights import ClassWeight
 
 
 @dataclass(repr=False, eq=False, kw_only=True)

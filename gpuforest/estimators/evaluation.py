@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_scalar
 
-from gpuforest.cpu.memory import require_memory
-from gpuforest.engine import Engine
+from gpuforest.engines.interface import Engine
 from gpuforest.estimators.importance import Importance
 from gpuforest.explain.proximity import fill_proximities, find_residents, nearest_proximities
-from gpuforest.forest import Array
 from gpuforest.inputs import Table, read_rows
-from gpuforest.progress import progress_bar
-from gpuforest.visiting import Reader
+from gpuforest.model.forest import Array
+from gpuforest.model.visiting import Reader
+from gpuforest.runtime.memory import require_memory
+from gpuforest.runtime.progress import progress_bar
 
 
 class Evaluation(Importance):

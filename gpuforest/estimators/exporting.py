@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from gpuforest.devices import cpu_engine, to_host
+from gpuforest.engines.devices import cpu_engine, to_host
 from gpuforest.estimators.fitting import Fitting
 from gpuforest.estimators.to_sklearn import convert_forest
 from gpuforest.inputs import read_rows

@@ -9,32 +9,32 @@ import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from gpuforest import devices
-from gpuforest.engine import Engine, Truth
-from gpuforest.estimators.drawing import Copies, Drawing, seek_copies
-from gpuforest.estimators.groups import read_groups
-from gpuforest.estimators.growing import Job, grow_model
-from gpuforest.estimators.model import Facts, Model, Stage
+from gpuforest.engines import devices
+from gpuforest.engines.interface import Engine, Truth
+from gpuforest.engines.problem import FEW_LEVELS
 from gpuforest.estimators.parameters import CRITERIA, Parameters, monotonic_signs
-from gpuforest.estimators.same_rows import check_same_rows, fingerprint
-from gpuforest.estimators.scoring import (
+from gpuforest.estimators.to_sklearn import tree_params
+from gpuforest.inputs import Schema, Table, read_more, read_training
+from gpuforest.model.bags import Bags
+from gpuforest.model.fitted import Facts, Model, Stage
+from gpuforest.model.forest import Array
+from gpuforest.model.visiting import Reader
+from gpuforest.model.voting import Voting, average
+from gpuforest.runtime.progress import progress_bar
+from gpuforest.training.drawing import Copies, Drawing, seek_copies
+from gpuforest.training.groups import read_groups
+from gpuforest.training.growing import Job, grow_model
+from gpuforest.training.out_of_bag import OutOfBag, r_squared, trace_out_of_bag
+from gpuforest.training.same_rows import check_same_rows, fingerprint
+from gpuforest.training.scoring import (
     Judge,
     check_scorer_fits,
     is_scorer,
     predictions,
     true_labels,
 )
-from gpuforest.estimators.targets import Labels, as_columns
-from gpuforest.estimators.to_sklearn import tree_params
-from gpuforest.estimators.weights import ClassWeight, read_weights
-from gpuforest.explain.curve import OutOfBag, r_squared, trace_out_of_bag
-from gpuforest.forest import Array
-from gpuforest.inputs import Schema, Table, read_more, read_training
-from gpuforest.oob import Bags
-from gpuforest.params import FEW_LEVELS
-from gpuforest.progress import progress_bar
-from gpuforest.visiting import Reader
-from gpuforest.voting import Voting, average
+from gpuforest.training.targets import Labels, as_columns
+from gpuforest.training.weights import ClassWeight, read_weights
 
 _LARGE_CATEGORY = 512  # rows: a few copies hardly move the mean of so many
 

@@ -8,31 +8,31 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import Bunch, check_random_state, check_scalar
 
-from gpuforest import devices
-from gpuforest.engine import Engine, Truth
+from gpuforest.engines import devices
+from gpuforest.engines.interface import Engine, Truth
+from gpuforest.engines.problem import Criterion, Targets
 from gpuforest.estimators.base import BaseForest
-from gpuforest.estimators.drawing import seek_copies
-from gpuforest.estimators.growing import grow_model
-from gpuforest.estimators.model import Facts, Model
-from gpuforest.estimators.same_rows import check_same_rows
-from gpuforest.estimators.scoring import (
+from gpuforest.explain.breiman import Rises, own_loss_rises, own_score_falls, spread, standard_error
+from gpuforest.explain.permutation import Trial, permutation_importances, scored_importances
+from gpuforest.inputs import Table
+from gpuforest.model.bags import weighted_rows
+from gpuforest.model.fitted import Facts, Model
+from gpuforest.model.forest import Array
+from gpuforest.model.visiting import Reader
+from gpuforest.model.voting import Voting, leaf_votes, vote_table
+from gpuforest.runtime.progress import progress_bar
+from gpuforest.training.drawing import seek_copies
+from gpuforest.training.growing import grow_model
+from gpuforest.training.same_rows import check_same_rows
+from gpuforest.training.scoring import (
     Judge,
     check_scoring,
     describe_scoring,
     needs_the_table,
     true_labels,
 )
-from gpuforest.estimators.targets import Labels, as_columns, read_classes, read_numbers
-from gpuforest.estimators.weights import read_weights
-from gpuforest.explain.breiman import Rises, own_loss_rises, own_score_falls, spread, standard_error
-from gpuforest.explain.permutation import Trial, permutation_importances, scored_importances
-from gpuforest.forest import Array
-from gpuforest.inputs import Table
-from gpuforest.oob import weighted_rows
-from gpuforest.params import Criterion, Targets
-from gpuforest.progress import progress_bar
-from gpuforest.visiting import Reader
-from gpuforest.voting import Voting, leaf_votes, vote_table
+from gpuforest.training.targets import Labels, as_columns, read_classes, read_numbers
+from gpuforest.training.weights import read_weights
 
 WALKS_PER_REPEAT = 4  # about what a repeat costs, in predictions
 

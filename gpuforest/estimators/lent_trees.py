@@ -6,8 +6,8 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from gpuforest.devices import cpu_engine
-from gpuforest.oob import Bags, drawn_rows
+from gpuforest.engines.devices import cpu_engine
+from gpuforest.model.bags import Bags, drawn_rows
 
 READ_ONLY = (
     "estimators_ holds copies of the trees, so changing it would not change the forest. Add "

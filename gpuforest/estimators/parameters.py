@@ -10,9 +10,8 @@ from sklearn.base import BaseEstimator
 from sklearn.metrics import get_scorer_names
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
-from gpuforest.devices import named_gpu
-from gpuforest.inputs import Schema
-from gpuforest.params import (
+from gpuforest.engines.devices import named_gpu
+from gpuforest.engines.problem import (
     FINE_BUCKETS,
     MAX_ROWS,
     MAX_TREES,
@@ -21,6 +20,7 @@ from gpuforest.params import (
     Rule,
     Targets,
 )
+from gpuforest.inputs import Schema
 
 CRITERIA = {
     "gini": Criterion.GINI,

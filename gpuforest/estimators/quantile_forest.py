@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Tags, check_scalar
 
-from gpuforest.devices import to_host
-from gpuforest.engine import Engine
+from gpuforest.engines.devices import to_host
+from gpuforest.engines.interface import Engine
 from gpuforest.estimators.base import deliver
-from gpuforest.estimators.growing import Job
-from gpuforest.estimators.model import Model, QuantileModel
 from gpuforest.estimators.regressors import ForestRegressor
-from gpuforest.forest import Array
-from gpuforest.progress import progress_bar
-from gpuforest.quantiles import (
+from gpuforest.explain.quantiles import (
     calibrated_level,
     learn_quantiles,
     predict_quantiles,
 )
-from gpuforest.visiting import Reader
+from gpuforest.model.fitted import Model, QuantileModel
+from gpuforest.model.forest import Array
+from gpuforest.model.visiting import Reader
+from gpuforest.runtime.progress import progress_bar
+from gpuforest.training.growing import Job
 
 
 class QuantileForestRegressor(ForestRegressor):

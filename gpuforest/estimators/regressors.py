@@ -9,15 +9,15 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils._param_validation import Hidden, StrOptions
 
-from gpuforest.devices import to_host
-from gpuforest.engine import Engine
+from gpuforest.engines.devices import to_host
+from gpuforest.engines.interface import Engine
 from gpuforest.estimators.base import BaseForest, deliver, squeeze_outputs
 from gpuforest.estimators.evaluation import Evaluation
-from gpuforest.estimators.model import Facts
 from gpuforest.estimators.parameters import CRITERIA
-from gpuforest.estimators.targets import Labels, read_numbers, refuse_masked
-from gpuforest.forest import Array
-from gpuforest.voting import mean_and_spread, mean_votes
+from gpuforest.model.fitted import Facts
+from gpuforest.model.forest import Array
+from gpuforest.model.voting import mean_and_spread, mean_votes
+from gpuforest.training.targets import Labels, read_numbers, refuse_masked
 
 
 @dataclass(repr=False, eq=False, kw_only=True)

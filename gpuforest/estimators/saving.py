@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from gpuforest.estimators.fitting import Fitting
-from gpuforest.estimators.model import HOST, Facts, Model, QuantileModel, Stage
+from gpuforest.model.fitted import HOST, Facts, Model, QuantileModel, Stage
 from gpuforest.storage.container import FilePath, pack_document, write_document
 from gpuforest.storage.model_file import ESTIMATORS, RESULTS, Saved, describe_model, read_model
 

@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from gpuforest import devices
-from gpuforest.cpu.memory import require_memory
-from gpuforest.engine import Engine
+from gpuforest.engines import devices
+from gpuforest.engines.interface import Engine
 from gpuforest.estimators.fitting import Fitting
-from gpuforest.estimators.model import Facts, Model
 from gpuforest.explain import shap
-from gpuforest.forest import Array
 from gpuforest.inputs import read_rows
-from gpuforest.progress import progress_bar
-from gpuforest.voting import FEWER_ROWS
+from gpuforest.model.fitted import Facts, Model
+from gpuforest.model.forest import Array
+from gpuforest.model.voting import FEWER_ROWS
+from gpuforest.runtime.memory import require_memory
+from gpuforest.runtime.progress import progress_bar
 
 # For device="auto": on the CPU, a row takes this many splits in the time that it takes to predict
 # with one tree, and planning takes as long as this many rows.

@@ -1,9 +1,9 @@
 """A fitted forest's trees, in words."""
 
 from gpuforest.estimators.fitting import Fitting
-from gpuforest.estimators.model import Model
 from gpuforest.export.description import Description
 from gpuforest.export.text import tree_text
+from gpuforest.model.fitted import Model
 
 
 class Text(Fitting):

@@ -6,11 +6,11 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.metrics._scorer import _BaseScorer
 
-from gpuforest.devices import cpu_engine
+from gpuforest.engines.devices import cpu_engine
 from gpuforest.estimators.lent_trees import DrawnRows, is_bootstrap, keep_the_same_rows
-from gpuforest.estimators.model import Facts, Model
 from gpuforest.export import ExportError
-from gpuforest.voting import Voting, leaf_votes
+from gpuforest.model.fitted import Facts, Model
+from gpuforest.model.voting import Voting, leaf_votes
 
 _TREE_PARAMS = (
     "criterion",

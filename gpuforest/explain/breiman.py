@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuforest import visiting
-from gpuforest.engine import WORD_TREES, Exam, Shuffles, Truth
+from gpuforest.engines.hashes import shuffled_order
+from gpuforest.engines.interface import WORD_TREES, Exam, Shuffles, Truth
 from gpuforest.explain.permutation import REPEATS_AT_ONCE, Trial, fetch_donors
-from gpuforest.forest import COLUMN_MASK, Array
-from gpuforest.hashes import shuffled_order
-from gpuforest.oob import Bags, barred_batches, weighted_rows
-from gpuforest.progress import Progress
-from gpuforest.threads import spans
-from gpuforest.visiting import sorted_by_leaf
+from gpuforest.model import visiting
+from gpuforest.model.bags import Bags, barred_batches, weighted_rows
+from gpuforest.model.forest import COLUMN_MASK, Array
+from gpuforest.model.visiting import sorted_by_leaf
+from gpuforest.runtime.progress import Progress
+from gpuforest.runtime.threads import spans
 
 NOTHING_LEFT_OUT = "No row with any weight is out of bag. Grow more trees, or pass oob=False."
 _TOTAL_BITS = 61

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuforest import visiting
-from gpuforest.engine import GROUP_ROWS, Shuffles, Truth, Votes
-from gpuforest.explain.curve import errors_per_row
-from gpuforest.explain.totals import pairwise_sum, pairwise_sum_of_parts
-from gpuforest.forest import Array, Forest, LeafTable, table_width
-from gpuforest.hashes import shuffled_order
-from gpuforest.progress import Progress
-from gpuforest.threads import spans
-from gpuforest.visiting import Reader
-from gpuforest.voting import Voting, average
+from gpuforest.engines.hashes import shuffled_order
+from gpuforest.engines.interface import GROUP_ROWS, Shuffles, Truth, Votes
+from gpuforest.model import visiting
+from gpuforest.model.forest import Array, Forest, LeafTable, table_width
+from gpuforest.model.visiting import Reader
+from gpuforest.model.voting import Voting, average
+from gpuforest.runtime.progress import Progress
+from gpuforest.runtime.threads import spans
+from gpuforest.training.out_of_bag import errors_per_row
+from gpuforest.training.totals import pairwise_sum, pairwise_sum_of_parts
 
 REPEATS_AT_ONCE = 8
 _SHARE_DIGITS = 12

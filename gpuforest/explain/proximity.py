@@ -3,13 +3,13 @@
 import numpy as np
 from scipy import sparse
 
-from gpuforest import visiting
-from gpuforest.engine import Engine, Residents
-from gpuforest.forest import Array, Forest
+from gpuforest.engines.interface import Engine, Residents
 from gpuforest.inputs import Table
-from gpuforest.progress import Progress
-from gpuforest.threads import spans
-from gpuforest.visiting import Reader, sorted_by_leaf, visit_in_chunks
+from gpuforest.model import visiting
+from gpuforest.model.forest import Array, Forest
+from gpuforest.model.visiting import Reader, sorted_by_leaf, visit_in_chunks
+from gpuforest.runtime.progress import Progress
+from gpuforest.runtime.threads import spans
 
 
 def find_residents(rows: Reader, forest: Forest) -> Residents:

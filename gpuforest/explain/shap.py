@@ -6,13 +6,13 @@ from types import ModuleType
 
 import numpy as np
 
-from gpuforest.engine import Engine
-from gpuforest.forest import Array, Forest, LeafTable, Shares, table_width
+from gpuforest.engines.interface import Engine
+from gpuforest.engines.shap_terms import Terms
 from gpuforest.inputs import Table
-from gpuforest.progress import Progress
-from gpuforest.terms import Terms
-from gpuforest.threads import spans
-from gpuforest.voting import Voting, average, entries
+from gpuforest.model.forest import Array, Forest, LeafTable, Shares, table_width
+from gpuforest.model.voting import Voting, average, entries
+from gpuforest.runtime.progress import Progress
+from gpuforest.runtime.threads import spans
 
 BATCH_TERMS = 2**22  # unless one tree has more
 BLOCK_VALUES = 2**24  # computed at a time, unless one row has more

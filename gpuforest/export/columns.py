@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest import nodes
-from gpuforest.categories.splits import going_left
+from gpuforest.engines.order_splits import going_left
 from gpuforest.export import ExportError
-from gpuforest.forest import CATEGORICAL, MISSING_LEFT
 from gpuforest.inputs import Column, Schema
+from gpuforest.model import nodes
+from gpuforest.model.forest import CATEGORICAL, MISSING_LEFT
 
 LARGEST_LABEL = 2**24 - 1  # every whole number up to this is a float32
 MOST_LISTED = 2**28  # categories, over all splits of an export

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.utils import check_scalar
 
-from gpuforest.categories.splits import going_left
+from gpuforest.engines.order_splits import going_left
+from gpuforest.engines.problem import MAX_LEVELS
 from gpuforest.export.wording import (
     amount_text,
     column_name,
@@ -18,9 +19,8 @@ from gpuforest.export.wording import (
     printable,
     rows_text,
 )
-from gpuforest.forest import CATEGORICAL, COLUMN_MASK, MISSING_LEFT, Forest
 from gpuforest.inputs import Schema
-from gpuforest.params import MAX_LEVELS
+from gpuforest.model.forest import CATEGORICAL, COLUMN_MASK, MISSING_LEFT, Forest
 
 _MISSING = np.zeros(1, np.int64)  # code 0. Level n has the code n + 1
 _NONE = _MISSING[:0]
@@ -83,7 +83,7 @@ class Description:
     def __init__(
         self, forest: Forest, number: int, schema: Schema, classes: Sequence[np.ndarray]
     ) -> None:
-        from gpuforest.nodes import Tree  # loads Numba
+        from gpuforest.model.nodes import Tree  # loads Numba
 
         check_scalar(number, "tree", Integral, min_val=-forest.n_trees, max_val=forest.n_trees - 1)
         self.number = int(number) % forest.n_trees

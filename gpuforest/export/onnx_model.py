@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest import nodes
 from gpuforest.export import ExportError, import_target
 from gpuforest.export.columns import exported_schema
 from gpuforest.export.onnx_graph import Graph
 from gpuforest.export.onnx_trees import DOMAIN, Ensemble
 from gpuforest.export.source import Source
-from gpuforest.forest import Shares, table_width
 from gpuforest.inputs.values import EXACT_FLOAT32
-from gpuforest.voting import Voting, leaf_votes
+from gpuforest.model import nodes
+from gpuforest.model.forest import Shares, table_width
+from gpuforest.model.voting import Voting, leaf_votes
 
 _IR_VERSION = 10
 # Runtimes before onnxruntime 1.24 refuse this version. 1.22 would misread the lists of levels.

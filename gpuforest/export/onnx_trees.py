@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest import nodes
 from gpuforest.export import ExportError
 from gpuforest.export.columns import (
     LevelLister,
@@ -15,6 +14,7 @@ from gpuforest.export.columns import (
 )
 from gpuforest.export.onnx_graph import Graph
 from gpuforest.export.source import Source
+from gpuforest.model import nodes
 
 DOMAIN = "ai.onnx.ml"
 MOST_BYTES = 2**31 - 2**24  # protobuf's limit, less room for names and classes

@@ -3,13 +3,13 @@
 import numpy as np
 from sklearn.tree import _tree
 
-from gpuforest import nodes
-from gpuforest.categories.splits import going_left
+from gpuforest.engines.order_splits import going_left
+from gpuforest.engines.problem import MAX_LEVELS, Criterion
 from gpuforest.export import ExportError
 from gpuforest.export.columns import missing_goes_left, require_float32_thresholds, title
 from gpuforest.export.source import pad_outputs
-from gpuforest.forest import CATEGORICAL, ORDERED, Forest, table_width
-from gpuforest.params import MAX_LEVELS, Criterion
+from gpuforest.model import nodes
+from gpuforest.model.forest import CATEGORICAL, ORDERED, Forest, table_width
 
 HOLDS_CATEGORIES = "left_cat_bitset" in _tree.NODE_DTYPE.names  # from scikit-learn 1.10 on
 _LEAF, _NUMERIC, _LEVEL_SET = -1, 0, 1  # its `split_kind`

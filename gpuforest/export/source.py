@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuforest import nodes
 from gpuforest.export import ExportError
 from gpuforest.export.columns import is_renumbered, require_float32_thresholds, title
-from gpuforest.forest import Forest, LeafTable, Shares
 from gpuforest.inputs import Schema
-from gpuforest.voting import Voting
+from gpuforest.model import nodes
+from gpuforest.model.forest import Forest, LeafTable, Shares
+from gpuforest.model.voting import Voting
 
 
 class Source(NamedTuple):

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest import nodes
 from gpuforest.export import import_target
 from gpuforest.export.columns import (
     LevelLister,
@@ -18,8 +17,9 @@ from gpuforest.export.columns import (
     thresholds_as,
 )
 from gpuforest.export.source import Source, pad_outputs
-from gpuforest.forest import Shares, table_width
-from gpuforest.voting import leaf_votes
+from gpuforest.model import nodes
+from gpuforest.model.forest import Shares, table_width
+from gpuforest.model.voting import leaf_votes
 
 _TYPE_CODES = {"float32": 2, "float64": 3}
 _REGRESSOR, _CLASSIFIER = 1, 2

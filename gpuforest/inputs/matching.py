@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.inputs.dates import date_reader, duration_reader, is_date, is_duration
-from gpuforest.inputs.numerals import bare_number
 from gpuforest.inputs.objects import spell_times
+from gpuforest.inputs.parsing.dates import date_reader, duration_reader, is_date, is_duration
+from gpuforest.inputs.parsing.numerals import bare_number
 from gpuforest.inputs.values import LabelKind
 
 _INVISIBLE = dict.fromkeys(map(ord, "\x00\u00ad\u200b\ufeff"))

@@ -10,12 +10,13 @@ import numpy as np
 from narwhals.dependencies import is_into_dataframe, is_pandas_dataframe
 from scipy.sparse import issparse
 
-from gpuforest.inputs.arrays import ArraySource, as_array
-from gpuforest.inputs.device import DeviceSource, is_on_device
-from gpuforest.inputs.frames import FrameSource, PandasSource
-from gpuforest.inputs.kinds import infer_kind
+from gpuforest.engines.devices import is_on_device
+from gpuforest.engines.problem import MAX_COLUMNS, MAX_ROWS
 from gpuforest.inputs.names import heading
 from gpuforest.inputs.objects import as_labels
+from gpuforest.inputs.parsing.kinds import infer_kind
+from gpuforest.inputs.parsing.spelling import Spelling, blanks
+from gpuforest.inputs.parsing.text import BadCell, Reading, Unreadable, read_text, settle
 from gpuforest.inputs.schema import (
     Column,
     Schema,
@@ -24,13 +25,13 @@ from gpuforest.inputs.schema import (
     learn_and_convert,
     make_schema,
 )
-from gpuforest.inputs.sparse import SparseSource
-from gpuforest.inputs.spelling import Spelling, blanks
+from gpuforest.inputs.sources.arrays import ArraySource, as_array
+from gpuforest.inputs.sources.device import DeviceSource
+from gpuforest.inputs.sources.frames import FrameSource, PandasSource
+from gpuforest.inputs.sources.sparse import SparseSource
 from gpuforest.inputs.table import TALL_ROWS, Source, Table
-from gpuforest.inputs.text import BadCell, Reading, Unreadable, read_text, settle
 from gpuforest.inputs.values import Labels, Numbers, Values
-from gpuforest.params import MAX_COLUMNS, MAX_ROWS
-from gpuforest.threads import map_in_threads
+from gpuforest.runtime.threads import map_in_threads
 
 R = TypeVar("R")
 

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuforest.engines.problem import MAX_CATEGORIES
 from gpuforest.inputs.matching import Finder
 from gpuforest.inputs.names import heading
 from gpuforest.inputs.objects import as_labels
-from gpuforest.inputs.spelling import Spelling, blanks
+from gpuforest.inputs.parsing.spelling import Spelling, blanks
 from gpuforest.inputs.values import NAIVE, ZONED, Kind, LabelKind, Labels, Numbers, Values
-from gpuforest.params import MAX_CATEGORIES
 
 
 class Column(NamedTuple):

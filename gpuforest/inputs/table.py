@@ -5,11 +5,11 @@ from typing import Protocol
 
 import numpy as np
 
-from gpuforest.engine import Engine
-from gpuforest.forest import Array
+from gpuforest.engines.interface import Engine
+from gpuforest.engines.problem import Codes
 from gpuforest.inputs.schema import Schema
 from gpuforest.inputs.values import Values
-from gpuforest.params import Codes
+from gpuforest.model.forest import Array
 
 TALL_ROWS = 2**14  # from here on a column's cells take longer to read than the calls to read it
 

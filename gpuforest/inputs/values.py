@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gpuforest.forest import Array
+from gpuforest.model.forest import Array
 
 EXACT_FLOAT32 = 2**24  # the type holds every integer up to here
 EXACT_FLOAT64 = 2**53

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_scalar
 
-from gpuforest.devices import cpu_engine, to_host
+from gpuforest.engines.devices import cpu_engine, to_host
 from gpuforest.estimators.base import BaseForest
-from gpuforest.estimators.model import Facts, Model
 from gpuforest.inputs import Schema, Table
+from gpuforest.model.fitted import Facts, Model
 from gpuforest.plot.canvas import require_matplotlib
 
 

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpuforest.devices import to_host
-from gpuforest.estimators.model import Facts
+from gpuforest.engines.devices import to_host
 from gpuforest.export.wording import column_name, printable, value_text
 from gpuforest.inputs import Schema, read_rows
+from gpuforest.model.fitted import Facts
 from gpuforest.plot import canvas
 from gpuforest.plot.arguments import cells, check_count, single_output_model
 

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpuforest.devices import cpu_engine, to_host
-from gpuforest.estimators.model import Model
+from gpuforest.engines.devices import cpu_engine, to_host
 from gpuforest.export.wording import column_name, printable
 from gpuforest.inputs import Schema, Table, read_rows
+from gpuforest.model.fitted import Model
+from gpuforest.model.voting import mean_votes
 from gpuforest.plot import canvas
 from gpuforest.plot.arguments import (
     cells,
@@ -20,7 +21,6 @@ from gpuforest.plot.arguments import (
     single_output_model,
     spread_rows,
 )
-from gpuforest.voting import mean_votes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from gpuforest.engines.problem import MAX_CATEGORIES, MAX_COLUMNS
 from gpuforest.inputs.matching import Finder
+from gpuforest.inputs.parsing.spelling import Spelling
+from gpuforest.inputs.parsing.text import CONVENTIONS
 from gpuforest.inputs.schema import Column, Schema, make_schema
-from gpuforest.inputs.spelling import Spelling
-from gpuforest.inputs.text import CONVENTIONS
 from gpuforest.inputs.values import NAIVE, ZONED
-from gpuforest.params import MAX_CATEGORIES, MAX_COLUMNS
 from gpuforest.storage.fields import LARGEST, Fields, narrowed
 
 _KINDS = ("number", "time", "duration", "category")

@@ -8,11 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuforest.forest import Forest
-from gpuforest.inputs import Schema
-from gpuforest.inputs.names import heading
-from gpuforest.oob import Bags
-from gpuforest.params import (
+from gpuforest.engines.problem import (
     MAX_CLASSES,
     MAX_OUTPUTS,
     MAX_ROWS,
@@ -21,8 +17,13 @@ from gpuforest.params import (
     Groups,
     Sampling,
 )
-from gpuforest.quantiles import Quantiles
-from gpuforest.sampling import drawn_units
+from gpuforest.engines.sampling import drawn_units
+from gpuforest.explain.quantiles import Quantiles
+from gpuforest.inputs import Schema
+from gpuforest.inputs.names import heading
+from gpuforest.model.bags import Bags
+from gpuforest.model.forest import Forest
+from gpuforest.model.voting import Voting
 from gpuforest.storage import ModelFileError
 from gpuforest.storage.columns import describe_schema, read_schema
 from gpuforest.storage.container import FilePath, read_document
@@ -34,7 +35,6 @@ from gpuforest.storage.trees import (
     read_quantiles,
 )
 from gpuforest.storage.values import describe_named, describe_value, read_named, read_value
-from gpuforest.voting import Voting
 
 _CLASS_CRITERIA = {"gini": Criterion.GINI, "entropy": Criterion.ENTROPY}
 _MEAN_CRITERIA = {"variance": Criterion.VARIANCE, "poisson": Criterion.POISSON}

@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.categories.splits import order_rows
-from gpuforest.engine import FULL_HEIGHT
-from gpuforest.forest import (
+from gpuforest.engines.interface import FULL_HEIGHT
+from gpuforest.engines.order_splits import order_rows
+from gpuforest.engines.problem import MAX_LEVELS, MAX_ROWS
+from gpuforest.explain.quantiles import LEVEL_STEPS, Quantiles
+from gpuforest.inputs import Schema
+from gpuforest.model.forest import (
     CATEGORICAL,
     COLUMN_MASK,
     MAX_SET_ROWS,
@@ -19,9 +22,6 @@ from gpuforest.forest import (
     LeafTable,
     Shares,
 )
-from gpuforest.inputs import Schema
-from gpuforest.params import MAX_LEVELS, MAX_ROWS
-from gpuforest.quantiles import LEVEL_STEPS, Quantiles
 from gpuforest.storage.fields import (
     LARGEST,
     SMALLEST,

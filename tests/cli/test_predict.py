@@ -202,7 +202,7 @@ def test_formulas_that_a_csv_already_had_are_copied_with_a_note(cli, risky):
 def test_what_does_not_fit_in_a_sheet_is_refused(refused, forest, monkeypatch):
     NEW.assign(essay="x" * 40_000).to_csv("new.csv", index=False)
     assert "'essay'" in refused("predict m new.csv --output out.xlsx")
-    monkeypatch.setattr("gpuforest.cli.sheets.SHEET_ROWS", 12)
+    monkeypatch.setattr("gpuforest.cli.files.sheets.SHEET_ROWS", 12)
     assert "12 rows" in refused("predict m new.csv --output out.xlsx")
 
 

@@ -10,10 +10,10 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 
-from gpuforest.cli.examples import Roles, read_training
+from gpuforest.cli.files.reading import read_table
+from gpuforest.cli.files.table import Dialect
+from gpuforest.cli.fit.examples import Roles, read_training
 from gpuforest.cli.messages import Mistake
-from gpuforest.cli.reading import read_table
-from gpuforest.cli.table import Dialect
 from tests.cli.samples import as_rows, houses, save_workbook
 
 HOUSES = houses()
@@ -222,8 +222,8 @@ def test_one_cell_among_thousands_of_blanks_decides_the_kind(cell, value):
 
 
 def test_a_table_of_many_blocks_keeps_its_values_and_row_numbers(monkeypatch):
-    monkeypatch.setattr("gpuforest.cli.delimited._BLOCK_BYTES", 256)
-    monkeypatch.setattr("gpuforest.cli.delimited._PIECE_CHARACTERS", 7)
+    monkeypatch.setattr("gpuforest.cli.files.delimited._BLOCK_BYTES", 256)
+    monkeypatch.setattr("gpuforest.cli.files.delimited._PIECE_CHARACTERS", 7)
     for way in ("empty rows", "Windows line ends", "decimal commas", "one level's case"):
         assert_is_houses(read_text(SAVED[way]))
     with pytest.raises(Mistake, match="row 63, column 'rooms': 'many'"):

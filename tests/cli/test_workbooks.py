@@ -8,10 +8,10 @@ import openpyxl
 import pytest
 import xlsxwriter
 
-from gpuforest.cli import workbooks
+from gpuforest.cli.files import workbooks
+from gpuforest.cli.files.reading import read_table
+from gpuforest.cli.files.table import Dialect
 from gpuforest.cli.messages import Mistake
-from gpuforest.cli.reading import read_table
-from gpuforest.cli.table import Dialect
 
 ROWS = [["town", "size", "y"], ["a", 1.5, 1], [None, 2.5, 2], ["b", 3.5, 3]]
 CELLS = [["a", None, "b"], [1.5, 2.5, 3.5], [1, 2, 3]]

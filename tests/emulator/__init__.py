@@ -13,9 +13,9 @@ from tests.emulator.raw_module import KernelError
 
 __all__ = ["KernelError", "Machine", "emulated_cuda"]
 
-SWAPPED = ("cupy.", "gpuforest.cuda.")
+SWAPPED = ("cupy.", "gpuforest.engines.cuda.")
 
-# gpuforest.cuda caches kernels and device limits, so each kind of build imports its own copy.
+# The engine caches kernels and device limits, so each kind of build imports its own copy.
 _imported: dict[tuple[int, bool], dict[str, ModuleType]] = {}
 
 
@@ -23,10 +23,10 @@ _imported: dict[tuple[int, bool], dict[str, ModuleType]] = {}
 def emulated_cuda(
     check: bool = True, fresh: bool = False, counting: bool = False, **settings: Any
 ) -> Iterator[Machine]:
-    """Make `cupy` the stand-in, and `gpuforest.cuda` a copy that uses it, inside the block.
+    """Make `cupy` the stand-in, and the CUDA engine a copy that uses it, inside the block.
 
     Import both inside the block. `settings` are fields of Machine. With `fresh`, the copy of
-    `gpuforest.cuda` is new, and is thrown away afterwards.
+    the engine is new, and is thrown away afterwards.
     """
     gpu = Machine(check, counting, **settings)
     if "memory_bytes" in settings:
@@ -46,8 +46,8 @@ def _swap_in(modules: dict[str, ModuleType]) -> dict[str, ModuleType]:
     names = [name for name in sys.modules if f"{name}.".startswith(SWAPPED)]
     removed = {name: sys.modules.pop(name) for name in names}
     sys.modules.update(modules)
-    if package := sys.modules.get("gpuforest"):
+    if package := sys.modules.get("gpuforest.engines"):
         vars(package).pop("cuda", None)
-        if "gpuforest.cuda" in modules:
-            package.cuda = modules["gpuforest.cuda"]
+        if "gpuforest.engines.cuda" in modules:
+            package.cuda = modules["gpuforest.engines.cuda"]
     return removed

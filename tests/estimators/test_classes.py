@@ -7,8 +7,9 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from gpuforest import RandomForestClassifier, voting
-from gpuforest.params import MAX_CLASSES
+from gpuforest import RandomForestClassifier
+from gpuforest.engines.problem import MAX_CLASSES
+from gpuforest.model import voting
 from tests.estimators.problems import classes
 
 X = np.arange(4.0)[:, None]

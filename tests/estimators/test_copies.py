@@ -7,9 +7,10 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import gpuforest
-from gpuforest import QuantileForestRegressor, RandomForestClassifier, RandomForestRegressor, copies
-from gpuforest.estimators.drawing import seek_copies
+from gpuforest import QuantileForestRegressor, RandomForestClassifier, RandomForestRegressor
 from gpuforest.inputs import read_training
+from gpuforest.training import copies
+from gpuforest.training.drawing import seek_copies
 from tests.explain.cases import grow_on_cpu
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB scores")

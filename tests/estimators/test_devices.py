@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from gpuforest import RandomForestClassifier, RandomForestRegressor, devices
+from gpuforest import RandomForestClassifier, RandomForestRegressor
+from gpuforest.engines import devices
 from tests.estimators.problems import amounts, classes, run_python
 
 
@@ -19,14 +20,14 @@ def forget_missing_gpu(monkeypatch):
 
 @pytest.fixture
 def no_cupy(monkeypatch):
-    monkeypatch.delitem(sys.modules, "gpuforest.cuda.engine", raising=False)
+    monkeypatch.delitem(sys.modules, "gpuforest.engines.cuda.engine", raising=False)
     monkeypatch.setitem(sys.modules, "cupy", None)
 
 
 @pytest.fixture
 def downloads(cuda, monkeypatch):
     """The size of each array that the estimators copy to the host."""
-    from gpuforest.cuda.engine import CudaEngine
+    from gpuforest.engines.cuda.engine import CudaEngine
 
     sizes, to_host = [], CudaEngine.to_host
     monkeypatch.setattr(
@@ -47,7 +48,7 @@ def test_small_job_never_imports_cuda():
         import sys, gpuforest
         print("numba" in sys.modules)
         gpuforest.RandomForestRegressor(2).fit([[0], [1]], [0, 1]).predict([[0]])
-        print("cupy" in sys.modules, "gpuforest.cuda" in sys.modules)
+        print("cupy" in sys.modules, "gpuforest.engines.cuda" in sys.modules)
     """
     assert run_python(script).split() == ["False"] * 3
 
@@ -69,7 +70,7 @@ def test_without_cupy_auto_takes_the_cpu_and_cuda_says_what_to_install(no_cupy, 
 
 
 def test_broken_engine_is_not_taken_for_a_missing_gpu(monkeypatch):
-    monkeypatch.setitem(sys.modules, "gpuforest.cuda.engine", None)
+    monkeypatch.setitem(sys.modules, "gpuforest.engines.cuda.engine", None)
     monkeypatch.setattr(devices, "FIT_BREAK_EVEN", 0)
     with pytest.raises(ImportError):
         RandomForestRegressor(2).fit(*amounts(20))

@@ -6,8 +6,8 @@ import pytest
 from scipy import sparse
 
 from gpuforest import RandomForestClassifier, RandomForestRegressor
-from gpuforest.cpu import memory
-from gpuforest.estimators import growing
+from gpuforest.runtime import memory
+from gpuforest.training import growing
 from tests.estimators.problems import amounts, classes
 
 MEMINFO = "MemTotal:  900 kB\nMemAvailable:  80 kB\nSwapFree:  2 kB\nHugePages_Total:  0\n"

@@ -14,8 +14,9 @@ from sklearn.metrics import (
     roc_auc_score,
 )
 
-from gpuforest import RandomForestClassifier, RandomForestRegressor, oob
-from gpuforest.inputs import sparse as sparse_input
+from gpuforest import RandomForestClassifier, RandomForestRegressor
+from gpuforest.inputs.sources import sparse as sparse_input
+from gpuforest.model import bags as oob
 from tests.estimators.problems import amounts, classes
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB scores")

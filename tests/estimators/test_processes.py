@@ -17,7 +17,8 @@ from numpy.testing import assert_array_equal
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 
-from gpuforest import RandomForestClassifier, RandomForestRegressor, devices
+from gpuforest import RandomForestClassifier, RandomForestRegressor
+from gpuforest.engines import devices
 from gpuforest.estimators import fitting
 from tests.estimators.problems import amounts, classes, run_python
 

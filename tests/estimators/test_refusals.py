@@ -6,9 +6,10 @@ import pytest
 
 import gpuforest
 from gpuforest import ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
-from gpuforest.estimators import fitting, targets
-from gpuforest.inputs import arrays
-from gpuforest.params import MAX_CLASSES, MAX_COLUMNS, MAX_OUTPUTS, MAX_ROWS, MAX_TREES
+from gpuforest.engines.problem import MAX_CLASSES, MAX_COLUMNS, MAX_OUTPUTS, MAX_ROWS, MAX_TREES
+from gpuforest.estimators import fitting
+from gpuforest.inputs.sources import arrays
+from gpuforest.training import targets
 from tests.estimators.problems import FOREST_NAMES
 
 X = np.arange(12.0).reshape(6, 2)

@@ -8,7 +8,7 @@ from scipy import sparse
 
 import gpuforest
 from gpuforest import QuantileForestRegressor, RandomForestClassifier, RandomForestRegressor
-from gpuforest.estimators import same_rows
+from gpuforest.training import same_rows
 from tests.estimators.problems import amounts, classes
 from tests.storage.samples import FOLDER, table
 

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import gpuforest
-from gpuforest import oob, visiting
+from gpuforest.model import bags as oob
+from gpuforest.model import visiting
 
 
 class Case(NamedTuple):
@@ -78,8 +79,9 @@ def shrink_batches(monkeypatch: pytest.MonkeyPatch, cells: int) -> None:
 
 def grow_on_cpu(monkeypatch: pytest.MonkeyPatch) -> None:
     """Leave to a GPU fit only what follows the growth, which is slow to compile and to emulate."""
-    from gpuforest.devices import cpu_engine
-    from gpuforest.estimators import fitting, growing
+    from gpuforest.engines.devices import cpu_engine
+    from gpuforest.estimators import fitting
+    from gpuforest.training import growing
 
     def grow_model(engine, job, *rest):
         targets = job.targets._replace(values=engine.to_host(job.targets.values))

@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import roc_auc_score
 
 from gpuforest import RandomForestClassifier, RandomForestRegressor
-from gpuforest.hashes import shuffled_order
-from tests.cuda.engines import assert_same_bits
+from gpuforest.engines.hashes import shuffled_order
+from tests.engines.cuda.engines import assert_same_bits
 from tests.explain.cases import CASES, Case, left_out, table, unfitted
 
 MANY = Case("RandomForestRegressor", {}, messy=True, n_levels=12)

@@ -7,9 +7,9 @@ from scipy import sparse
 from sklearn.metrics import r2_score
 
 from gpuforest import RandomForestRegressor
-from gpuforest.explain.totals import pairwise_sum, pairwise_sum_of_parts
-from gpuforest.inputs import sparse as sparse_input
-from tests.cuda.engines import assert_same_bits
+from gpuforest.inputs.sources import sparse as sparse_input
+from gpuforest.training.totals import pairwise_sum, pairwise_sum_of_parts
+from tests.engines.cuda.engines import assert_same_bits
 from tests.explain.cases import CASES, grow_on_cpu, shrink_batches, table, unfitted
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB scores")

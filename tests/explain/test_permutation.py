@@ -8,9 +8,9 @@ from scipy import sparse, stats
 from sklearn.metrics import f1_score, get_scorer, make_scorer
 
 from gpuforest import ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
-from gpuforest.cpu import shuffles
-from gpuforest.hashes import shuffled_order
-from tests.cuda.engines import assert_same_bits
+from gpuforest.engines.cpu.explain import shuffles
+from gpuforest.engines.hashes import shuffled_order
+from tests.engines.cuda.engines import assert_same_bits
 from tests.explain.cases import CASES, fitted, shrink_batches, table, unfitted
 
 

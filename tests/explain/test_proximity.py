@@ -10,7 +10,7 @@ from scipy import sparse
 
 from gpuforest import RandomForestRegressor
 from gpuforest.estimators import evaluation
-from tests.cuda.engines import assert_same_bits
+from tests.engines.cuda.engines import assert_same_bits
 from tests.explain.cases import CASES, fitted, shrink_batches, table
 
 
@@ -50,7 +50,7 @@ def test_neighbours_are_the_highest_and_ties_go_to_the_earlier_row(
 
 
 def test_a_block_that_takes_several_rows_forgets_each(cuda, monkeypatch):
-    from gpuforest.cuda import proximity
+    from gpuforest.engines.cuda.explain import proximity
 
     forest, X, _ = fitted("amounts", 70, 5)
     expected = forest.proximity(X[:30], n_neighbors=2).toarray()

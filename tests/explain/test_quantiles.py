@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.estimator_checks import check_estimator
 
 from gpuforest import QuantileForestRegressor, RandomForestRegressor
-from tests.cuda.engines import assert_same_bits
+from tests.engines.cuda.engines import assert_same_bits
 from tests.explain.cases import CASES, grow_on_cpu, shrink_batches, table, unfitted
 from tests.sklearn_suite.test_checks import BOOTSTRAP_FAILS
 
@@ -77,7 +77,7 @@ def test_engines_and_batches_give_the_same_bits(device, monkeypatch, name):
 def test_too_many_trees_for_shared_memory_and_rows_on_the_device(cuda, monkeypatch):
     import cupy as cp
 
-    from gpuforest.cuda import quantiles
+    from gpuforest.engines.cuda.explain import quantiles
 
     X, y, _ = rows_and_weights(60)
     forest = unfitted(MESSY, 700, max_depth=3).fit(X, y)

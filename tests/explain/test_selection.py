@@ -14,8 +14,8 @@ from gpuforest import (
     OOBFeatureSelector,
     RandomForestClassifier,
     RandomForestRegressor,
-    selection,
 )
+from gpuforest.estimators import selection
 from tests.explain.cases import CASES, table
 from tests.sklearn_suite.test_checks import BOOTSTRAP_FAILS
 

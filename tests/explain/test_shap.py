@@ -10,18 +10,14 @@ from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 
-from gpuforest import (
-    ExtraTreesRegressor,
-    RandomForestClassifier,
-    RandomForestRegressor,
-    devices,
-)
+from gpuforest import ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
+from gpuforest.engines import devices
 from gpuforest.explain import shap
-from gpuforest.forest import CATEGORICAL, MISSING_LEFT, SPLIT, Forest, move_forest
 from gpuforest.inputs import Table
-from gpuforest.nodes import Tree, trees
-from gpuforest.progress import silent
-from gpuforest.voting import Voting
+from gpuforest.model.forest import CATEGORICAL, MISSING_LEFT, SPLIT, Forest, move_forest
+from gpuforest.model.nodes import Tree, trees
+from gpuforest.model.voting import Voting
+from gpuforest.runtime.progress import silent
 
 
 def make_data(n_rows=60, n_columns=5, missing=0.0):
@@ -251,7 +247,7 @@ def test_an_unused_column_gets_exactly_zero(device):
 
 
 def test_sparse_tables(device, monkeypatch):
-    monkeypatch.setattr("gpuforest.inputs.sparse.BLOCK_BYTES", 200)
+    monkeypatch.setattr("gpuforest.inputs.sources.sparse.BLOCK_BYTES", 200)
     X, y = make_data()
     X[X < 0] = 0
     model = fit(RandomForestRegressor, X, y, device)

@@ -6,10 +6,10 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from gpuforest import RandomForestRegressor
-from gpuforest.cpu.engine import CpuEngine
+from gpuforest.engines.cpu.engine import CpuEngine
 from gpuforest.inputs import read_training
-from gpuforest.inputs import sparse as sparse_input
-from tests.cpu.problems import with_values
+from gpuforest.inputs.sources import sparse as sparse_input
+from tests.engines.cpu.problems import with_values
 
 
 def mostly_zeros(n_rows, dtype=np.float64):

@@ -1,0 +1,118 @@
+"""CSV and TSV files, read as text so that no cell changes."""
+
+import csv
+import io
+import re
+from codecs import BOM_UTF8
+from collections.abc import Sequence
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.csv
+
+from gpuforest.cli.files.table import HEAD_ROWS, Dialect, Header, Table, find_header
+from gpuforest.cli.messages import Mistake, counted, quote
+
+SEPARATORS = "\t;|,"  # the first wins a tie, so that a lone column may hold decimal commas
+_BLOCK_BYTES = 2**24  # no row may be longer
+_HEAD_BYTES = 2**22
+_PIECE_CHARACTERS = 2**18
+
+
+def read_delimited(path: Path, wanted: Sequence[str], dialect: Dialect) -> Table:
+    data = _read_as_utf8(path, dialect.encoding)
+    head = data[:_HEAD_BYTES].decode("utf-8-sig", "ignore")  # the cut may split a letter
+    # The right separator is the one that sets the wanted names apart.
+    headers = {
+        separator: find_header(_first_rows(head, separator), wanted)
+        for separator in dialect.separator or SEPARATORS
+    }
+    separator = max(headers, key=lambda separator: headers[separator].rank)
+    header = headers[separator]
+    header.check(path, wanted)
+    if len(header.cells) > 1 and all(cell.startswith(" ") for cell in header.cells[1:]):
+        # Arrow sees a quote only right after the separator.
+        data = re.sub(f'(?<={re.escape(separator)}) +"(?!")'.encode(), b'"', data)
+    cells, row_numbers = _parse(path, data, separator, header)
+    names, body, has_bom = list(cells.row(0)), cells[1:].get_columns(), data.startswith(BOM_UTF8)
+    return Table(path, dialect, names, body, row_numbers[1:], separator, has_bom)
+
+
+def _read_as_utf8(path: Path, encoding: str) -> bytes:
+    """Return the text and an extra empty line, which lands in the last cell if a quote is open."""
+    data = io.BytesIO()
+    try:
+        with path.open(encoding=encoding, newline="") as file:
+            data.writelines(map(str.encode, iter(partial(file.read, _PIECE_CHARACTERS), "")))
+    except UnicodeError:
+        raise Mistake(
+            f"{path} is not {encoding} text. Name its encoding, such as --encoding cp1252 "
+            "(Excel's CSV in western Europe and America) or --encoding utf-16."
+        ) from None
+    data.write(b"\n\n")
+    return data.getvalue()
+
+
+def _first_rows(text: str, separator: str) -> list[list[str]]:
+    csv.field_size_limit(_HEAD_BYTES)
+    rows = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
+    return [[cell.replace('"', "") for cell in row] for row in islice(rows, HEAD_ROWS)]
+
+
+def _parse(
+    path: Path, data: bytes, separator: str, header: Header
+) -> tuple[pl.DataFrame, pl.Series]:
+    """Return the rows from the header down, and the number of each."""
+    names = [str(j) for j in range(len(header.cells))]
+    misfits: list[pyarrow.csv.InvalidRow] = []
+
+    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+        misfits.append(row)
+        return "skip" if row.number <= header.row or _is_blank(row.text, separator) else "error"
+
+    try:
+        cells = pyarrow.csv.read_csv(
+            pa.BufferReader(data),
+            # With threads, Arrow does not number the rows.
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK_BYTES),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()), check_utf8=False
+            ),
+        )
+    except pa.ArrowInvalid as error:
+        raise _misfit(path, misfits[-1] if misfits else None, error) from None
+    numbers = np.arange(1, len(cells) + len(misfits) + 1)
+    numbers = np.delete(numbers, [row.number - 1 for row in misfits])
+    if cells[-1][-1].as_py():
+        raise Mistake(f"{path}, row {numbers[-1]}: a quote is opened and never closed.")
+    first = np.searchsorted(numbers, header.row + 1)
+    frame = pl.from_arrow(cells[first:], rechunk=False)  # joining the blocks would copy them all
+    return cast(pl.DataFrame, frame), pl.Series(numbers[first:])
+
+
+def _is_blank(line: str, separator: str) -> bool:
+    return not line.replace(separator, "").strip()
+
+
+def _misfit(path: Path, row: pyarrow.csv.InvalidRow | None, error: Exception) -> Mistake:
+    if row is None or str(row.number) not in str(error):
+        return Mistake(
+            f"{path} cannot be split into rows. Look for a quote that is never closed, or a row "
+            f"of more than {_BLOCK_BYTES >> 20} MiB."
+        )
+    return Mistake(
+        f"{path}, row {row.number}: it has {counted(row.actual_columns, 'cell')}, and the header "
+        f"has {row.expected_columns}. Mend or delete the row {quote(row.text, 40)}. A cell that "
+        "holds the separator or a quote must be in quotes."
+    )

@@ -1,0 +1,1 @@
+"""`gpuforest fit`."""

@@ -1,0 +1,162 @@
+"""Rows with a known target: the task that the target implies, and the rows to fit and to test."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from gpuforest.cli.features import choose_features, read_known, training_frame
+from gpuforest.cli.files.cells import factorize
+from gpuforest.cli.files.columns import Columns
+from gpuforest.cli.files.table import Table
+from gpuforest.cli.files.totals import refuse_totals
+from gpuforest.cli.fit.groups import read_groups
+from gpuforest.cli.labels import learn_labels, match_classes
+from gpuforest.cli.messages import Mistake, counted, listed, note, quote
+from gpuforest.inputs import Schema
+from gpuforest.inputs.values import Kind
+
+TaskName: TypeAlias = Literal["classification", "regression"]
+
+MOST_NUMBERED_CLASSES = 20
+
+
+class Task(NamedTuple):
+    name: TaskName
+    reason: str
+
+
+class Roles(NamedTuple):
+    """What the user said about the columns."""
+
+    target: str
+    task: TaskName | None = None
+    ignore: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    keep_case: bool = False
+    groups: str | None = None
+
+
+class Examples(NamedTuple):
+    X: pl.DataFrame
+    y: np.ndarray  # (n_rows,), with none missing
+
+
+class Training(NamedTuple):
+    examples: Examples
+    task: Task
+    groups: pl.Series | None  # (n_rows,) labels
+    remember: Callable[[Schema], Schema]  # adds the table's spelling to the schema of a fit
+
+
+def read_training(table: Table, roles: Roles) -> Training:
+    columns = Columns(table)
+    (target,) = table.find([roles.target])
+    grouping = [] if roles.groups is None else [roles.groups]
+    if target in table.find(grouping):
+        raise Mistake("--groups names the target. Name a column such as a patient's number.")
+    features = choose_features(columns, target, [*roles.ignore, *grouping], roles.categorical)
+    task = _task_without_values(columns, target, roles)
+    target_kind: Kind = "category" if task and task.name == "classification" else "number"
+    advice = "Mend or empty the cell, or pass the column to --categorical or --ignore."
+    columns.read(features | {target: target_kind}, advice)
+    X = training_frame(columns, list(features), roles.keep_case)
+    task = task or _task_of_numbers(columns.values(target).drop_nulls())
+    if task.name == "regression":
+        y = columns.values(target).cast(pl.Float64)
+    else:
+        y = _classes(columns, target, roles)
+    examples, groups = _with_target(columns, target, X, y), None
+    if roles.groups is not None:
+        groups = read_groups(columns, roles.groups, y.is_not_null(), roles.keep_case)
+    return Training(examples, task, groups, columns.remember)
+
+
+def read_test(table: Table, name: str, schema: Schema, classes: np.ndarray | None) -> Examples:
+    """Read rows as the model knows them. A class that it never saw stays text."""
+    (target,) = table.find([name])
+    target_kind: Kind = "number" if classes is None else "category"
+    X, columns = read_known(table, schema, {target: target_kind})
+    if classes is None:
+        return _with_target(columns, target, X, columns.values(target).cast(pl.Float64))
+    known = {str(label): label for label in classes.tolist()}
+    X, y = _with_target(columns, target, X, match_classes(columns, target, known))
+    if unseen := sorted(set(y) - set(known)):
+        note(f"{table.path} has classes that the training table lacks: {listed(unseen)}.")
+    return Examples(X, np.fromiter(map(known.get, y, y), object))
+
+
+def _task_without_values(columns: Columns, target: int, roles: Roles) -> Task | None:
+    """Return None if the target holds numbers, whose values then decide."""
+    table = columns.table
+    kind, title = columns.infer(target), f"{table.path}: the target {quote(roles.target)}"
+    if kind is None:
+        raise Mistake(f"{title} is empty.")
+    if roles.task:
+        return Task(roles.task, "as --task says")
+    if target in [table.find([name])[0] for name in roles.categorical]:
+        return Task("classification", "as --categorical says")
+    if kind == "category":
+        return Task("classification", "as the target holds text or codes")
+    if kind != "number":
+        raise Mistake(f"{title} holds dates or times. Turn them into numbers, such as days.")
+    return None
+
+
+def _task_of_numbers(values: pl.Series) -> Task:
+    """Classes are numbered 1, 2, 3 and recur. Prices lie far apart or differ from row to row."""
+    found, n_rows = values.alias("value").value_counts()
+    distinct = found.cast(pl.Float64).to_numpy()
+    n = len(distinct)
+    if (distinct % 1).any():
+        return Task("regression", "as the target holds fractions")
+    thins_out = np.ptp(distinct) >= n and (n_rows == 1).sum() > 1  # as counts do
+    is_dense = np.ptp(distinct) < 2 * n and not thins_out
+    if n <= 2 or (n <= MOST_NUMBERED_CLASSES and is_dense and 2 * n <= len(values)):
+        return Task("classification", f"as the target holds only {counted(n, 'value')}")
+    span = f"from {distinct.min():.0f} to {distinct.max():.0f}"
+    return Task("regression", f"as the target holds {n:,} whole numbers {span}")
+
+
+def _classes(columns: Columns, target: int, roles: Roles) -> pl.Series:
+    """Return whole numbers or booleans as such. Codes such as 007 stay text."""
+    table = columns.table
+    labels = learn_labels(columns, target, roles.keep_case)
+    classes, counts = labels.alias("label").drop_nulls().value_counts()
+    n_rows = labels.count()
+    title = f"{table.path}: the target {quote(roles.target)}"
+    if len(classes) == 1:
+        raise Mistake(
+            f"{title} is {quote(classes[0])} in every row, which leaves nothing to learn."
+        )
+    if not roles.task and len(classes) > max(MOST_NUMBERED_CLASSES, n_rows / 2):
+        raise Mistake(
+            f"{title} has {len(classes):,} labels in {n_rows:,} rows, as an ID would. If they are "
+            "classes, pass --task classification."
+        )
+    if len(lone := classes.filter(counts == 1).sort()):
+        note(f"{title} has classes with one row each, which may be misspelt: {listed(lone)}.")
+    if table.columns[target].dtype == pl.Boolean:
+        return table.columns[target]
+    if classes.str.contains(r"^-?(?:0|[1-9][0-9]{0,17})(?:[.,]0)?$").all():
+        return labels.replace_strict(classes, classes.str.replace("[.,]0", "").cast(pl.Int64))
+    return labels
+
+
+def _with_target(columns: Columns, target: int, X: pl.DataFrame, y: pl.Series) -> Examples:
+    table = columns.table
+    refuse_totals(columns)
+    if not y.count():
+        raise Mistake(f"{table.path}: the target {quote(table.names[target])} is empty.")
+    if y.null_count():
+        row = y.is_null().arg_true()[0]
+        note(
+            f"{table.path}: left out {counted(y.null_count(), 'row')} with a missing target, such "
+            f"as row {table.row_numbers[row]} ({quote(table.columns[target][row] or '')})."
+        )
+        X, y = X.filter(y.is_not_null()), y.drop_nulls()
+    if y.dtype != pl.String:
+        return Examples(X, y.to_numpy())
+    text = factorize(y)  # so that the rows share one Python string for each class
+    return Examples(X, np.array(text.labels, object)[text.codes])

@@ -1,0 +1,1 @@
+"""How the CPU engine compiles: Numba, structs, SIMD lanes and exact arithmetic."""

@@ -1,0 +1,96 @@
+"""Count how often each tree draws each row."""
+
+import numpy as np
+
+from gpuforest.engines.cpu.compiler.bits import choose, high_product, least, shift_down
+from gpuforest.engines.cpu.compiler.jit import inner
+from gpuforest.engines.cpu.compiler.keys import DRAWS, SET_ASIDE, as_key, derive, permute
+from gpuforest.engines.cpu.compiler.lanes import LANES, lane_numbers, store
+from gpuforest.engines.cpu.compiler.structs import Int32s, Int64s, Struct, run, struct
+from gpuforest.engines.problem import Sampling
+from gpuforest.engines.sampling import drawn_units
+
+_A_TENTH = 429496730  # of 2**32
+
+
+@struct
+class Draws(Struct):
+    seed: int
+    first_tree: int
+    n_trees: int
+    n_rows: int
+    n_draws: int
+    counts: Int32s  # (n_trees, n_rows)
+    odds: Int64s
+    running: Int64s  # the running sum of the tree's odds
+    chosen: Int32s  # LANES rows
+
+
+def fill_counts(
+    counts: np.ndarray, sampling: Sampling, odds: np.ndarray | None, trees: range
+) -> None:
+    """Fill uint32 (len(trees), n_rows). `odds` are those of `draw_odds`."""
+    if sampling.groups is not None and sampling.n_draws is not None:
+        by_group = np.empty((len(trees), sampling.groups.n_groups), np.uint32)
+        fill_counts(by_group, drawn_units(sampling), odds, trees)
+        by_group.take(sampling.groups.of_row, axis=1, out=counts, mode="clip")
+        return
+    counts.fill(sampling.n_draws is None)
+    if sampling.n_draws is None:
+        return
+    draws = Draws(seed=as_key(sampling.seed), n_rows=sampling.n_rows, n_draws=sampling.n_draws)
+    draws.first_tree, draws.n_trees, draws.counts = trees.start, len(trees), counts
+    if not sampling.replace:
+        draws.reserve(np.empty, chosen=LANES)
+        run(_draw_once, draws)
+    elif odds is None:
+        run(_draw_evenly, draws)
+    else:
+        draws.odds, draws.running = odds, np.empty_like(odds)
+        run(_draw_by_odds, draws)
+
+
+def _draw_once(draws: Draws) -> None:
+    for tree in range(draws.n_trees):
+        key = derive(derive(draws.seed, draws.first_tree + tree), DRAWS)
+        counts = draws.counts + tree * draws.n_rows
+        for first in range(0, draws.n_draws, LANES):
+            places = least(lane_numbers() + first, draws.n_draws - 1)
+            store(draws.chosen, permute(key, places, draws.n_rows))
+            for lane in range(LANES):
+                counts[draws.chosen[lane]] = 1
+
+
+def _draw_evenly(draws: Draws) -> None:
+    n_rows = draws.n_rows
+    for tree in range(draws.n_trees):
+        key = derive(derive(draws.seed, draws.first_tree + tree), DRAWS)
+        counts = draws.counts + tree * n_rows
+        for i in range(draws.n_draws):
+            counts[high_product(derive(key, i), n_rows)] += 1
+
+
+def _draw_by_odds(draws: Draws) -> None:
+    for tree in range(draws.n_trees):
+        key = derive(draws.seed, draws.first_tree + tree)
+        _draw_tree_by_odds(draws, key, draws.counts + tree * draws.n_rows)
+
+
+@inner
+def _draw_tree_by_odds(draws: Draws, tree: int, counts: Int32s) -> None:
+    key, set_aside = derive(tree, DRAWS), derive(tree, SET_ASIDE)
+    running, n_rows = draws.running, draws.n_rows
+    total, limit = 0, _A_TENTH
+    while total == 0:  # a second time only if every row was set aside
+        for row in range(n_rows):
+            total += draws.odds[row] * (shift_down(derive(set_aside, row), 32) >= limit)
+            running[row] = total
+        limit = 0
+    for i in range(draws.n_draws):
+        lot = high_product(derive(key, i), total)
+        row, n = 0, n_rows
+        while n > 1:
+            step = n >> 1
+            row = choose(running[row + step - 1] <= lot, row + step, row)
+            n -= step
+        counts[row] += 1

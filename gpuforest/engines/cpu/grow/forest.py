@@ -1,0 +1,172 @@
+"""Grow a forest: a few trees per task, joined in order as they come in."""
+
+import threading
+from collections.abc import Callable
+from queue import Empty, SimpleQueue
+
+import numpy as np
+
+from gpuforest.engines.cpu.compiler.lanes import LANES
+from gpuforest.engines.cpu.compiler.structs import run, step_address
+from gpuforest.engines.cpu.grow.bootstrap import fill_counts
+from gpuforest.engines.cpu.grow.jobs import apart, enlarge_stack, make_job, make_template
+from gpuforest.engines.cpu.grow.piles import Pile
+from gpuforest.engines.cpu.grow.state import SET_WORDS, Grown, Job
+from gpuforest.engines.cpu.grow.tree import grow_trees
+from gpuforest.engines.order_splits import attach_orders
+from gpuforest.engines.orders import draw_orders
+from gpuforest.engines.problem import MAX_ROWS, Codes, Ordering, Rule, Sampling, Targets
+from gpuforest.engines.sampling import Weighing, draw_odds, weigh
+from gpuforest.model.forest import Forest, Shares, shift_level_sets
+from gpuforest.runtime.memory import require_memory
+from gpuforest.runtime.threads import even_spans, stream_from_threads
+
+# Small trees share a task, up to this many rows and leaves in all.
+_TASK_ROWS, _TASK_LEAVES = 2**18, 2**14
+_THREAD_SEARCHES = 2**13  # rows x trees x groups of columns: fewer do not repay starting a thread
+_SAMPLE_TREES = 4  # enough to tell the size of the rest
+_SMALLER = "Grow fewer trees, or smaller ones by min_samples_leaf, max_depth or max_samples."
+
+# The filled part of each array of Grown.
+Piece = dict[str, np.ndarray]
+
+
+def grow_forest(
+    codes: Codes,
+    targets: Targets,
+    rule: Rule,
+    sampling: Sampling,
+    trees: range,
+    progress: Callable[[int], object],
+    n_threads: int,
+) -> Forest:
+    template = make_template(codes, targets, rule, sampling, n_threads)
+    step_address(grow_trees)  # compile on this thread, where Ctrl-C can interrupt it
+    odds = draw_odds(sampling)
+    tree_rows = min(sampling.n_rows, sampling.n_draws or sampling.n_rows)
+    tree_leaves = _most_leaves(rule, tree_rows)
+    per_thread = threading.local()
+    piles: dict[str, Pile] = {}
+    emptied: SimpleQueue[Grown] = SimpleQueue()
+
+    def grow_some(span: slice) -> tuple[Grown, Piece]:
+        if not hasattr(per_thread, "job"):
+            per_thread.job = make_job(template, tree_rows)
+        job = per_thread.job
+        try:
+            job.grown = emptied.get_nowait()
+        except Empty:
+            job.grown = apart(_make_grown(job, tasks[0].stop, tree_rows, tree_leaves))
+        counts = np.empty((len(trees[span]), sampling.n_rows), np.uint32)
+        fill_counts(counts, sampling, odds, trees[span])
+        weighing = weigh(sampling, targets, counts, np)
+        if codes.ordering is None:
+            return job.grown, _grow(job, trees[span], counts, *weighing)
+        return job.grown, _grow_on_orders(job, trees[span], counts, weighing, codes.ordering)
+
+    def take(result: tuple[Grown, Piece]) -> None:
+        grown, piece = result
+        _pile_up(piles, piece, len(tasks))
+        _require_room(piles, len(trees))
+        progress(grown.n_trees)
+        emptied.put(grown)
+
+    searches = sampling.n_rows * len(trees) * -(-rule.max_features // LANES)
+    n_threads = max(min(n_threads, searches // _THREAD_SEARCHES), 1)
+    task_trees = max(min(_TASK_ROWS // sampling.n_rows, _TASK_LEAVES // tree_leaves), 1)
+    tasks = even_spans(len(trees), task_trees, n_threads)
+    stream_from_threads(grow_some, tasks, n_threads, take, lambda: template.abandoned.fill(1))
+    return _as_forest({name: pile.finish() for name, pile in piles.items()}, sum(targets.n_classes))
+
+
+def _most_leaves(rule: Rule, tree_rows: int) -> int:
+    by_depth = MAX_ROWS if rule.multiway else 2 ** min(rule.max_depth, MAX_ROWS.bit_length())
+    return min(max(tree_rows // rule.min_samples_leaf, 1), by_depth)
+
+
+def _grow(
+    job: Job, trees: range, counts: np.ndarray, factors: np.ndarray | None, totals: np.ndarray
+) -> Piece:
+    grown = job.grown
+    grown.n_trees = grown.n_splits = grown.n_level_sets = 0
+    grown.n_leaves = grown.n_mixed = grown.n_entries = 0
+    job.first_tree, job.n_trees = trees.start, len(trees)
+    job.bootstraps, job.root_weights = counts, totals
+    if factors is not None:
+        job.factors = np.ascontiguousarray(factors, np.float64)
+        job.factor_stride = job.table_rows if len(factors) > 1 else 0
+    run(grow_trees, job)
+    while job.n_waiting == job.stack_room:
+        enlarge_stack(job)
+        run(grow_trees, job)
+    return _filled(grown)
+
+
+def _grow_on_orders(
+    job: Job, trees: range, counts: np.ndarray, weighing: Weighing, ordering: Ordering
+) -> Piece:
+    orders = draw_orders(ordering, trees, counts, weighing.factors, np)
+    job.fold_keys, job.multipliers, job.fold_places, stored = orders
+    job.n_places = orders.places.shape[1]
+    piece = _grow(job, trees, counts, *weighing)
+    splits, sizes, level_sets = piece["splits"], piece["sizes"], piece["level_sets"]
+    return piece | {"level_sets": attach_orders(splits, sizes, level_sets, ordering, stored, np)}
+
+
+def _filled(grown: Grown) -> Piece:
+    filled = {"sizes": grown.n_trees, "splits": grown.n_splits, "level_sets": grown.n_level_sets}
+    filled |= {"mixed_size": grown.n_mixed, "column": grown.n_entries, "share": grown.n_entries}
+    leaf_arrays = ("leaf_rows", "leaf_weight", "leaf_deviation", "means", "label")
+    filled |= dict.fromkeys(leaf_arrays, grown.n_leaves)
+    return {name: getattr(grown, name)[:n] for name, n in filled.items()}
+
+
+def _make_grown(job: Job, n_trees: int, tree_rows: int, tree_leaves: int) -> Grown:
+    """Return room for the largest trees possible. Pages that stay untouched take no memory."""
+    n_leaves = n_trees * tree_leaves
+    n_labels, n_means = (n_leaves, 0) if job.n_classes else (0, n_leaves)
+    n_entries = min(n_trees * tree_rows * job.n_outputs, n_leaves * job.n_classes)
+    return Grown(
+        sizes=np.empty(n_trees, np.int64),
+        splits=np.empty((n_leaves, 4), np.uint32),
+        level_sets=np.empty((n_leaves if job.order_levels else 0, SET_WORDS), np.uint32),
+        leaf_rows=np.empty(n_leaves, np.int32),
+        leaf_weight=np.empty(n_leaves),
+        leaf_deviation=np.empty(n_means, np.float32),
+        means=np.empty((n_means, job.n_outputs)),
+        label=np.empty(n_labels, np.int32),
+        mixed_size=np.empty(n_labels, np.int32),
+        column=np.empty(n_entries, np.int32),
+        share=np.empty(n_entries),
+    )
+
+
+def _pile_up(piles: dict[str, Pile], piece: Piece, n_pieces: int) -> None:
+    if not piles:
+        piles.update({name: Pile(part, n_pieces) for name, part in piece.items()})
+    # Mixed leaves are numbered on from those of the earlier pieces.
+    piece["label"] -= (piece["label"] >> 31) & piles["mixed_size"].length
+    if len(piece["level_sets"]):
+        shift_level_sets(piece["splits"], piles["level_sets"].length)
+    for name, part in piece.items():
+        piles[name].add(part)
+
+
+def _require_room(piles: dict[str, Pile], n_trees: int) -> None:
+    n_done = piles["sizes"].length
+    if n_done >= _SAMPLE_TREES:
+        rest = sum(pile.n_bytes for pile in piles.values()) * (n_trees - n_done) // n_done
+        require_memory(rest, "The rest of the forest", _SMALLER)
+
+
+def _as_forest(whole: Piece, n_classes: int) -> Forest:
+    start = _starts(whole["mixed_size"])
+    shares = Shares(whole["label"], start, whole["column"], whole["share"], n_classes)
+    arrays = [whole[name] for name in Forest._fields[1:-1]]
+    return Forest._make([_starts(whole["sizes"]), *arrays, shares if n_classes else whole["means"]])
+
+
+def _starts(sizes: np.ndarray) -> np.ndarray:
+    starts = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=starts[1:])
+    return starts

@@ -1,0 +1,172 @@
+"""Tally the block's rows by bucket, and sum the tallies up to each cut."""
+
+import numpy as np
+
+from gpuforest.engines.cpu.compiler.bits import as_float, as_int, as_int32, choose, least, most
+from gpuforest.engines.cpu.compiler.jit import inner
+from gpuforest.engines.cpu.compiler.keys import LOW_32
+from gpuforest.engines.cpu.compiler.lanes import (
+    LANES,
+    Lanes,
+    any_lane,
+    lane_numbers,
+    load,
+    spread,
+    store,
+)
+from gpuforest.engines.cpu.compiler.structs import Int32s, Int64s
+from gpuforest.engines.cpu.grow.block import used_lanes
+from gpuforest.engines.cpu.grow.rows import NO_CODE, labels_of
+from gpuforest.engines.cpu.grow.state import CHUNK_ROWS, SUMS, WEIGHT, Job
+
+_ONE = 2**31  # of the buckets' fixed-point multiplier
+
+
+@inner
+def multiplier_of(n_buckets: Lanes, low: Lanes, high: Lanes) -> Lanes:
+    # The floor of this quotient is exact, as the numerator is far below 2**53.
+    return as_int(least(as_float(n_buckets) * _ONE / as_float(high - low + 1), _ONE))
+
+
+@inner
+def bucket_of(codes: Lanes, low: Lanes, multiplier: Lanes) -> Lanes:
+    # The masks change nothing, but allow a faster instruction.
+    return as_int32((as_int(codes - low) & LOW_32) * (multiplier & LOW_32) >> 31)
+
+
+@inner
+def last_code_of(bucket: int, low: int, multiplier: int) -> int:
+    """Return the highest code that would fall in the bucket."""
+    return low + as_int(((bucket + 1) * _ONE - 1) / multiplier)
+
+
+@inner
+def tally_rows(job: Job, n_slots: int, any_missing: bool, ranked: bool) -> None:
+    """Add each row to the tally of its slot. Missing values take slot n_slots."""
+    low, multiplier, slots, places = load(job.low), load(job.multiplier), job.slots, job.places
+    slot_size, lanes, step = job.width * LANES, as_int32(lane_numbers()), job.block_stride
+    missing, used = lanes + n_slots * slot_size, used_lanes(job)
+    first, merges_codes = 0, any_lane(multiplier < _ONE)
+    while first < job.node.n_rows:
+        n, block = least(job.node.n_rows - first, CHUNK_ROWS), job.block + first * step
+        if ranked:
+            _rank_buckets(job)
+            for i in range(n):
+                place = load(slots + i * LANES) * slot_size + lanes
+                store(places + i * LANES, choose(load(block + i * LANES) == 0, missing, place))
+        else:
+            for i in range(n):
+                codes = load(block + i * step) & used
+                slot = bucket_of(codes, low, multiplier) if merges_codes else codes - low
+                place = slot * slot_size + lanes
+                store(places + i * LANES, choose(codes == 0, missing, place))
+        _add_rows(job, first, n, n_slots + any_missing)
+        first += n
+
+
+@inner
+def _rank_buckets(job: Job) -> None:
+    """Number the buckets by the rows below them, so that a node of n rows has only n slots."""
+    n, block, buckets, slots = job.node.n_rows, job.block, job.places, job.slots
+    low, multiplier = load(job.low), load(job.multiplier)
+    for i in range(n):
+        codes = load(block + i * LANES)
+        store(buckets + i * LANES, choose(codes == 0, NO_CODE, bucket_of(codes, low, multiplier)))
+    for i in range(0, n, 4):  # four rows at once, to mispredict fewer ends of the inner loop
+        at, ranks = buckets + i * LANES, slots + i * LANES
+        a, b, c, d = load(at), load(at + LANES), load(at + 2 * LANES), load(at + 3 * LANES)
+        below_a = below_b = below_c = below_d = spread(np.int32(0))
+        for j in range(n):
+            other = load(buckets + j * LANES)
+            below_a, below_b = below_a + (other < a), below_b + (other < b)
+            below_c, below_d = below_c + (other < c), below_d + (other < d)
+        store(ranks, below_a)
+        store(ranks + LANES, below_b)
+        store(ranks + 2 * LANES, below_c)
+        store(ranks + 3 * LANES, below_d)
+
+
+@inner
+def _add_rows(job: Job, first: int, n: int, n_slots: int) -> None:
+    tallies, places, weights, n_lanes = job.tallies, job.places, job.weights + first, job.n_lanes
+    if job.by_class:
+        channel_of, sums = job.channel_of, tallies + SUMS * LANES
+        for output in range(job.n_outputs):
+            labels = labels_of(job, output) + first
+            for i in range(n):
+                _add(sums + channel_of[labels[i]] * LANES, places + i * LANES, n_lanes, weights[i])
+    # The weight and the sums that are neither by class nor inside it, and then the rows.
+    item = SUMS + job.n_channels if job.by_class else WEIGHT
+    while item < job.width:
+        amounts = job.entries + ((item - SUMS) * job.plane_size + first)
+        amounts = job.ones if item == SUMS + job.n_channels else amounts
+        _add_item(job, item, weights if item == WEIGHT else amounts, n, n_slots)
+        item = most(item + 1, job.first_plain)
+
+
+@inner
+def _add_item(job: Job, item: int, amounts: Int64s, n: int, n_slots: int) -> None:
+    tallies, places, n_lanes = job.tallies + item * LANES, job.places, job.n_lanes
+    if n_slots > n_lanes + 1:
+        for i in range(n):
+            _add(tallies, places + i * LANES, n_lanes, amounts[i])
+        return
+    # With so few slots it is faster to go through the rows for every two of them.
+    size = job.width * LANES
+    for pair in range((n_slots + 1) >> 1):
+        at = 2 * pair * size
+        one = as_int32(lane_numbers()) + at
+        in_one, in_next = load(tallies + at), load(tallies + (at + size))
+        for i in range(n):
+            place = load(places + i * LANES)
+            in_one += choose(place == one, amounts[i], 0)
+            in_next += choose(place == one + size, amounts[i], 0)
+        store(tallies + at, in_one)
+        store(tallies + (at + size), in_next)
+
+
+@inner
+def _add(tallies: Int64s, places: Int32s, n_lanes: int, amount: int) -> None:
+    for pair in range(LANES // 2):
+        tallies[places[2 * pair]] += amount
+        tallies[places[2 * pair + 1]] += amount
+        if 2 * pair + 2 >= n_lanes:
+            break
+
+
+@inner
+def accumulate(job: Job, n_slots: int) -> None:
+    """Turn each slot's tally into that of the left side of its cut, and fill in what was saved."""
+    tallies, size, shift = job.tallies, job.width * LANES, job.weight_shift
+    if shift:
+        running, of_two = spread(0), job.n_classes > 0
+        for slot in range(n_slots + 1):
+            at = tallies + slot * size
+            running = choose(slot < n_slots, running, 0) + load(at)
+            weight, first = running >> shift, running & ((1 << shift) - 1)
+            store(at + WEIGHT * LANES, weight)
+            store(at + SUMS * LANES, first)
+            if of_two:
+                store(at + (SUMS + 1) * LANES, weight - first)
+    for item in range(job.first_plain, job.width):
+        running, at = spread(0), tallies + item * LANES
+        for slot in range(n_slots):
+            running += load(at + slot * size)
+            store(at + slot * size, running)
+    if job.by_class:
+        n_first = job.first_channels
+        for slot in range(n_slots + 1):
+            weight, at = spread(0), tallies + slot * size
+            for channel in range(n_first):
+                weight += load(at + (SUMS + channel) * LANES)
+            store(at + WEIGHT * LANES, weight)
+
+
+@inner
+def send_missing_left(job: Job, n_slots: int) -> None:
+    size = job.width * LANES
+    for item in range(job.width):
+        at = job.tallies + item * LANES
+        missing = load(at + n_slots * size)
+        for slot in range(n_slots):
+            store(at + slot * size, load(at + slot * size) + missing)

@@ -1,0 +1,162 @@
+"""Choose how a prediction walks the trees, and share out its rows among threads."""
+
+from functools import partial
+
+import numpy as np
+
+from gpuforest.engines.cpu.compiler.structs import run
+from gpuforest.engines.cpu.predict.linked import FINITE, LEVELS, MISSING, is_kept, keep_linked, link
+from gpuforest.engines.cpu.predict.sweep import sweep_step
+from gpuforest.engines.cpu.predict.walk import Walk, walk
+from gpuforest.model.forest import Forest, LeafTable, Shares
+from gpuforest.runtime.threads import even_spans, map_in_threads, spans
+
+_LEAST_TRIPS = 2**14  # of a task: fewer are done before a thread has woken
+_MOST_TRIPS = 2**22  # of a task, so that Ctrl-C answers
+_CACHED_BYTES = 2**19
+_MOST_TILE_BYTES = 2**26
+_TILE_BYTES_PER_SPLIT = 32
+_MOST_SUM_BYTES = 2**11  # that a row's votes are taken to touch
+_LEAST_ROWS_TO_SWEEP = 64
+_SPLITS_PER_ROW = 4  # the most at which linking a tree pays
+_SCANNED_COLUMNS = 256  # per tree: the most at which a sweep repays reading whole rows,
+_COPIED_COLUMNS = 32  # and copying them into C order
+_LINKED_SPLITS = 2**19  # in a group that is not kept, unless that has too few trees for the threads
+_CELLS_PER_SHARE = 3  # the most at which a dense table of votes is faster,
+_TRIPS_PER_LEAF = 64  # and the least that repay writing it
+
+
+def apply(
+    forest: Forest, X: np.ndarray, trees: range, n_threads: int, in_bag: np.ndarray | None = None
+) -> np.ndarray:
+    leaves = np.empty((len(trees), len(X)), np.int32)
+    w = _prepare(forest, X, trees)
+    w.leaves = leaves
+    if in_bag is not None:
+        w.in_bag = np.ascontiguousarray(in_bag, np.uint32)
+        cells = leaves.reshape(-1)
+        map_in_threads(lambda span: cells[span].fill(-1), spans(cells.size, _MOST_TRIPS), n_threads)
+    _walk_all(w, forest, trees, n_threads)
+    return leaves
+
+
+def add_votes(
+    forest: Forest,
+    table: LeafTable,
+    X: np.ndarray,
+    trees: range,
+    sums: np.ndarray,
+    centre: np.ndarray | None,
+    n_threads: int,
+) -> None:
+    w = _prepare(forest, X, trees)
+    if isinstance(table, Shares) and _repays_spreading(table, len(X) * len(trees)):
+        table = _spread(table)
+    if isinstance(table, Shares):
+        w.label = np.ascontiguousarray(table.label, np.int32)
+        w.start = np.ascontiguousarray(table.start, np.int64)
+        w.column = np.ascontiguousarray(table.column, np.int32)
+        w.share = np.ascontiguousarray(table.share, np.float64)
+        w.width = table.width
+    else:
+        w.means = np.ascontiguousarray(table, np.float64)
+        w.width = table.shape[1]
+    if centre is not None:
+        w.centre = np.ascontiguousarray(centre, np.float64)
+    shape = (len(X), w.width if centre is None else 2 * w.width)
+    if sums.shape != shape or sums.dtype != np.float64 or not sums.flags.carray:
+        raise ValueError(f"sums must be a writable float64 array of shape {shape}, in C order.")
+    w.sums = sums
+    _walk_all(w, forest, trees, n_threads)
+
+
+def _repays_spreading(table: Shares, n_trips: int) -> bool:
+    n_leaves = len(table.label)
+    is_full = n_leaves * table.width <= _CELLS_PER_SHARE * len(table.share)
+    return is_full and n_trips >= _TRIPS_PER_LEAF * n_leaves + _LEAST_TRIPS
+
+
+def _spread(table: Shares) -> np.ndarray:
+    dense, is_pure = np.zeros((len(table.label), table.width)), table.label >= 0
+    dense[is_pure, table.label[is_pure]] = 1.0
+    dense[np.flatnonzero(~is_pure).repeat(np.diff(table.start)), table.column] = table.share
+    return dense
+
+
+def _prepare(forest: Forest, X: np.ndarray, trees: range) -> Walk:
+    w = Walk()
+    w.split_start = np.ascontiguousarray(forest.split_start, np.int64)
+    w.splits = np.ascontiguousarray(forest.splits, np.uint32)
+    w.level_sets = np.ascontiguousarray(forest.level_sets, np.uint32)
+    w.first_tree, w.tree_step, w.n_trees = trees.start, trees.step, len(trees)
+    w.X = X = X if X.dtype == np.float32 else np.asarray(X, np.float64)
+    w.is_double = X.itemsize == 8
+    w.row_stride, w.column_stride = X.strides
+    w.n_rows = w.end_row = len(X)
+    return w
+
+
+def _walk_all(w: Walk, forest: Forest, trees: range, n_threads: int) -> None:
+    n_trips = w.n_rows * w.n_trees
+    if n_trips <= _LEAST_TRIPS and w.n_rows < _LEAST_ROWS_TO_SWEEP:
+        run(walk, w)
+        return
+    n_threads = max(min(n_threads, n_trips // _LEAST_TRIPS), 1)
+    if group_trees := _plan_sweep(w, forest, trees, n_threads):
+        _sweep_all(w, forest, trees, group_trees, n_threads)
+    else:
+        tasks = even_spans(w.n_rows, _tile_rows(w, forest), n_threads)
+        map_in_threads(lambda rows: run(walk, _part(w, rows)), tasks, n_threads)
+
+
+def _plan_sweep(w: Walk, forest: Forest, trees: range, n_threads: int) -> int:
+    """Return how many trees to sweep at a time, or 0 if that does not pay."""
+    most_columns = _SCANNED_COLUMNS if w.X.flags.c_contiguous else _COPIED_COLUMNS
+    least_trees = w.X.shape[1] / most_columns
+    if w.n_rows < _LEAST_ROWS_TO_SWEEP or trees.step != 1 or len(trees) < least_trees:
+        return 0
+    tree_splits = len(forest.splits) // forest.n_trees + 1
+    repays = w.n_rows * w.n_trees > _LEAST_TRIPS and w.n_rows * _SPLITS_PER_ROW >= tree_splits
+    # Out-of-bag rows are walked during a fit, which must not leave a larger model behind.
+    if repays and len(trees) == forest.n_trees and "in_bag" not in vars(w):
+        keep_linked(forest, w.X, n_threads)
+    if is_kept(forest, w.X):
+        return len(trees)
+    n_groups = -(-len(trees) // max(_LINKED_SPLITS // tree_splits, n_threads))
+    group_trees = -(-len(trees) // n_groups)
+    return group_trees if repays and group_trees >= least_trees else 0
+
+
+def _sweep_all(w: Walk, forest: Forest, trees: range, group_trees: int, n_threads: int) -> None:
+    by_tree = {name: vars(w)[name] for name in ("leaves", "in_bag") if name in vars(w)}
+    for group in spans(len(trees), group_trees):
+        w.nodes, w.node_start, w.child_bits = link(forest, trees[group], w.X, n_threads)
+        w.first_tree, w.n_trees = trees[group.start], len(trees[group])
+        for name, array in by_tree.items():
+            setattr(w, name, array[group])
+        w.tile_rows = _tile_rows(w, forest, min(8 * w.width, _MOST_SUM_BYTES))
+        task_tiles = -(-_LEAST_TRIPS // (w.tile_rows * w.n_trees))
+        tasks = even_spans(w.n_rows, task_tiles * w.tile_rows, n_threads)
+        map_in_threads(partial(_sweep, w), tasks, n_threads)
+
+
+def _sweep(w: Walk, rows: slice) -> None:
+    part, dtype = _part(w, rows), w.nodes.dtype.type
+    X = np.require(w.X[rows], dtype, ["C", "ALIGNED"])
+    for expects in (LEVELS,) if len(w.level_sets) else (FINITE, MISSING):
+        if part.first_row < rows.stop:
+            part.X, part.row_stride = X[part.first_row - rows.start :], X.shape[1]
+            run(sweep_step(dtype, expects), part)
+
+
+def _part(w: Walk, rows: slice) -> Walk:
+    part = Walk.from_buffer_copy(w)
+    part.first_row, part.end_row = rows.start, rows.stop
+    return part
+
+
+def _tile_rows(w: Walk, forest: Forest, sum_bytes: int = 0) -> int:
+    """Each tree is read once per tile, so big trees want more rows than stay in the cache."""
+    wanted = min(_TILE_BYTES_PER_SPLIT * len(forest.splits) // forest.n_trees, _MOST_TILE_BYTES)
+    n_rows = max(wanted // w.X[0].nbytes, _CACHED_BYTES // (w.X[0].nbytes + sum_bytes))
+    return max(min(n_rows, _MOST_TRIPS // w.n_trees), 1)

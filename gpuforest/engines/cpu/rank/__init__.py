@@ -1,0 +1,1 @@
+"""Ranking a table on the CPU."""

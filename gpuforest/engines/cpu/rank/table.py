@@ -1,0 +1,95 @@
+"""Rank the columns of a table, a few at a time."""
+
+import threading
+
+import numpy as np
+
+from gpuforest.engines.cpu.compiler.structs import LINE_BYTES, run
+from gpuforest.engines.cpu.rank.columns import (
+    AHEAD,
+    DIGIT_BITS,
+    MOST_HASHED,
+    SLOT_BITS,
+    Block,
+    rank_block,
+    write_codes,
+)
+from gpuforest.engines.problem import Codes
+from gpuforest.runtime.memory import require_memory
+from gpuforest.runtime.threads import map_in_threads, spans
+
+_TASK_COLUMNS = (4, 16)  # more use a cache line better, and fewer take less memory
+_TASKS_PER_THREAD = 8
+_TASK_CELLS = (2**16, 2**22)  # the least and the most, unless one column has more
+
+
+def adopt_codes(codes: Codes) -> Codes:
+    cells = codes.codes
+    if cells.strides[1] != cells.itemsize:
+        cells = np.ascontiguousarray(cells)
+    if codes.table is not None:
+        return codes._replace(codes=cells)
+    return codes._replace(
+        codes=cells,
+        values=np.ascontiguousarray(codes.values, np.float64),
+        value_start=np.ascontiguousarray(codes.value_start, np.int64),
+        n_levels=np.ascontiguousarray(codes.n_levels, np.int32),
+    )
+
+
+def encode(X: np.ndarray, n_levels: np.ndarray, n_threads: int) -> Codes:
+    X = np.require(X, np.float32 if X.dtype == np.float32 else np.float64, "A")
+    n_levels = np.ascontiguousarray(n_levels, np.int32)
+    n_rows, n_columns = X.shape
+    require_memory(X.size, f"A table of {n_rows:,} x {n_columns:,}", "Use fewer rows or columns.")
+    wanted = int(np.clip(n_columns // (_TASKS_PER_THREAD * n_threads), *_TASK_COLUMNS))
+    shared = min(wanted, -(-n_columns // n_threads), _TASK_CELLS[1] // n_rows)
+    task_columns = min(max(shared, _TASK_CELLS[0] // n_rows, 1), n_columns)
+    codes, written = _make_codes(X.shape, np.dtype(np.uint8)), 0
+    value_start = np.zeros(n_columns + 1, np.int64)
+    per_thread, writing = threading.local(), threading.Lock()
+
+    def rank(columns: slice) -> bool:
+        nonlocal codes, written
+        if not hasattr(per_thread, "block"):
+            per_thread.block = _make_block(X, task_columns)
+        block = per_thread.block
+        block.X, block.n_levels = X[:, columns], n_levels[columns]
+        block.n_columns, block.n_values = len(block.n_levels), value_start[1:][columns]
+        run(rank_block, block)
+        dtype = np.min_scalar_type(max(block.n_values.max(), block.n_levels.max()))
+        with writing:
+            if dtype.itemsize > codes.itemsize:
+                narrow, codes = codes[:, :written], _make_codes(X.shape, dtype)
+                codes[:, :written] = narrow
+            block.codes, block.code_bytes = codes[:, columns], codes.itemsize
+            block.code_stride = codes.strides[0] // codes.itemsize
+            run(write_codes, block)
+            written = max(written, columns.stop)
+        return bool(block.has_missing)
+
+    has_missing = any(map_in_threads(rank, spans(n_columns, task_columns), n_threads))
+    return Codes(codes, None, np.cumsum(value_start), n_levels, has_missing, table=X)
+
+
+def _make_codes(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """Return room whose rows straddle no more cache lines than they must, if that costs little."""
+    n_rows, row_bytes = shape[0], shape[1] * dtype.itemsize
+    padded = min(1 << (row_bytes - 1).bit_length(), -(-row_bytes // LINE_BYTES) * LINE_BYTES)
+    stride = padded if 4 * padded <= 5 * row_bytes else row_bytes
+    room = np.empty(n_rows * stride + LINE_BYTES, np.uint8)
+    return np.ndarray(shape, dtype, room, -room.ctypes.data % LINE_BYTES, (stride, dtype.itemsize))
+
+
+def _make_block(X: np.ndarray, n_columns: int) -> Block:
+    return Block(
+        is_double=X.itemsize == 8,
+        row_stride=X.strides[0],
+        column_stride=X.strides[1],
+        n_rows=len(X),
+        keys=np.empty(n_columns * len(X), np.int64),
+        words=np.empty(2 * len(X) + AHEAD, np.int64),
+        counts=np.empty(2**DIGIT_BITS, np.int32),
+        slots=np.empty(2**SLOT_BITS, np.int32),
+        found=np.empty(MOST_HASHED + 1, np.int64),
+    )

@@ -1,0 +1,169 @@
+"""The engine interface on one CUDA device."""
+
+from collections.abc import Callable
+from functools import cache
+
+import cupy as cp
+import numpy as np
+
+from gpuforest.engines.cuda.explain import proximity, quantiles, shap
+from gpuforest.engines.cuda.grow import bootstrap, encode
+from gpuforest.engines.cuda.grow import forest as grow
+from gpuforest.engines.cuda.grow.variant import Problem
+from gpuforest.engines.cuda.predict import dispatch as predict
+from gpuforest.engines.cuda.predict import errors
+from gpuforest.engines.cuda.runtime.arrays import as_device_array, upload
+from gpuforest.engines.cuda.runtime.streaming import upload_table
+from gpuforest.engines.cuda.runtime.tuning import Tuning
+from gpuforest.engines.interface import (
+    Distributions,
+    Exam,
+    Residents,
+    Shuffles,
+    Truth,
+    Visits,
+    Votes,
+)
+from gpuforest.engines.problem import Codes, Rule, Sampling, Targets
+from gpuforest.engines.shap_terms import Terms
+from gpuforest.model.forest import Array, Forest, LeafTable
+
+DEFAULT_TUNING = Tuning()
+OLDEST_CAPABILITY = 75
+
+
+class CudaEngine:
+    """An `Engine`. Raises RuntimeError, with the cause, if the GPU is unusable."""
+
+    def __init__(
+        self, index: int | None = None, n_threads: int = 1, tuning: Tuning = DEFAULT_TUNING
+    ) -> None:
+        try:
+            self.index = cp.cuda.runtime.getDevice() if index is None else index
+            _probe(self.index)
+        except Exception as error:
+            raise RuntimeError(
+                f"No usable CUDA device: {error}. gpuforest needs an NVIDIA GPU of compute "
+                "capability 7.5 or newer, its driver, and the extra `cuda12` or `cuda13` that "
+                "matches the CUDA version which nvidia-smi shows."
+            ) from error
+        self.name, self.xp = f"cuda:{self.index}", cp
+        self.tuning = tuning._replace(copy_threads=min(tuning.copy_threads, n_threads))
+        self._entered: list[cp.cuda.Device] = []
+
+    def __enter__(self) -> "CudaEngine":
+        self._entered.append(cp.cuda.Device(self.index).__enter__())
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._entered.pop().__exit__(*error)
+
+    def adopt(self, array: Array) -> Array:
+        if isinstance(array, np.ndarray):
+            return upload(array)
+        return cp.asarray(as_device_array(array))  # copies only from another device
+
+    def to_host(self, array: Array) -> np.ndarray:
+        return cp.asnumpy(array)
+
+    def encode(self, X: Array, n_levels: np.ndarray) -> Codes:
+        table = upload_table(X, self.tuning) if isinstance(X, np.ndarray) else self.adopt(X)
+        return encode.encode(table, n_levels, self.tuning)
+
+    def adopt_codes(self, codes: Codes) -> Codes:
+        return encode.adopt_codes(codes)
+
+    def bootstrap(self, sampling: Sampling, trees: range) -> Array:
+        return bootstrap.bootstrap(sampling, trees)
+
+    def grow(
+        self,
+        codes: Codes,
+        targets: Targets,
+        rule: Rule,
+        sampling: Sampling,
+        trees: range,
+        progress: Callable[[int], object],
+    ) -> Forest:
+        return grow.grow(Problem(codes, targets, rule, sampling, self.tuning), trees, progress)
+
+    def apply(self, forest: Forest, X: Array, trees: range, in_bag: Array | None = None) -> Array:
+        return predict.apply(forest, self._rows(X), trees, in_bag, self.tuning)
+
+    def add_votes(
+        self,
+        forest: Forest,
+        table: LeafTable,
+        X: Array,
+        trees: range,
+        sums: Array,
+        centre: Array | None = None,
+    ) -> None:
+        predict.add_votes(forest, table, self._rows(X), trees, sums, centre, self.tuning)
+
+    def add_shap(
+        self,
+        forest: Forest,
+        terms: Terms,
+        X: Array,
+        sums: Array,
+        progress: Callable[[float], object],
+    ) -> None:
+        shap.add_shap(forest, terms, self._rows(X), sums, progress, self.tuning)
+
+    def trace_errors(self, visits: Visits, table: LeafTable, votes: Votes, truth: Truth) -> Array:
+        return errors.trace_errors(visits, table, votes, truth)
+
+    def sum_errors(self, votes: Votes, truth: Truth) -> Array:
+        return errors.sum_errors(votes, truth)
+
+    def shuffled_errors(
+        self,
+        forest: Forest,
+        table: LeafTable,
+        X: Array,
+        shuffles: Shuffles,
+        votes: Votes,
+        truth: Truth,
+    ) -> Array:
+        return errors.sum_errors(votes, truth, errors.shuffle_votes(forest, table, X, shuffles))
+
+    def shuffled_votes(
+        self, forest: Forest, table: LeafTable, X: Array, shuffles: Shuffles
+    ) -> Array:
+        return errors.shuffle_votes(forest, table, X, shuffles).transpose(0, 2, 1)
+
+    def tree_losses(
+        self, forest: Forest, table: LeafTable, X: Array, shuffles: Shuffles, exam: Exam
+    ) -> Array:
+        return errors.tree_losses(forest, table, X, shuffles, exam)
+
+    def find_quantiles(self, visits: Visits, leaves: Distributions, goals: np.ndarray) -> Array:
+        return quantiles.find_quantiles(visits, leaves, goals)
+
+    def add_heights(self, visits: Visits, leaves: Distributions, ranks: Array, sums: Array) -> None:
+        quantiles.add_heights(visits, leaves, ranks, sums)
+
+    def count_shared_leaves(self, visits: Visits, residents: Residents) -> Array:
+        return proximity.count_shared_leaves(visits, residents)
+
+    def find_nearest(
+        self, visits: Visits, residents: Residents, n_wanted: int, first_self: int
+    ) -> Array:
+        return proximity.find_nearest(visits, residents, n_wanted, first_self)
+
+    def _rows(self, X: Array) -> Array:
+        """Host rows stay where they are, to be streamed."""
+        return X if isinstance(X, np.ndarray) else self.adopt(X)
+
+
+@cache
+def _probe(index: int) -> None:
+    """Compile and run a kernel: a driver can be present without the compiler."""
+    n_devices = cp.cuda.runtime.getDeviceCount()
+    if not 0 <= index < n_devices:
+        raise ValueError(f"there is no device {index}, as this machine has {n_devices}")
+    with cp.cuda.Device(index) as device:
+        if int(device.compute_capability) < OLDEST_CAPABILITY:
+            raise ValueError(f"device {index} has compute capability {device.compute_capability}")
+        bootstrap.bootstrap(Sampling(seed=0, n_rows=1, n_draws=1), range(1)).get()

@@ -1,0 +1,1 @@
+"""The launchers of SHAP values, proximities and quantiles."""

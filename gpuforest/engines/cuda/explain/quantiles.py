@@ -1,0 +1,46 @@
+"""Searching the leaves' distributions on the device."""
+
+import cupy as cp
+import numpy as np
+
+from gpuforest.engines.cuda.predict.visits import visited_struct
+from gpuforest.engines.cuda.runtime.arrays import upload
+from gpuforest.engines.cuda.runtime.launch import (
+    PLAIN_SHARED_BYTES,
+    Program,
+    blocks_for,
+    device_limits,
+    program,
+)
+from gpuforest.engines.interface import Distributions, Visits
+from gpuforest.model.forest import Array
+
+WARPS = 2  # per block
+WINDOW_WORDS = 8  # per tree: the fields of WindowField in quantiles.cu
+SPILL_BYTES = 2**28
+
+
+def quantiles_program() -> Program:
+    return program("visits.cuh", "quantiles.cu")
+
+
+def find_quantiles(visits: Visits, leaves: Distributions, goals: np.ndarray) -> Array:
+    kernels, (n_trees, n_rows) = quantiles_program(), visits.leaves.shape
+    ranks = cp.empty((n_rows, len(goals)), np.int32)
+    blocks, shared, spill = blocks_for(n_rows, WARPS), 4 * WARPS * WINDOW_WORDS * n_trees, None
+    if shared > PLAIN_SHARED_BYTES:
+        blocks = min(blocks, 16 * device_limits().multiprocessors, max(SPILL_BYTES // shared, 1))
+        shared, spill = 0, cp.empty(blocks * shared // 4, np.uint32)
+    arguments = (
+        visited_struct(kernels, visits),
+        kernels.struct("Distributions", **leaves._asdict()),
+        *(upload(goals), len(goals), spill, ranks),
+    )
+    kernels.launch("find_quantiles", blocks, *arguments, threads=32 * WARPS, shared=shared)
+    return ranks
+
+
+def add_heights(visits: Visits, leaves: Distributions, ranks: Array, sums: Array) -> None:
+    kernels = quantiles_program()
+    structs = visited_struct(kernels, visits), kernels.struct("Distributions", **leaves._asdict())
+    kernels.launch_each("add_heights", len(ranks), *structs, ranks, sums)

@@ -1,0 +1,169 @@
+"""A batch of trees that grow together: its rows, and the kernels' view of the fit."""
+
+from typing import NamedTuple
+
+import cupy as cp
+import numpy as np
+
+from gpuforest.engines.cuda.grow.bootstrap import bootstrap, tally_rows
+from gpuforest.engines.cuda.grow.columns import Columns
+from gpuforest.engines.cuda.grow.variant import LIST_ROWS, Problem, Tier, Variant, choose_variant
+from gpuforest.engines.cuda.runtime.arrays import require_memory, upload
+from gpuforest.engines.cuda.runtime.launch import THREADS, Program, Struct, blocks_for
+from gpuforest.engines.orders import TreeOrders, draw_orders
+from gpuforest.engines.problem import MAX_ROWS, Ordering
+from gpuforest.engines.sampling import Weighing, weigh
+from gpuforest.model.forest import Array
+
+SPILL_BYTES = 2**30  # most global memory for histograms that shared memory cannot hold
+
+
+class Batch(NamedTuple):
+    problem: Problem
+    variant: Variant
+    job: Struct
+    n_trees: int
+    n_entries: int
+    tree_ends: Array  # uint64 (n_trees,): where each tree's entries end
+    stored_orders: Array | None  # see TreeOrders
+
+    def tier_struct(self, tier: Tier, n_teams: int) -> Struct:
+        return self.variant.kernels.struct(
+            "Tier",
+            spill=cp.empty(n_teams * tier.slab_words, np.uint64) if tier.spills else None,
+            slab_words=tier.slab_words,
+            cells_at=tier.cells_at,
+            tile_draws=tier.tile_draws,
+            n_tiles=tier.n_tiles,
+            n_slots=tier.n_slots,
+            lone_slots=tier.lone_slots,
+            n_planes=tier.n_planes,
+        )
+
+
+def most_teams(tier: Tier, wanted: int) -> int:
+    """Return how many teams may run at once, which only spilled histograms limit."""
+    return max(1, min(wanted, SPILL_BYTES // (8 * tier.slab_words))) if tier.spills else wanted
+
+
+def batch_size(problem: Problem, n_trees: int) -> int:
+    """Return how many of the remaining trees to grow now, so that the batches come out even."""
+    sampling, tuning = problem.sampling, problem.tuning
+    n_rows = sampling.n_rows
+    drawn = 1.0 if sampling.n_draws is None else 1.02 * -np.expm1(-sampling.n_draws / n_rows)
+    entries = min(n_rows, int(drawn * n_rows) + 64)
+    row_bytes = 48 if sampling.balance_each_tree else 12  # a count, and its odds or weights
+    needed = row_bytes * n_rows + entries * _entry_bytes(problem) + _order_bytes(problem)
+    free = require_memory(needed, f"Growing one tree on {n_rows:,} rows")
+    most_entries = min(tuning.batch_entries, MAX_ROWS // problem.n_outputs)
+    most = max(1, min(int(0.7 * free) // needed, most_entries // entries, tuning.batch_trees))
+    return blocks_for(n_trees, blocks_for(n_trees, most))
+
+
+def _entry_bytes(problem: Problem) -> int:
+    """Bound the memory per distinct row of a tree: the work arrays, and the tree itself."""
+    variant = choose_variant(problem, 1, real_weights=False)
+    large, tuning = variant.large, problem.tuning
+    entries, drafts, tree = 2 * 16, 16 + 4, 16 + 28 + 12 * problem.n_outputs
+    staged = _staged_draws(problem, variant) * problem.codes.codes.itemsize
+    level_sets = 2 * 32 * problem.has_categories
+    histograms = 8 * large.n_cells * large.n_tiles / tuning.chunk_rows
+    nodes = (400 + large.n_tiles * (104 + 12 * large.tile_draws)) / tuning.small_rows
+    return int(entries + drafts + tree + staged + level_sets + histograms + nodes)
+
+
+def _order_bytes(problem: Problem) -> int:
+    """Bound the memory in which one tree finds its orders by mean."""
+    ordering = problem.codes.ordering
+    sizes = [order.n_codes for order in ordering.orders if not order.mask] if ordering else []
+    return 48 * problem.sampling.n_rows + 256 * max(sizes) + 8 * sum(sizes) if sizes else 0
+
+
+def _staged_draws(problem: Problem, variant: Variant) -> int:
+    tiers = (variant.small, variant.large)
+    return problem.stages_codes * max(tier.n_tiles * tier.tile_draws for tier in tiers)
+
+
+def start_batch(problem: Problem, columns: Columns, trees: range) -> Batch:
+    """Draw the trees' rows and list them, tree after tree."""
+    counts = bootstrap(problem.sampling, trees)
+    tree_rows, highest_count = tally_rows(problem.sampling, trees, counts)
+    weighing = weigh(problem.sampling, problem.targets, counts, cp)
+    variant = choose_variant(problem, highest_count, weighing.factors is not None)
+    n_entries = int(tree_rows.sum())
+    ordering = problem.codes.ordering
+    orders = ordering and draw_orders(ordering, trees, counts, weighing.factors, cp)
+    job = _job(problem, columns, variant, trees, n_entries, weighing, orders)
+    cursors = upload((np.cumsum(tree_rows) - tree_rows).astype(np.uint64))
+    tree_blocks = blocks_for(problem.sampling.n_rows, THREADS * LIST_ROWS)
+    variant.kernels.launch("list_rows", tree_blocks * len(trees), job, counts, tree_blocks, cursors)
+    return Batch(problem, variant, job, len(trees), n_entries, cursors, orders and orders.stored)
+
+
+def _orders(kernels: Program, ordering: Ordering | None, orders: TreeOrders | None) -> Struct:
+    if ordering is None or orders is None:
+        return kernels.blank("Orders")
+    return kernels.struct(
+        "Orders",
+        orders=upload(np.array(ordering.orders, np.int64).view(np.uint32)),
+        choice_start=upload(ordering.choice_start),
+        choices=upload(ordering.choices),
+        row_numbers=ordering.row_numbers,
+        keys=upload(orders.keys),
+        multipliers=orders.multipliers,
+        places=orders.places,
+        n_places=orders.places.shape[1],
+        n_orders=len(ordering.orders),
+    )
+
+
+def _job(
+    problem: Problem,
+    columns: Columns,
+    variant: Variant,
+    trees: range,
+    n_entries: int,
+    weighing: Weighing,
+    orders: TreeOrders | None,
+) -> Struct:
+    codes, targets, rule, sampling, tuning = problem
+    factors, staged_draws = weighing.factors, _staged_draws(problem, variant)
+    added = (0, len(codes.ordering.orders) if codes.ordering else 0)  # columns
+    return variant.kernels.struct(
+        "Job",
+        orders=_orders(variant.kernels, codes.ordering, orders),
+        codes=codes.codes,
+        columns=columns.codes,
+        values=codes.values,
+        value_start=codes.value_start,
+        n_levels=upload(np.pad(codes.n_levels, added)) if problem.has_categories else None,
+        monotonic=None if rule.monotonic is None else upload(np.pad(rule.monotonic, added)),
+        labels=targets.values if targets.n_classes else None,
+        targets=None if targets.n_classes else targets.values,
+        factors=factors,
+        root_weight=upload(weighing.totals),
+        entries=variant.kernels.empty("Entry", 2 * n_entries),
+        staged=cp.empty(n_entries * staged_draws, codes.codes.dtype) if staged_draws else None,
+        level_sets=cp.empty((n_entries if problem.has_categories else 0, 8), np.uint32),
+        seed=sampling.seed,
+        min_weight_fraction=rule.min_weight_fraction_leaf,
+        min_decrease=rule.min_impurity_decrease,
+        factor_stride=0 if factors is None or len(factors) == 1 else sampling.n_rows,
+        n_entries=n_entries,
+        row_stride=codes.codes.shape[1],
+        first_tree=trees.start,
+        n_rows=sampling.n_rows,
+        n_columns=len(codes.n_levels),
+        n_outputs=problem.n_outputs,
+        n_channels=problem.n_channels,
+        max_features=rule.max_features,
+        tree_features=rule.tree_features,
+        max_depth=rule.max_depth,
+        min_rows_to_split=min(max(rule.min_samples_split, 2 * rule.min_samples_leaf), MAX_ROWS + 1),
+        min_rows_in_leaf=min(rule.min_samples_leaf, MAX_ROWS),
+        coarse_buckets=problem.buckets(1),
+        fine_buckets=problem.buckets(MAX_ROWS),
+        dense_rows=columns.dense_rows,
+        staged_draws=staged_draws,
+        stage_rows=max(tuning.stage_rows, tuning.tiny_rows) if staged_draws else MAX_ROWS,
+    )

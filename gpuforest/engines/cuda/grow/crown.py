@@ -1,0 +1,109 @@
+"""Growing a batch's large nodes, a level at a time: five launches and one sync per level."""
+
+from typing import NamedTuple
+
+import cupy as cp
+import numpy as np
+
+from gpuforest.engines.cuda.grow.batch import Batch, most_teams
+from gpuforest.engines.cuda.runtime.launch import Program, Struct
+
+
+class Crown:
+    """The nodes made so far: the large ones, and the roots of the subtrees below them."""
+
+    def __init__(self, kernels: Program, capacity: int) -> None:
+        self._kernels = kernels
+        self.n_nodes = 0
+        self.struct = self._allocate(capacity)
+
+    def make_room(self, n_more: int) -> None:
+        old = self.struct.fields
+        if self.n_nodes + n_more > len(old["nodes"]):
+            self.struct = self._allocate(2 * (self.n_nodes + n_more))
+            for name, array in self.struct.fields.items():
+                array[: self.n_nodes] = old[name][: self.n_nodes]
+
+    def _allocate(self, capacity: int) -> Struct:
+        return self._kernels.struct(
+            "Crown",
+            nodes=self._kernels.empty("Node", capacity),
+            splits=self._kernels.zeros("Split", capacity),
+            n_leaves=cp.empty(capacity, np.int32),
+        )
+
+
+class Tally(NamedTuple):
+    """The size of a frontier, as the kernels count it."""
+
+    n_open: int
+    n_chunks: int
+    n_spread: int
+    n_new_nodes: int
+
+
+def grow_crown(batch: Batch) -> Crown:
+    kernels, tuning = batch.variant.kernels, batch.problem.tuning
+    crown = Crown(kernels, batch.n_trees + 4 * batch.n_entries // tuning.small_rows)
+    frontier = _empty_frontier(batch, crown, batch.n_trees)
+    arguments = (batch.job, crown.struct, frontier, batch.tree_ends, batch.n_trees)
+    kernels.launch_each("plant_roots", batch.n_trees, *arguments)
+    tier = batch.tier_struct(batch.variant.large, _spill_blocks(batch))
+    while True:
+        tally = Tally(*frontier.fields["tally"].get().tolist())
+        crown.n_nodes += tally.n_new_nodes
+        if tally.n_open == 0:
+            return crown
+        crown.make_room(2 * tally.n_open)
+        frontier = _grow_level(batch, tier, crown, frontier, tally)
+
+
+def _grow_level(batch: Batch, tier: Struct, crown: Crown, frontier: Struct, tally: Tally) -> Struct:
+    """Split the open nodes, and return the next frontier."""
+    kernels, large = batch.variant.kernels, batch.variant.large
+    common = (batch.job, tier, crown.struct, frontier, _empty_level(batch, tally))
+    n_tasks = tally.n_chunks * large.n_tiles
+    kernels.launch("find_ranges", n_tasks, *common)
+    shared = 0 if large.spills else 8 * large.slab_words
+    blocks = min(n_tasks, _spill_blocks(batch)) if large.spills else n_tasks
+    threads = 512 if shared > 48 * 1024 else 256  # few such blocks fit a multiprocessor
+    kernels.launch("search_chunks", blocks, *common, n_tasks, threads=threads, shared=shared)
+    kernels.launch("search_spread", tally.n_spread * large.n_tiles, *common)
+    kernels.launch("partition_chunks", tally.n_chunks, *common)
+    following = _empty_frontier(batch, crown, 2 * tally.n_open)
+    kernels.launch_each("settle", tally.n_open, *common, tally.n_open, following)
+    return following
+
+
+def _spill_blocks(batch: Batch) -> int:
+    """Return how many blocks get a histogram in global memory, if they need one."""
+    most_open = batch.n_trees + batch.n_entries // batch.problem.tuning.small_rows
+    return most_teams(batch.variant.large, min(512, most_open))
+
+
+def _empty_frontier(batch: Batch, crown: Crown, most_open: int) -> Struct:
+    kernels, tuning = batch.variant.kernels, batch.problem.tuning
+    return kernels.struct(
+        "Frontier",
+        open=kernels.empty("Open", most_open),
+        chunks=kernels.empty("Chunk", most_open + batch.n_entries // tuning.chunk_rows),
+        spread=cp.empty(most_open, np.int32),
+        tally=cp.zeros(len(Tally._fields), np.int32),
+        first_node=crown.n_nodes,
+        small_rows=tuning.small_rows,
+        chunk_rows=tuning.chunk_rows,
+    )
+
+
+def _empty_level(batch: Batch, tally: Tally) -> Struct:
+    kernels, large = batch.variant.kernels, batch.variant.large
+    n_tiles = tally.n_open * large.n_tiles
+    return kernels.struct(
+        "Level",
+        surveys=cp.zeros(tally.n_open * (2 + 2 * batch.problem.n_outputs), np.uint64),
+        ranges=kernels.zeros("Range", n_tiles * large.tile_draws),
+        choices=kernels.zeros("Choice", n_tiles),
+        progress=kernels.zeros("Progress", tally.n_open),
+        histograms=cp.zeros(tally.n_spread * large.n_tiles * large.n_cells, np.uint64),
+        histogram_cells=large.n_cells,
+    )

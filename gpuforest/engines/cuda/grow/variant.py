@@ -1,0 +1,151 @@
+"""Which compiled form of the growth kernels a fit needs, and how their histograms are laid out."""
+
+from typing import NamedTuple
+
+from gpuforest.engines import problem as params
+from gpuforest.engines.cuda.runtime.arrays import type_name
+from gpuforest.engines.cuda.runtime.launch import Program, blocks_for, device_limits, program
+from gpuforest.engines.cuda.runtime.tuning import Tuning
+from gpuforest.engines.problem import Codes, Rule, Sampling, Targets
+
+SOURCES = (
+    *("random.cuh", "model.cuh", "job.cuh", "survey.cuh", "threshold.cuh", "window.cuh"),
+    *("histogram.cuh", "score.cuh", "levels.cuh", "search.cuh", "split.cuh", "tiny_nodes.cuh"),
+    *("large_nodes.cu", "small_nodes.cu", "assemble.cu", "leaves.cu"),
+)
+SUBTREE_WARPS = 4  # per block of grow_subtrees
+LIST_ROWS = 8  # per thread of list_rows
+
+# The highest bootstrap count at which 32-bit cells are safe. In regression a cell adds at most
+# 16,384 rows x count x TOP_TARGET; in classification a count must fit the tiny path's byte.
+NARROW_REGRESSION_COUNT = 15
+NARROW_CLASS_COUNT = 255
+
+
+class Problem(NamedTuple):
+    """Everything about a fit that is the same for all its trees."""
+
+    codes: Codes
+    targets: Targets
+    rule: Rule
+    sampling: Sampling
+    tuning: Tuning
+
+    @property
+    def n_outputs(self) -> int:
+        return int(self.targets.values.shape[1])
+
+    @property
+    def n_channels(self) -> int:
+        return sum(self.targets.n_classes) or self.n_outputs
+
+    @property
+    def most_levels(self) -> int:
+        return int(self.codes.n_levels.max())
+
+    @property
+    def has_categories(self) -> bool:
+        return self.most_levels > 0
+
+    @property
+    def counts_rows(self) -> bool:
+        return self.rule.min_samples_leaf > 1 or self.has_categories
+
+    @property
+    def stages_codes(self) -> bool:
+        """Whether writing the drawn codes and reading them back beats gathering them twice."""
+        return 2 * self.rule.max_features <= self.codes.codes.shape[1]
+
+    def buckets(self, n_rows: int) -> int:
+        auto = params.COARSE_BUCKETS if n_rows <= params.COARSE_ROWS else params.FINE_BUCKETS
+        return 2 if self.rule.random_cuts else self.rule.max_candidates or auto
+
+
+class Tier(NamedTuple):
+    """The histogram of one team: a warp in small nodes, a block in large ones (window.cuh)."""
+
+    tile_draws: int
+    n_tiles: int
+    n_slots: int
+    lone_slots: int
+    n_planes: int
+    n_cells: int
+    cells_at: int  # in 64-bit words
+    slab_words: int
+    spills: bool
+
+
+class Variant(NamedTuple):
+    kernels: Program
+    small: Tier
+    large: Tier
+
+
+def choose_variant(problem: Problem, highest_count: int, real_weights: bool) -> Variant:
+    rule, tuning, regression = problem.rule, problem.tuning, not problem.targets.n_classes
+    wide = real_weights or highest_count > (
+        NARROW_REGRESSION_COUNT if regression else NARROW_CLASS_COUNT
+    )
+    cell_bytes = 8 if wide else 4
+    header = 2 + 2 * problem.n_outputs + blocks_for(sum(problem.targets.n_classes), 2)
+    buckets = max(problem.buckets(tuning.small_rows), min(problem.most_levels, tuning.tile_levels))
+    small = _tier(problem, buckets, cell_bytes, header, tuning.warp_shared, SUBTREE_WARPS)
+    buckets = max(problem.buckets(params.MAX_ROWS), problem.most_levels)
+    large = _tier(problem, buckets, cell_bytes, 0, tuning.block_shared, 1)
+    few_channels = problem.n_outputs == 1 and problem.n_channels == (1 if regression else 2)
+    switches = {
+        "MANY_OUTPUTS": problem.n_outputs > 1,
+        "REAL_WEIGHTS": real_weights,
+        "COUNT_ROWS": problem.counts_rows,
+        "MISSING": problem.codes.has_missing,
+        "CATEGORIES": problem.has_categories,
+        "ORDERS": problem.codes.ordering is not None,
+        "MULTIWAY": rule.multiway and problem.has_categories,
+        "RANDOM_CUTS": rule.random_cuts,
+        "MONOTONIC": rule.monotonic is not None,
+        "SMALL_SPILLS": small.spills,
+        "LARGE_SPILLS": large.spills,
+    }
+    constants = ("COARSE_ROWS", "TOP_TARGET", "FOLD_BITS")
+    kernels = program(
+        *SOURCES,
+        CRITERION=int(rule.criterion),
+        CODE=type_name(problem.codes.codes.dtype),
+        SUM="u64" if wide else "u32",
+        ENTRY="LongEntry" if wide or regression else "ShortEntry",
+        FIXED_CHANNELS=problem.n_channels if few_channels else 0,
+        SUBTREE_WARPS=SUBTREE_WARPS,
+        LIST_ROWS=LIST_ROWS,
+        LOADS_IN_FLIGHT=8 if min(small.tile_draws, large.tile_draws) >= 7 else 4,
+        SUBTREE_BLOCKS=tuning.subtree_blocks,
+        SEARCH_BLOCKS=tuning.search_blocks,
+        **{name: int(on) for name, on in switches.items()},
+        **{name: getattr(params, name) for name in constants},
+    )
+    return Variant(kernels, small, large)
+
+
+def _tier(
+    problem: Problem, buckets: int, cell_bytes: int, header: int, aim: int, teams: int
+) -> Tier:
+    """Lay out a team's slab: `header` words, then as many draws as about `aim` bytes hold."""
+    n_slots, lone_slots = (buckets + 1) | 1, (max(buckets, problem.most_levels) + 1) | 1
+    n_planes = problem.counts_rows + (not problem.targets.n_classes) + problem.n_channels
+    spare = 2 * problem.has_categories  # planes and cells: see levels.cuh
+    draw_cells, lone_cells = (n * (n_planes + spare) + spare for n in (n_slots, lone_slots))
+    most = device_limits().block_shared // teams
+    draws = _tile_draws(problem.rule.max_features, min(aim, most) // (draw_cells * cell_bytes))
+    n_cells = max(draws * draw_cells, lone_cells)
+    words = header + blocks_for(n_cells * cell_bytes, 8)
+    spills = 8 * words > min(problem.tuning.spill_bytes, most)
+    n_tiles = blocks_for(problem.rule.max_features, draws)
+    return Tier(draws, n_tiles, n_slots, lone_slots, n_planes, n_cells, header, words, spills)
+
+
+def _tile_draws(max_features: int, most: int) -> int:
+    """Return the tile width with the fewest warp steps per row, counting a little per tile."""
+
+    def cost(draws: int) -> float:
+        return blocks_for(max_features, draws) * (1 / (32 // draws) + 1 / 8)
+
+    return min(range(1, max(1, min(most, max_features, 32)) + 1), key=cost)

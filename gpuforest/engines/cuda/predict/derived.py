@@ -1,0 +1,99 @@
+"""Faster forms of a forest's arrays: made for a batch that repays them, and kept for the next."""
+
+import weakref
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+import cupy as cp
+import numpy as np
+
+from gpuforest.engines.cuda.runtime.arrays import upload
+from gpuforest.engines.cuda.runtime.launch import Program, Struct
+from gpuforest.model.forest import Array, Forest, LeafTable, Shares
+
+T = TypeVar("T")
+
+MOST_HEAP_LEVELS = 9  # more would crowd the trees' lower levels out of the cache
+
+_kept: dict[tuple[int, Hashable], Any] = {}
+
+
+def trees_struct(kernels: Program, forest: Forest, trees: range) -> Struct:
+    # An upload would make each call wait for the kernels before it.
+    split_start = _keep(forest.splits, "split_start", lambda: upload(forest.split_start))
+    return kernels.struct(
+        "Trees",
+        splits=forest.splits,
+        level_sets=forest.level_sets,
+        split_start=split_start[trees.start :],
+        first_tree=trees.start,
+        n_trees=len(trees),
+    )
+
+
+def shares_struct(kernels: Program, table: Shares) -> Struct:
+    return kernels.struct("Shares", **table._asdict())
+
+
+def packed_forest(kernels: Program, forest: Forest, X: Array) -> Struct | None:
+    """Return the Packed of packed_trees.cu, if the forest fits it and X can use it."""
+    if X.dtype != np.float32 or len(forest.level_sets) or not 0 < len(forest.splits) < 2**31:
+        return None
+    column_bits = (X.shape[1] - 1).bit_length()
+
+    def pack() -> Struct | None:
+        if int(np.diff(forest.split_start).max()).bit_length() + column_bits > 31:
+            return None
+        mean_splits = len(forest.splits) // forest.n_trees
+        levels = min(mean_splits.bit_length(), MOST_HEAP_LEVELS)
+        packed = kernels.struct(
+            "Packed",
+            splits=kernels.empty("PackedSplit", len(forest.splits)),
+            heaps=kernels.empty("PackedSplit", forest.n_trees << levels),
+            exits=kernels.empty("Walk", forest.n_trees << levels),
+            heap_levels=levels,
+            column_bits=column_bits,
+        )
+        trees = trees_struct(kernels, forest, range(forest.n_trees))
+        kernels.launch_each("pack_splits", len(forest.splits), trees, packed)
+        kernels.launch_each("pack_heaps", forest.n_trees << (levels + 1), trees, packed)
+        return packed
+
+    repays = 2 * len(X) * forest.n_trees >= len(forest.splits)
+    return _keep_if(repays, forest.splits, column_bits, pack)
+
+
+def fastest_table(kernels: Program, table: LeafTable, n_visits: int) -> LeafTable:
+    """A mixed leaf takes several scattered reads, and a row of a dense table takes one."""
+    if not isinstance(table, Shares) or len(table.label) * table.width > 8 * len(table.share):
+        return table
+    n_leaves = len(table.label)
+
+    def spread() -> Array:
+        dense = cp.zeros((n_leaves, table.width), np.float64)
+        shares = shares_struct(kernels, table)
+        kernels.launch_each("spread_shares", n_leaves, shares, n_leaves, dense)
+        return dense
+
+    dense = _keep_if(n_visits >= 4 * n_leaves, table.share, table.width, spread)
+    return table if dense is None else dense
+
+
+def _keep(source: Array, variant: Hashable, make: Callable[[], T]) -> T:
+    """Return what `make` derives from the unchanging `source`, for as long as that lives."""
+    key = (id(source), variant)
+    if key not in _kept:
+        made = make()
+        cp.cuda.get_current_stream().synchronize()  # another stream may read it next
+        # In this order, Ctrl-C cannot leave an entry for the next array with the same id.
+        weakref.finalize(source, _kept.pop, key, None)
+        _kept.setdefault(key, made)
+    return _kept[key]
+
+
+def _keep_if(repays: bool, source: Array, variant: Hashable, make: Callable[[], T]) -> T | None:
+    """As `_keep`, for what a call can do without."""
+    try:
+        return _keep(source, variant, make) if repays else _kept.get((id(source), variant))
+    except cp.cuda.memory.OutOfMemoryError:
+        return None

@@ -1,0 +1,62 @@
+"""Sending rows through a forest on the device, in chunks of bounded size."""
+
+import cupy as cp
+import numpy as np
+
+from gpuforest.engines.cuda.predict.derived import fastest_table, shares_struct
+from gpuforest.engines.cuda.predict.find_leaves import LeafFinder
+from gpuforest.engines.cuda.runtime.launch import PLAIN_SHARED_BYTES, THREADS, blocks_for
+from gpuforest.engines.cuda.runtime.streaming import stream_rows
+from gpuforest.engines.cuda.runtime.tuning import Tuning
+from gpuforest.model.forest import Array, Forest, LeafTable, Shares
+
+
+def apply(forest: Forest, X: Array, trees: range, in_bag: Array | None, tuning: Tuning) -> Array:
+    finder = LeafFinder(forest, trees, X, tuning)
+    leaves = cp.empty((len(trees), len(X)), np.int32)
+    for rows, chunk in stream_rows(X, _chunk_rows(trees, tuning), tuning):
+        finder.find(chunk, leaves[:, rows], None if in_bag is None else in_bag[:, rows])
+    return leaves
+
+
+def add_votes(
+    forest: Forest,
+    table: LeafTable,
+    X: Array,
+    trees: range,
+    sums: Array,
+    centre: Array | None,
+    tuning: Tuning,
+) -> None:
+    finder = LeafFinder(forest, trees, X, tuning)
+    kernels, walked = finder.kernels, finder.trees
+    leaves = _leaf_buffer(len(trees), min(_chunk_rows(trees, tuning), max(1, len(X))))
+    table = fastest_table(kernels, table, len(X) * len(trees))
+    for rows, chunk in stream_rows(X, leaves.shape[1], tuning):
+        visits = finder.find(chunk, leaves, order=finder.walking_order(chunk))
+        if isinstance(table, Shares):
+            shared = 8 * THREADS * table.width
+            staged = shared <= PLAIN_SHARED_BYTES
+            arguments = (walked, visits, shares_struct(kernels, table), staged, sums[rows])
+            blocks = blocks_for(len(chunk), THREADS)
+            kernels.launch("add_shares", blocks, *arguments, shared=shared * staged)
+        else:
+            width, middle = table.shape[1], None if centre is None else centre[rows]
+            kernels.launch_each(
+                "add_values", len(chunk) * width, walked, visits, table, width, middle, sums[rows]
+            )
+
+
+def _chunk_rows(trees: range, tuning: Tuning) -> int:
+    return max(1, tuning.chunk_visits // max(1, len(trees)))
+
+
+def _leaf_buffer(n_trees: int, n_rows: int) -> Array:
+    """Return room for the leaves of n_rows, or of fewer if memory is short."""
+    # Asking the driver what is free would take longer than a small prediction.
+    try:
+        return cp.empty((n_trees, n_rows), np.int32)
+    except cp.cuda.memory.OutOfMemoryError:
+        if n_rows == 1:
+            raise
+        return _leaf_buffer(n_trees, blocks_for(n_rows, 4))

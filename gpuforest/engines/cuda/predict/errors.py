@@ -1,0 +1,126 @@
+"""The error of a forest on the device: after each tree, and with a column shuffled."""
+
+from collections.abc import Callable
+
+import cupy as cp
+import numpy as np
+
+from gpuforest.engines.cuda.predict.derived import trees_struct
+from gpuforest.engines.cuda.predict.visits import visited_struct
+from gpuforest.engines.cuda.runtime.arrays import rows_struct, type_name, upload
+from gpuforest.engines.cuda.runtime.launch import THREADS, Program, Struct, blocks_for, program
+from gpuforest.engines.interface import GROUP_ROWS, WORD_TREES, Exam, Shuffles, Truth, Visits, Votes
+from gpuforest.model.forest import Array, Forest, LeafTable, Shares, table_width
+
+SHUFFLE_THREADS = 512
+VARIANT_BYTES = 32 * 1024  # of a block's donors and marks
+STAGED_BYTES = 24 * 1024  # of a block's rows; wider ones are read from global memory
+
+
+def errors_program() -> Program:
+    return program("visits.cuh", "leaf_table.cuh", "errors.cu")
+
+
+def shuffles_program(dtype: np.dtype) -> Program:
+    sources = ("model.cuh", "rows.cuh", "walk.cuh", "leaf_table.cuh", "shuffles.cu")
+    return program(*sources, VALUE=type_name(dtype))
+
+
+def trace_errors(visits: Visits, table: LeafTable, votes: Votes, truth: Truth) -> Array:
+    kernels, (n_trees, n_rows) = errors_program(), visits.leaves.shape
+    totals = cp.empty((blocks_for(n_rows, GROUP_ROWS), n_trees, 2))
+    arguments = visited_struct(kernels, visits), _table_struct(kernels, table)
+    kernels.launch_each("trace_errors", n_rows, *arguments, *_scored(votes, truth), totals)
+    return totals
+
+
+def sum_errors(votes: Votes, truth: Truth, changes: Array | None = None) -> Array:
+    n_rows, n_variants = len(votes.sums), 1 if changes is None else len(changes)
+    totals = cp.empty((blocks_for(n_rows, GROUP_ROWS), n_variants))
+    row_blocks = blocks_for(n_rows, THREADS)
+    arguments = (*_scored(votes, truth), changes, n_variants, row_blocks, totals)
+    errors_program().launch("sum_errors", row_blocks * n_variants, *arguments)
+    return totals
+
+
+def shuffle_votes(forest: Forest, table: LeafTable, X: Array, shuffles: Shuffles) -> Array:
+    """Return what each variant adds to the sums of X: float64 (variants, width, n_rows)."""
+    n_variants = len(shuffles.columns) * len(shuffles.donors)
+    changes = cp.zeros((n_variants, table_width(table), len(X)))
+    _launch_shuffles("shuffle_votes", forest, table, X, shuffles, lambda word: changes)
+    return changes
+
+
+def tree_losses(
+    forest: Forest, table: LeafTable, X: Array, shuffles: Shuffles, exam: Exam
+) -> Array:
+    width, truth = 2 + len(shuffles.columns) * len(shuffles.donors), exam.truth
+    totals = cp.zeros((forest.n_trees, width), np.uint64)
+
+    def exam_struct(word: int) -> Struct:
+        return shuffles_program(X.dtype).struct(
+            "Exam",
+            takers=exam.takers[word],
+            amounts=None if truth.n_classes else truth.values,
+            classes=truth.values if truth.n_classes else None,
+            weights=truth.weights,
+            totals=totals[word * WORD_TREES :],
+            unit=exam.unit,
+            n_outputs=truth.values.shape[1],
+            width=width,
+        )
+
+    _launch_shuffles("tree_losses", forest, table, X, shuffles, exam_struct)
+    return totals.view(np.int64)
+
+
+def _launch_shuffles(
+    kernel: str,
+    forest: Forest,
+    table: LeafTable,
+    X: Array,
+    shuffles: Shuffles,
+    last_argument: Callable[[int], object],
+) -> None:
+    """Launch the kernel for each word of trees."""
+    kernels, n_repeats, columns = shuffles_program(X.dtype), len(shuffles.donors), shuffles.columns
+    column_bytes = 32 * n_repeats * (X.itemsize + 4)
+    column_blocks = blocks_for(len(columns), max(VARIANT_BYTES // column_bytes, 1))
+    block_columns = blocks_for(len(columns), column_blocks)
+    row_bytes = 32 * X.shape[1] * X.itemsize
+    staged = row_bytes <= STAGED_BYTES
+    shared = row_bytes * staged + block_columns * column_bytes + 32 * WORD_TREES * 4
+    blocks = blocks_for(len(X), 32) * column_blocks
+    rows, votes = rows_struct(kernels, X), _table_struct(kernels, table)
+    job = kernels.struct(
+        "Shuffles",
+        donors=shuffles.donors,
+        n_repeats=n_repeats,
+        first_column=columns.start,
+        n_columns=len(columns),
+        block_columns=block_columns,
+        staged=staged,
+    )
+    for word, first in enumerate(range(0, forest.n_trees, WORD_TREES)):
+        trees = trees_struct(kernels, forest, range(first, min(first + WORD_TREES, forest.n_trees)))
+        arguments = (rows, trees, votes, job, last_argument(word))
+        kernels.launch(kernel, blocks, *arguments, threads=SHUFFLE_THREADS, shared=shared)
+
+
+def _table_struct(kernels: Program, table: LeafTable) -> Struct:
+    if isinstance(table, Shares):
+        return kernels.struct("LeafTable", values=None, **table._asdict())
+    absent = dict.fromkeys(Shares._fields[:-1])
+    return kernels.struct("LeafTable", values=table, **absent, width=table.shape[1])
+
+
+def _scored(votes: Votes, truth: Truth) -> tuple[Struct, Struct]:
+    kernels, (n_rows, width), n_classes = errors_program(), votes.sums.shape, truth.n_classes
+    return kernels.struct("Votes", **votes._asdict(), width=width, n_rows=n_rows), kernels.struct(
+        "Truth",
+        amounts=None if n_classes else truth.values,
+        classes=truth.values if n_classes else None,
+        class_start=upload(np.cumsum([0, *n_classes], dtype=np.int32)) if n_classes else None,
+        weights=truth.weights,
+        n_outputs=truth.values.shape[1],
+    )

@@ -1,0 +1,1 @@
+"""Compiling and launching kernels, and moving arrays to the device."""

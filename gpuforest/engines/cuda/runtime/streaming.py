@@ -1,0 +1,64 @@
+"""Sending a host table to the device faster than the driver copies ordinary memory."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import cupy as cp
+import numpy as np
+
+from gpuforest.engines.cuda.runtime.arrays import upload
+from gpuforest.engines.cuda.runtime.launch import blocks_for
+from gpuforest.engines.cuda.runtime.tuning import Tuning
+from gpuforest.model.forest import Array
+from gpuforest.runtime.threads import map_in_threads, spans
+
+
+def upload_table(X: np.ndarray, tuning: Tuning) -> Array:
+    if X.nbytes <= tuning.upload_bytes:
+        return upload(X)
+    table = cp.empty(X.shape, X.dtype, _order_of(X))
+    for rows, run in stream_rows(X, len(X), tuning):
+        table[rows] = run
+    return table
+
+
+def stream_rows(X: Array, max_rows: int, tuning: Tuning) -> Iterator[tuple[slice, Array]]:
+    """Yield X on the device, a run of rows at a time, each valid until the next is asked for.
+
+    Host rows pass through two pinned buffers on a stream of their own, so one run is copied
+    while kernels work on the run before.
+    """
+    if isinstance(X, cp.ndarray) or X.nbytes <= tuning.upload_bytes:
+        whole = X if isinstance(X, cp.ndarray) else upload(X)
+        yield from ((rows, whole[rows]) for rows in spans(len(X), max_rows))
+        return
+    step = max(1, min(max_rows, tuning.upload_bytes // X[0].nbytes))
+    n_cells, order = step * X.shape[1], _order_of(X)
+    work, copies = cp.cuda.get_current_stream(), cp.cuda.Stream(non_blocking=True)
+    buffers = [
+        (_pinned(n_cells, X.dtype), cp.empty(n_cells, X.dtype), work.record()) for _ in range(2)
+    ]
+    try:
+        for number, rows in enumerate(spans(len(X), step)):
+            (pinned, device, used), run = buffers[number % 2], X[rows]
+            used.synchronize()
+            _copy(pinned[: run.size].reshape(run.shape, order=order), run, tuning.copy_threads)
+            device[: run.size].set(pinned[: run.size], stream=copies)
+            work.wait_event(copies.record())
+            yield rows, device[: run.size].reshape(run.shape, order=order)
+            work.record(used)
+    finally:
+        copies.synchronize()
+
+
+def _order_of(X: np.ndarray) -> Literal["C", "F"]:
+    return "F" if abs(X.strides[0]) < abs(X.strides[1]) else "C"
+
+
+def _pinned(n_cells: int, dtype: np.dtype) -> np.ndarray:
+    return np.frombuffer(cp.cuda.alloc_pinned_memory(n_cells * dtype.itemsize), dtype, n_cells)
+
+
+def _copy(target: np.ndarray, source: np.ndarray, n_threads: int) -> None:
+    parts = spans(len(source), blocks_for(len(source), n_threads))
+    map_in_threads(lambda rows: np.copyto(target[rows], source[rows]), parts, n_threads)

@@ -1,0 +1,215 @@
+"""The interface that both engines offer, and the data that crosses it."""
+
+from collections.abc import Callable
+from types import ModuleType
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from gpuforest.engines.problem import Codes, Rule, Sampling, Targets
+from gpuforest.engines.shap_terms import Terms
+from gpuforest.model.forest import Array, Forest, LeafTable
+
+GROUP_ROWS = 32  # errors are added pairwise within each run of this many rows
+WORD_TREES = 32  # trees in one word of `Exam.takers`
+FULL_HEIGHT = 2**31  # of a leaf's last step
+
+
+class Visits(NamedTuple):
+    """Where some rows end in some trees."""
+
+    leaves: Array  # int32 (n_trees, n_rows), C order, as `apply` gives them
+    leaf_start: np.ndarray  # int64 (n_trees,): what turns those into rows of a table of leaves
+
+
+class Votes(NamedTuple):
+    """What some trees make of each row. A row with no tree has no error."""
+
+    sums: Array  # float64 (n_rows, width of the leaf table), C order
+    n_trees: Array  # int32 (n_rows,)
+
+    def take(self, rows: slice) -> "Votes":
+        return Votes(self.sums[rows], self.n_trees[rows])
+
+
+class Truth(NamedTuple):
+    """A row's error is its squared error summed over the outputs, or 1 if any class is wrong."""
+
+    values: Array  # as in Targets, with -1 for a class that the forest does not know
+    n_classes: tuple[int, ...]
+    weights: Array | None = None  # float64 (n_rows,), a factor on each error
+
+    def take(self, rows: slice) -> "Truth":
+        weights = None if self.weights is None else self.weights[rows]
+        return Truth(self.values[rows], self.n_classes, weights)
+
+
+class Shuffles(NamedTuple):
+    """Variants of some rows. In each, one column comes from a donor row."""
+
+    donors: Array  # (n_repeats, n_rows, n_columns) of X's dtype, C order
+    columns: range  # those to replace, one at a time
+
+
+class Exam(NamedTuple):
+    """The rows on which each tree is judged alone. There is a multiple of WORD_TREES of them.
+
+    A row's loss is its squared error summed over the outputs, or over the classes' shares. It is
+    multiplied by its weight and rounded to an integer, so that the order of a sum cannot matter.
+    """
+
+    takers: Array  # uint32 (words, n_rows), C order: a bit for each tree that the row judges
+    truth: Truth  # with weights, and no unknown class
+    unit: float  # a factor on a regressor's errors, before they are squared
+
+
+class Distributions(NamedTuple):
+    """The training targets in each leaf, as the steps of their distribution function."""
+
+    start: Array  # int64 (n_leaves + 1,): leaf i owns steps[start[i]:start[i + 1]], at least one
+    steps: Array  # uint32 (n_steps, 2): a target's rank, ascending, and the height reached there
+
+
+class Residents(NamedTuple):
+    """The rows of one table that end in each leaf."""
+
+    start: Array  # int64 (n_leaves + 1,): leaf i holds rows[start[i]:start[i + 1]]
+    rows: Array  # int32 (n_trees * n_rows,)
+    n_rows: int
+
+
+class Engine(Protocol):
+    """Whole-tree operations that give the same bits on every engine.
+
+    `X` is a validated 2-D float32 or float64 array in any layout, with NaN for missing and level
+    numbers in categorical columns. It may be on the host or on the engine's device. Every other
+    array, in or out, is the engine's own unless its type says `np.ndarray`.
+    Use an engine inside `with engine:`, which makes its device the current one.
+    """
+
+    name: str  # "cpu", or "cuda:0"
+    xp: ModuleType  # numpy or cupy
+
+    def __enter__(self) -> "Engine": ...
+
+    def __exit__(self, *error: object) -> None: ...
+
+    def adopt(self, array: Array) -> Array:
+        """Return a host or device array as the engine's own, copying only if it must."""
+
+    def to_host(self, array: Array) -> np.ndarray: ...
+
+    def encode(self, X: Array, n_levels: np.ndarray) -> Codes:
+        """Rank each column of X."""
+
+    def adopt_codes(self, codes: Codes) -> Codes:
+        """Return codes that were ranked on the host, in the engine's own layout."""
+
+    def bootstrap(self, sampling: Sampling, trees: range) -> Array:
+        """Return how often each tree drew each row: uint32 (len(trees), n_rows)."""
+
+    def grow(
+        self,
+        codes: Codes,
+        targets: Targets,
+        rule: Rule,
+        sampling: Sampling,
+        trees: range,
+        progress: Callable[[int], object],
+    ) -> Forest:
+        """Grow the trees with these numbers, telling `progress` of each few that are done."""
+
+    def apply(self, forest: Forest, X: Array, trees: range, in_bag: Array | None = None) -> Array:
+        """Return each row's leaf, counted within its tree: int32 (len(trees), n_rows).
+
+        in_bag: `bootstrap`'s counts for these trees and rows. A row that a tree drew gets -1.
+        """
+
+    def add_votes(
+        self,
+        forest: Forest,
+        table: LeafTable,
+        X: Array,
+        trees: range,
+        sums: Array,
+        centre: Array | None = None,
+    ) -> None:
+        """Add the table's row for each leaf reached to `sums`, one tree after another.
+
+        sums: float64 (n_rows, width), C order.
+        centre: float64 (n_rows, width), for a dense table. `sums` is then twice as wide, and its
+            second half takes (value - centre) ** 2.
+        """
+
+    def add_shap(
+        self,
+        forest: Forest,
+        terms: Terms,
+        X: Array,
+        sums: Array,
+        progress: Callable[[float], object],
+    ) -> None:
+        """Add the terms' SHAP values to `sums`, float64 (width, n_columns, n_rows).
+
+        This alone may differ between engines, in the last bits.
+        """
+
+    def trace_errors(self, visits: Visits, table: LeafTable, votes: Votes, truth: Truth) -> Array:
+        """Add the trees to `votes`, one by one. Return float64 (groups of rows, trees, 2).
+
+        After each tree, that holds the unweighted error and the number of rows with a vote.
+        """
+
+    def sum_errors(self, votes: Votes, truth: Truth) -> Array:
+        """Return the error in each group of rows: float64 (groups, 1)."""
+
+    def shuffled_errors(
+        self,
+        forest: Forest,
+        table: LeafTable,
+        X: Array,
+        shuffles: Shuffles,
+        votes: Votes,
+        truth: Truth,
+    ) -> Array:
+        """Return `sum_errors` for each variant: (groups, columns * repeats), column by column.
+
+        X is the engine's own, and `votes` are those of X itself.
+        """
+
+    def shuffled_votes(
+        self, forest: Forest, table: LeafTable, X: Array, shuffles: Shuffles
+    ) -> Array:
+        """Return what each variant adds to the sums of X: float64 (variants, n_rows, width)."""
+
+    def tree_losses(
+        self, forest: Forest, table: LeafTable, X: Array, shuffles: Shuffles, exam: Exam
+    ) -> Array:
+        """Return int64 (n_trees, 2 + variants): each tree's weight, its loss, and the loss's rises.
+
+        In tree t, row r takes the donor of row r ^ (t % WORD_TREES), so the trees' shuffles differ.
+        """
+
+    def find_quantiles(self, visits: Visits, leaves: Distributions, goals: np.ndarray) -> Array:
+        """Return the first ranks at which a row's leaves together reach these heights.
+
+        goals: uint64, from 1 to n_trees * FULL_HEIGHT. The result is int32 (n_rows, n_goals).
+        """
+
+    def add_heights(self, visits: Visits, leaves: Distributions, ranks: Array, sums: Array) -> None:
+        """Add each leaf's height just below the row's rank, its height at that rank, and 1.
+
+        ranks: int32 (n_rows,). sums: int64 (n_rows, 3).
+        """
+
+    def count_shared_leaves(self, visits: Visits, residents: Residents) -> Array:
+        """Return how many leaves each row shares with each resident: int32 (n_rows, residents)."""
+
+    def find_nearest(
+        self, visits: Visits, residents: Residents, n_wanted: int, first_self: int
+    ) -> Array:
+        """Return each row's highest keys in any order, padded with 0: int64 (n_rows, n_wanted).
+
+        Of n residents, resident i that shares c > 0 leaves has the key c * n + (n - 1 - i).
+        Row r leaves out resident first_self + r.
+        """

@@ -1,0 +1,120 @@
+"""What an engine is told about a fit, with every default and fraction already resolved."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuforest.model.forest import Array
+
+# Constants of the split rule (docs/algorithm.md). Changing one changes the forests.
+COARSE_ROWS = 1024  # max_candidates="auto" is COARSE_BUCKETS up to this many distinct rows
+COARSE_BUCKETS = 32
+FINE_BUCKETS = 256
+TOP_TARGET = 2**14 - 1  # the split search rescales a node's targets to 0..TOP_TARGET
+MAX_LEVELS = 255  # that a set of levels holds, and so a multiway split
+FEW_LEVELS = 8  # a column with more is split by the trees' own orders, and not into any two sets
+FOLD_BITS = 2  # a row's place in an order by mean comes from the other three quarters of the rows
+
+MAX_ROWS = 2**30  # also the most bootstrap draws per tree
+MAX_COLUMNS = 2**24
+MAX_CATEGORIES = 2**24 - 1  # in one column: float32 holds each one's number, and 24 bits its code
+MAX_CLASSES = 2**16 - 1  # over all outputs
+MAX_OUTPUTS = 2**12
+MAX_TREES = 2**20
+MAX_LEAVES = 2**31 - 1  # in a forest: Shares number their mixed leaves in 32 bits
+MAX_TARGET = 1e150  # in magnitude, so that squares stay finite
+WEIGHT_RANGE = (1e-150, 1e150)  # of the positive weights
+UNLIMITED_DEPTH = 2**31 - 1
+
+
+class Criterion(IntEnum):
+    GINI = 0
+    ENTROPY = 1
+    VARIANCE = 2
+    POISSON = 3
+
+
+class Targets(NamedTuple):
+    """Classes are numbered across outputs: output 1's come after all of output 0's."""
+
+    values: Array  # C order (n_rows, n_outputs): int32 class numbers, or float64
+    n_classes: tuple[int, ...]  # per output; () in regression
+
+
+class Groups(NamedTuple):
+    """Sets of rows that a tree draws whole."""
+
+    of_row: np.ndarray  # int32 (n_rows,), on the host. Every number below n_groups occurs
+    n_groups: int
+    n_draws: int | None  # groups per tree; None: each once
+    are_copies: bool = False  # the fit found them, as rows that were copied
+
+
+class Sampling(NamedTuple):
+    """How each tree draws and weighs its rows. Rows of weight zero have already left."""
+
+    seed: int  # 0 <= seed < 2**64
+    n_rows: int
+    n_draws: int | None  # None: every row once. If groups are drawn, n_rows, as any may be in
+    weights: np.ndarray | None = None  # float64 (n_rows,); steer draws with replacement
+    balance_each_tree: bool = False  # class_weight="balanced_subsample", if there are draws
+    groups: Groups | None = None
+    replace: bool = True
+
+
+class Rule(NamedTuple):
+    """How a node is split, and when it is not."""
+
+    criterion: Criterion
+    max_features: int  # 1 <= max_features <= tree_features
+    tree_features: int  # columns that one tree sees: max_features_per_tree, or all
+    max_depth: int = UNLIMITED_DEPTH
+    min_samples_split: int = 2
+    min_samples_leaf: int = 1
+    min_weight_fraction_leaf: float = 0.0
+    min_impurity_decrease: float = 0.0
+    max_candidates: int | None = None  # None: by the node's size
+    random_cuts: bool = False  # ExtraTrees
+    multiway: bool = False
+    monotonic: np.ndarray | None = None  # int8 (n_columns,): -1, 0 or 1
+
+
+class Order(NamedTuple):
+    """A way for each tree to give a column's categories places, which it splits as numbers."""
+
+    column: int
+    n_codes: int  # its categories, and missing
+    mask: int = 0  # a place is code * multiplier & mask. With no mask, the order is by mean
+    by_chance: bool = False  # each tree draws its multiplier. Otherwise that is 1
+    first_place: int = 0  # among the codes of all orders by mean
+    thinness: int = 0  # a node of n rows is searched if n * n >= thinness * its span of places
+
+
+class Ordering(NamedTuple):
+    """The orders of a fit. To a grower, order i is a numeric column numbered n_columns + i."""
+
+    orders: tuple[Order, ...]
+    choice_start: np.ndarray  # int32 (n_columns + 1,): where each column's choices begin
+    choices: np.ndarray  # int32: a node that draws a column searches one of its choices
+    seed: int
+    codes: list[Array]  # the column of each order by mean
+    scores: Array  # int32 (n_outputs, n_rows): class numbers, or else rescaled targets
+    has_classes: bool
+    row_numbers: Array  # uint32 (n_rows,): rows with the same number share a fold
+
+
+class Codes(NamedTuple):
+    """A table as ranks. Code 0 is missing, and a column's distinct values count from 1.
+
+    A categorical column's code is its level number + 1, and its values are never read.
+    """
+
+    codes: Array  # uint8, uint16 or uint32 (n_rows, >= n_columns), in the engine's own layout
+    values: Array  # float64: code c of column j stands for values[value_start[j] + c - 1]
+    value_start: Array  # int64 (n_columns + 1,)
+    n_levels: np.ndarray  # int32 (n_columns,), on the host: 0 for a numeric column
+    has_missing: bool
+    # The CPU engine reads a dense table itself, and has None for `values`, which can be as large.
+    table: np.ndarray | None = None
+    ordering: Ordering | None = None  # its columns then have an `n_levels` of 0

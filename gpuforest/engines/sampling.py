@@ -1,0 +1,122 @@
+"""Row weights, worked out once for both engines."""
+
+from types import ModuleType
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuforest.engines.problem import WEIGHT_RANGE, Sampling, Targets
+from gpuforest.model.forest import Array
+
+_BALANCED_BITS = 44  # of the rows' weights in all, which leaves room for their counts below 2**53
+
+
+class Weighing(NamedTuple):
+    """A row's weight in a tree is its count times its factor."""
+
+    factors: Array | None  # float64 (n_trees, n_rows), or (1, n_rows) for all; None means 1
+    totals: np.ndarray  # float64 (n_trees,): the weight of each root
+
+
+def drawn_units(sampling: Sampling) -> Sampling:
+    """Return the draw that the engines make: of rows, or with each group as one row."""
+    if sampling.groups is None or sampling.n_draws is None:
+        return sampling
+    groups = sampling.groups
+    return Sampling(sampling.seed, groups.n_groups, groups.n_draws, replace=sampling.replace)
+
+
+def draw_odds(sampling: Sampling) -> np.ndarray | None:
+    """Return the `whole_weights` of `drawn_units`, or None if all are as likely."""
+    if sampling.weights is None or not _is_steered(sampling):
+        return None
+    if sampling.groups is None:
+        return whole_weights(sampling.weights)
+    return whole_weights(group_weights(sampling.weights, sampling.groups.of_row))
+
+
+def whole_weights(weights: np.ndarray, bits: int = 61) -> np.ndarray | None:
+    """Return uint64 in proportion, whose sum is below 2 ** (bits + 1), or None if all are equal."""
+    if weights.min() == weights.max():
+        return None
+    whole = np.rint(weights * _fixed_point_scale(weights.max(), len(weights) << 61 - bits))
+    return np.maximum(whole, 1).astype(np.uint64)
+
+
+def group_weights(weights: np.ndarray, of_row: np.ndarray) -> np.ndarray:
+    """Return each group's mean weight, which is exact where its rows agree."""
+    sizes = np.bincount(of_row)
+    least = np.full(len(sizes), np.inf)
+    np.minimum.at(least, of_row, weights)
+    return least + np.bincount(of_row, weights - least[of_row]) / sizes
+
+
+def row_factors(sampling: Sampling) -> np.ndarray | None:
+    """Return float64 (n_rows,): the part of the weights that the draws leave unspent, if any."""
+    weights, groups = sampling.weights, sampling.groups
+    if weights is None or not _is_steered(sampling):
+        return weights
+    if groups is None:
+        return None
+    factors = weights / group_weights(weights, groups.of_row)[groups.of_row]
+    return None if (factors == 1).all() else np.maximum(factors, WEIGHT_RANGE[0])
+
+
+def has_real_weights(sampling: Sampling) -> bool:
+    """Return whether `weigh` gives factors."""
+    return sampling.balance_each_tree or row_factors(sampling) is not None
+
+
+def weigh(sampling: Sampling, targets: Targets, counts: Array, xp: ModuleType) -> Weighing:
+    """Return the weights of the trees whose bootstrap counts, (n_trees, n_rows), are given."""
+    own = row_factors(sampling)
+    if sampling.balance_each_tree:
+        whole = None if own is None else whole_weights(own, _BALANCED_BITS)
+        factors = _balance(targets, counts if whole is None else counts * xp.asarray(whole), xp)
+        if own is not None:
+            factors *= xp.asarray(own)
+        return Weighing(factors, _exact_sums(factors * counts, xp))
+    if own is not None and sampling.n_draws is None:
+        total = _exact_sums(own[None], np)[0]
+        return Weighing(xp.asarray(own[None]), np.full(len(counts), total))
+    if own is not None:
+        factors = xp.asarray(own[None])
+        return Weighing(factors, _exact_sums(factors * counts, xp))
+    if sampling.groups is not None:
+        return Weighing(None, _to_host(counts.sum(axis=1), xp).astype(np.float64))
+    return Weighing(None, np.full(len(counts), float(sampling.n_draws or sampling.n_rows)))
+
+
+def _is_steered(sampling: Sampling) -> bool:
+    # Without replacement a row is drawn once at most, which cannot stand for a heavy weight.
+    return sampling.n_draws is not None and sampling.replace
+
+
+def _balance(targets: Targets, counts: Array, xp: ModuleType) -> Array:
+    """Return the factors that give every class drawn by a tree the same weight there."""
+    factors, n_classes = xp.ones(counts.shape), sum(targets.n_classes)
+    first_class = xp.arange(len(counts))[:, None] * n_classes
+    for labels in targets.values.T:
+        cells = (first_class + labels).ravel()
+        # Whole numbers below 2**53 add exactly, in whatever order.
+        drawn = xp.bincount(cells, counts.ravel().astype(np.float64), len(counts) * n_classes)
+        drawn = drawn.reshape(len(counts), n_classes)
+        present = (drawn > 0).sum(axis=1, keepdims=True)
+        factors *= (drawn.sum(axis=1, keepdims=True) / (present * xp.maximum(drawn, 1)))[:, labels]
+    return factors
+
+
+def _to_host(array: Array, xp: ModuleType) -> np.ndarray:
+    return getattr(xp, "asnumpy", np.asarray)(array)
+
+
+def _exact_sums(weights: Array, xp: ModuleType) -> np.ndarray:
+    """Return each row's sum on the host, added in fixed point so that the order cannot matter."""
+    scales = _fixed_point_scale(_to_host(weights.max(axis=1), xp), weights.shape[1])
+    whole = xp.rint(weights * xp.asarray(scales)[:, None]).astype(np.int64)
+    return _to_host(whole.sum(axis=1), xp) / scales
+
+
+def _fixed_point_scale(largest: Array, n: int) -> Array:
+    """Return the power of two that keeps a sum of n numbers up to `largest` within 2**61."""
+    return np.ldexp(1.0, 61 - n.bit_length() - np.frexp(largest)[1])

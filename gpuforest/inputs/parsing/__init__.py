@@ -1,0 +1,1 @@
+"""How text becomes numbers, dates and durations."""

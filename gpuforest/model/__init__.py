@@ -1,0 +1,1 @@
+"""The fitted model: its arrays, its copies on each device, and logic on whole trees."""

@@ -1,0 +1,91 @@
+"""Which rows the trees drew."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuforest.engines.interface import Engine
+from gpuforest.engines.problem import Sampling
+from gpuforest.model.forest import Array
+
+BATCH_CELLS = 2**26  # trees x rows of bootstrap counts held at once
+
+
+class Bags(NamedTuple):
+    """Enough to draw the rows of the trees of one `fit` again."""
+
+    trees: range
+    sampling: Sampling
+    keep: np.ndarray | None  # bool (n_rows,): the rows with weight, if any have none
+    fingerprint: int | None = None  # of X and y, unless no one process had them all
+    all_groups: np.ndarray | None = None  # int32 (n_rows,): groups that rows not kept are in too
+    copies_sought: bool = False  # rows that are copies of each other, if any, are groups
+
+    @property
+    def n_rows(self) -> int:
+        """The rows given to `fit`, with weight or without."""
+        return self.sampling.n_rows if self.keep is None else len(self.keep)
+
+    def row_groups(self) -> np.ndarray | None:
+        """Return int32 (n_rows,): each row's group, or -1 if it has none."""
+        if self.all_groups is not None:
+            return self.all_groups
+        groups = self.sampling.groups
+        if groups is None or self.keep is None:
+            return None if groups is None else groups.of_row
+        of_row = np.full(self.n_rows, -1, np.int32)
+        of_row[self.keep] = groups.of_row
+        return of_row
+
+
+def in_bag_batches(engine: Engine, all_bags: Sequence[Bags]) -> Iterator[tuple[range, Array]]:
+    """Yield some trees, in order, and how often each drew each row: uint32 (trees, n_rows)."""
+    for bags in all_bags:
+        size = max(BATCH_CELLS // bags.n_rows, 1)
+        for first in range(0, len(bags.trees), size):
+            trees = bags.trees[first : first + size]
+            counts = engine.bootstrap(bags.sampling, trees)
+            if bags.keep is not None:
+                drawn, counts = counts, engine.xp.zeros((len(trees), bags.n_rows), np.uint32)
+                counts[:, engine.adopt(np.flatnonzero(bags.keep))] = drawn
+            yield trees, counts
+
+
+def barred_batches(engine: Engine, all_bags: Sequence[Bags]) -> Iterator[tuple[range, Array]]:
+    """Yield some trees, in order, and `bar_groups` of their counts."""
+    for bags in all_bags:
+        for trees, counts in in_bag_batches(engine, [bags]):
+            yield trees, bar_groups(engine, counts, bags, all_bags[-1])
+
+
+def bar_groups(engine: Engine, counts: Array, bags: Bags, latest: Bags) -> Array:
+    """Return uint32 like `counts`, with 0 only where a tree drew no row of the row's group.
+
+    That differs for rows of no weight, and for trees that were grown before the groups were known.
+    """
+    groups, own = latest.row_groups(), bags.sampling.groups
+    if groups is None or (bags.keep is None and own and np.array_equal(own.of_row, groups)):
+        return counts
+    xp, n_groups = engine.xp, int(groups.max()) + 1
+    groups = engine.adopt(np.where(groups < 0, n_groups, groups))
+    is_drawn = xp.zeros((len(counts), n_groups + 1), np.bool_)
+    for drawn, marks in zip(counts, is_drawn, strict=True):
+        marks[xp.where(drawn > 0, groups, n_groups)] = True
+    is_drawn[:, n_groups] = False
+    return counts | is_drawn.take(groups, axis=1)
+
+
+def weighted_rows(all_bags: Sequence[Bags]) -> np.ndarray:
+    """Return bool (n_rows,): the rows that some tree could draw."""
+    masks = [np.ones(bags.n_rows, bool) if bags.keep is None else bags.keep for bags in all_bags]
+    return np.logical_or.reduce(masks)
+
+
+def drawn_rows(engine: Engine, all_bags: Sequence[Bags]) -> list[np.ndarray]:
+    """Return each tree's rows, ascending, as often as it drew them."""
+    return [
+        np.repeat(np.arange(len(counts), dtype=np.int32), counts)
+        for _, batch in in_bag_batches(engine, all_bags)
+        for counts in engine.to_host(batch)
+    ]

@@ -1,0 +1,109 @@
+"""One tree of a host Forest, with everything that the Forest leaves out derived from its leaves."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.special import entr
+
+from gpuforest.engines.cpu.compiler.reals import LN_2
+from gpuforest.engines.problem import Criterion
+from gpuforest.model import node_loops as loops
+from gpuforest.model.forest import COLUMN_MASK, SPLIT, Forest, Shares, table_width
+from gpuforest.model.voting import entries
+
+
+class Tree:
+    """Arrays over nodes are in public order: the splits in preorder, then the leaves."""
+
+    def __init__(self, forest: Forest, number: int) -> None:
+        begin, end = forest.split_start[number : number + 2]
+        self.forest = forest
+        self.n_splits = int(end - begin)
+        self.words = forest.splits[begin:end]
+        self.splits = self.words.view(SPLIT)[:, 0]
+        self.leaves = slice(begin + number, end + number + 1)  # in the forest's arrays
+        # Per split: its children, and the first leaf under the right one.
+        self.left, self.right, self.middle = loops.link(self.splits["left_splits"].astype(np.int64))
+
+    @property
+    def columns(self) -> np.ndarray:
+        """The column that each split tests."""
+        return self.splits["test"] & COLUMN_MASK
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        return self._add_up(self.forest.leaf_weight[self.leaves])
+
+    def rows(self) -> np.ndarray:
+        return self._add_up(self.forest.leaf_rows[self.leaves]).astype(np.int64)
+
+    def depths(self) -> np.ndarray:
+        return loops.count_depths(self.left, self.right)
+
+    @cached_property
+    def leaf_entries(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The leaves' means or class shares as CSR arrays: start, column and value."""
+        table, n_leaves = self.forest.values, self.n_splits + 1
+        if isinstance(table, Shares):
+            leaf, column, share = entries(table._replace(label=table.label[self.leaves]), np)
+            return np.append(0, np.bincount(leaf).cumsum()), column, share
+        width = table.shape[1]
+        column = np.tile(np.arange(width, dtype=np.int32), n_leaves)
+        return np.arange(0, len(column) + 1, width), column, table[self.leaves].ravel()
+
+    def leaf_values(self) -> csr_array:
+        """Return the same as a matrix, (n_leaves, width)."""
+        start, column, value = self.leaf_entries
+        return csr_array((value, column, start), (len(start) - 1, table_width(self.forest.values)))
+
+    def values(self) -> np.ndarray:
+        """Return every node's means or class shares, dense (n_nodes, width)."""
+        values = np.empty((len(self.weights), table_width(self.forest.values)))
+        self.leaf_values().toarray(out=values[self.n_splits :])
+        loops.average_up(self.left, self.right, self.weights, values)
+        return values
+
+    def gains(self, criterion: Criterion, n_classes: tuple[int, ...]) -> tuple[np.ndarray, float]:
+        """Return each split's impurity decrease, times its share of the weight, and their unit.
+
+        The unit is kept apart, so that no scale of the targets overflows or vanishes.
+        """
+        start, column, value = self.leaf_entries
+        scale = 1.0
+        if not n_classes:
+            scale = float(np.ldexp(1.0, max(np.frexp(np.abs(value).max())[1], -1000)))
+        weight = self.forest.leaf_weight[self.leaves]
+        logarithmic = criterion in (Criterion.ENTROPY, Criterion.POISSON)
+        gains = loops.split_gains(
+            self.left, self.right, start, column, value / scale, weight / weight.sum(), logarithmic
+        )
+        unit = {Criterion.ENTROPY: 1 / LN_2, Criterion.POISSON: scale}.get(criterion, scale**2)
+        return gains, unit / (len(n_classes) or table_width(self.forest.values))
+
+    def impurities(self, criterion: Criterion, n_classes: tuple[int, ...]) -> np.ndarray:
+        """Return every node's impurity, averaged over the outputs. Entropy is in bits."""
+        shares = self.weights / self.weights[0]
+        gains, unit = self.gains(criterion, n_classes)
+        at_leaves = self._leaf_impurities(criterion, len(n_classes))
+        totals = self._add_up(at_leaves * shares[self.n_splits :], gains * unit)
+        return np.concatenate([(totals / shares)[: self.n_splits], at_leaves])
+
+    def _leaf_impurities(self, criterion: Criterion, n_outputs: int) -> np.ndarray:
+        if criterion in (Criterion.VARIANCE, Criterion.POISSON):
+            return np.square(self.forest.leaf_deviation[self.leaves], dtype=np.float64)
+        start, _, share = self.leaf_entries
+        terms = share * (1 - share) if criterion == Criterion.GINI else entr(share) / LN_2
+        return np.add.reduceat(terms, start[:-1]) / n_outputs
+
+    def _add_up(self, at_leaves: np.ndarray, at_splits: np.ndarray | float = 0.0) -> np.ndarray:
+        amounts = np.empty(2 * self.n_splits + 1)
+        amounts[: self.n_splits], amounts[self.n_splits :] = at_splits, at_leaves
+        loops.add_up(self.left, self.right, amounts)
+        return amounts
+
+
+def trees(forest: Forest) -> Iterator[Tree]:
+    """Yield the trees one by one, so that derived arrays never exist for the whole forest."""
+    return (Tree(forest, number) for number in range(forest.n_trees))

@@ -1,0 +1,60 @@
+"""Reading a table in bounded pieces, and finding the leaves of those pieces."""
+
+from collections.abc import Iterator
+
+from gpuforest.engines.interface import Engine, Visits
+from gpuforest.inputs import Table
+from gpuforest.inputs.sources.sparse import SparseTable
+from gpuforest.model.forest import Array, Forest
+from gpuforest.runtime.threads import spans
+
+CHUNK_CELLS = 2**25  # of the largest array that is held for a run of rows
+SORT_CELLS = 2**23  # trees x rows sorted at once; each needs several 64-bit temporaries
+
+
+class Reader:
+    """Gives any rows of a table as the engine's own dense array, for work of many passes.
+
+    A dense table moves to the engine once. A sparse one is never dense all at once.
+    """
+
+    def __init__(self, engine: Engine, rows: Table) -> None:
+        self.engine, self.shape = engine, rows.shape
+        self._is_sparse = isinstance(rows, SparseTable)
+        self._rows = rows if self._is_sparse else Table(engine.adopt(rows.X), rows.device)
+
+    def __getitem__(self, rows: slice | Array) -> Array:
+        if not self._is_sparse:
+            return self._rows.X[rows]
+        chosen = rows if isinstance(rows, slice) else self.engine.to_host(rows)
+        return self.engine.adopt(self._rows.X[chosen].toarray())
+
+    def blocks(self) -> Iterator[tuple[slice, Array]]:
+        return self._rows.blocks(self.engine)
+
+    def visit(self, forest: Forest, trees: range, in_bag: Array | None = None) -> Visits:
+        """Return the leaves of all rows, but for those that `in_bag` counts."""
+        parts = [
+            self.engine.apply(forest, X, trees, None if in_bag is None else in_bag[:, block])
+            for block, X in self.blocks()
+        ]
+        leaves = parts[0] if len(parts) == 1 else self.engine.xp.concatenate(parts, axis=1)
+        return Visits(leaves, forest.leaf_start[trees.start : trees.stop])
+
+
+def visit_in_chunks(
+    engine: Engine, forest: Forest, rows: Table, row_cells: int
+) -> Iterator[tuple[slice, Visits]]:
+    """Yield runs of rows, and their leaves in all trees. The caller holds `row_cells` per row."""
+    trees, leaf_start = range(forest.n_trees), forest.leaf_start[:-1]
+    for block, X in rows.blocks(engine):
+        for part in spans(len(X), CHUNK_CELLS // max(forest.n_trees, row_cells)):
+            chunk = slice(block.start + part.start, block.start + part.stop)
+            yield chunk, Visits(engine.apply(forest, X[part], trees), leaf_start)
+
+
+def sorted_by_leaf(leaves: Array, items: Array) -> tuple[Array, Array]:
+    """Sort pairs by leaf and then item, both below 2**31. Return them flat, as int64."""
+    keys = (leaves.astype("int64", copy=False) << 32 | items).ravel()
+    keys.sort()
+    return keys >> 32, keys & (2**32 - 1)

@@ -1,0 +1,1 @@
+"""Threads, host memory and progress bars."""

@@ -1,0 +1,1 @@
+"""From parameters and data to a plan, and from a plan to a fitted model."""
