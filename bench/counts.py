@@ -18,8 +18,8 @@ import numpy as np
 from bench.gpu.fit import fit
 from bench.problems import REGRESSION, Problem, generate
 from bench.tables import markdown
-from tests.emulator import Machine, emulated_cuda
-from tests.emulator.counting import CountedLaunch, idle_share
+from emulator import Machine, emulated_cuda
+from emulator.counting import CountedLaunch, idle_share
 
 SECTOR = 32  # bytes
 N_ROWS = 70_000  # enough for 32-bit codes, and for nodes of several chunks

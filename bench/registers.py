@@ -17,7 +17,7 @@ from bench.counts import CASES, N_ROWS, counting_gpu
 from bench.gpu.fit import fit
 from bench.problems import generate
 from bench.tables import markdown
-from tests.emulator.counting import CountedLaunch
+from emulator.counting import CountedLaunch
 
 ADDED_BY_CUPY = ("-ftz=true", "--device-as-default-execution-space")
 HOT = (

@@ -31,7 +31,7 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 def backend(name: str) -> AbstractContextManager:
     if name != "emulated":
         return nullcontext()
-    from tests.emulator import emulated_cuda
+    from emulator import emulated_cuda
 
     return emulated_cuda()
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.emulator import KernelError, emulated_cuda
+from emulator import KernelError, emulated_cuda
 
 pytestmark = pytest.mark.emulated
 

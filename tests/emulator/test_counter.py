@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.emulator import emulated_cuda
-from tests.emulator.counting import idle_share
+from emulator import emulated_cuda
+from emulator.counting import idle_share
 
 pytestmark = pytest.mark.emulated
 

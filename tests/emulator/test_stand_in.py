@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from tests.emulator import KernelError, emulated_cuda, stand_in
+from emulator import KernelError, emulated_cuda, stand_in
 
 JOB = np.dtype([("source", "u8"), ("target", "u8"), ("add", "i4")], align=True)
 SOURCE = """

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from bench.registers import compile_for
-from tests.emulator import emulated_cuda
+from emulator import emulated_cuda
 from tests.engines.cuda.engines import CPU
 from tests.engines.cuda.problems import RECIPES
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.emulator import emulated_cuda
+from emulator import emulated_cuda
 from tests.engines.cuda.engines import SHRUNK, assert_parity, cuda_engine
 from tests.engines.cuda.problems import RECIPES
 

@@ -5,9 +5,9 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from emulator import emulated_cuda
 from gpuforest.engines.problem import Sampling
 from gpuforest.model.forest import move_forest
-from tests.emulator import emulated_cuda
 from tests.engines.cpu.reference import derive
 from tests.engines.cuda.engines import (
     CPU,

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from emulator import emulated_cuda
 from gpuforest.model.forest import move_forest
-from tests.emulator import emulated_cuda
 from tests.engines.cuda.engines import (
     CPU,
     SHRUNK,

@@ -5,8 +5,8 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from emulator import emulated_cuda
 from gpuforest.model.forest import move_forest
-from tests.emulator import emulated_cuda
 from tests.engines.cpu.problems import plain_problem
 from tests.engines.cuda.engines import CPU, cuda_engine, grow
 from tests.engines.cuda.problems import RECIPES

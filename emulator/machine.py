@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from tests.emulator.counting import CountedLaunch
+from emulator.counting import CountedLaunch
 
 # By compute capability: the most shared memory for a block, and a multiprocessor's total.
 SHARED_BYTES = {75: (64 << 10, 64 << 10), 90: (227 << 10, 228 << 10)}

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tests.emulator import build
+from emulator import build
 
 # Twin of Site in native/runtime.h.
 EVENTS = (

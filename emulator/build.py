@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 NATIVE = Path(__file__).parent / "native"
-CACHE = Path(os.environ.get("GPUFOREST_EMULATOR_CACHE", NATIVE.parents[2] / "build" / "emulator"))
+CACHE = Path(os.environ.get("GPUFOREST_EMULATOR_CACHE", NATIVE.parents[1] / "build" / "emulator"))
 
 UNDEFINED = (
     "signed-integer-overflow,integer-divide-by-zero,shift-exponent,bounds,alignment,"

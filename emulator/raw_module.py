@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from tests.emulator import build, counting, machine, memory
-from tests.emulator.arrays import ndarray
+from emulator import build, counting, machine, memory
+from emulator.arrays import ndarray
 
 MAX_GRID = (2**31 - 1, 65535, 65535)
 MAX_BLOCK = (1024, 1024, 64)

@@ -8,7 +8,7 @@ from collections import defaultdict, deque
 
 import numpy as np
 
-from tests.emulator import build, machine
+from emulator import build, machine
 
 ARENA_BYTES = 1 << 37  # address space only
 PAGE_BYTES = 512  # CuPy's pool rounds sizes to this

@@ -1,6 +1,6 @@
 """Runs pytest, and fails unless every statement in kernels/ ran under the emulator.
 
-    python -m tests.emulator.coverage [pytest arguments]
+    python -m emulator.coverage [pytest arguments]
 
 gcov knows nothing of code that no variant compiles, so the statements are read from the source.
 """
@@ -15,9 +15,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from tests.emulator import build
+from emulator import build
 
-KERNELS = Path(__file__).parents[2] / "kernels"
+KERNELS = Path(__file__).parents[1] / "kernels"
 DEFAULT_ARGUMENTS = ["-q", "-m", "emulated"]
 
 TYPE_BODY = re.compile(r"(template <.*> )?(struct|enum|union|namespace)\b")

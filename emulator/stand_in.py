@@ -7,9 +7,9 @@ from typing import Any
 import cupy as real_cupy
 import numpy as np
 
-from tests.emulator import arrays, build, devices, memory, raw_module
-from tests.emulator.arrays import ndarray, wrap
-from tests.emulator.machine import count
+from emulator import arrays, build, devices, memory, raw_module
+from emulator.arrays import ndarray, wrap
+from emulator.machine import count
 
 
 def empty(shape: Any, dtype: Any = float, order: str = "C") -> ndarray:

@@ -3,7 +3,7 @@
 import time
 from typing import Any, Self
 
-from tests.emulator import machine, memory
+from emulator import machine, memory
 
 
 class CUDARuntimeError(RuntimeError):

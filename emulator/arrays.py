@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import cupy as real_cupy
 import numpy as np
 
-from tests.emulator import memory
-from tests.emulator.devices import Device
-from tests.emulator.machine import count
+from emulator import memory
+from emulator.devices import Device
+from emulator.machine import count
 
 DLPACK_CUDA = 2
 # CuPy waits for the device in these, mostly to learn the size of the result.
