@@ -98,8 +98,7 @@ def _make_messy(X: np.ndarray) -> np.ndarray:
 
 
 def kernel_names() -> set[str]:
-    folder = files("gpuforest.kernels")
-    sources = (path.read_text("utf-8") for path in folder.iterdir() if path.name.endswith(".cu"))
+    sources = (path.read_text("utf-8") for path in files("gpuforest.kernels").rglob("*.cu*"))
     pattern = r"__global__ void\s+(?:__launch_bounds__\([^)]*\)\s+)?(\w+)"
     return set(re.findall(pattern, "".join(sources)))
 

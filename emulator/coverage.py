@@ -64,7 +64,7 @@ def executed_lines(counts: Path) -> dict[str, set[int]]:
 
 
 def missed_statements(executed: dict[str, set[int]]) -> Iterator[str]:
-    for path in sorted(KERNELS.glob("*.cu*")):
+    for path in sorted(KERNELS.rglob("*.cu*")):
         source = path.read_text()
         for lines in statements(source):
             if executed[path.name].isdisjoint(lines):

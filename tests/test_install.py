@@ -17,7 +17,7 @@ import gpuforest
 forest = gpuforest.RandomForestClassifier(3, bootstrap=False).fit([[0], [1]], ["no", "yes"])
 print(*forest.predict([[0], [1]]))
 print(gpuforest.__file__)
-print(next(f for f in resources.files("gpuforest.kernels").iterdir() if f.name.endswith(".cu")))
+print(resources.files("gpuforest.kernels") / "common" / "base.cuh")
 """
 
 

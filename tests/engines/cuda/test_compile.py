@@ -98,8 +98,8 @@ def test_prediction_spills_nothing_on_sm_90(kernel):
 def test_these_programs_hold_every_source_and_turn_every_switch_on():
     programs = {growth_program(name) for name, _ in VARIANTS} | other_programs()
     joined = {name for p in programs for name in re.findall(r'#line 1 "(.+)"', p.source)}
-    shipped = {path.name for path in files("gpuforest.kernels").iterdir() if ".cu" in path.name}
-    assert joined == shipped
+    folder = files("gpuforest.kernels")
+    assert joined == {path.relative_to(folder).as_posix() for path in folder.rglob("*.cu*")}
     options = {option for program in programs for option in program.options}
     off = {option.removesuffix("=0") for option in options if option.endswith("=0")}
     assert {option.split("=")[0] for option in options if not option.endswith("=0")} >= off

@@ -14,18 +14,28 @@ DIFFERENT = "Arrays are not equal"
 
 # File, pattern, replacement, and how the fault shows.
 FAULTS = {
-    "no_block_barrier": ("base.cuh", r"__syncthreads\(\)", "__syncwarp()", "race|uninitialised"),
-    "no_warp_barrier": ("small_nodes.cu", r"__syncwarp\(\)", "", "race|uninitialised"),
-    "plain_add": ("histogram.cuh", r"atomicAdd\((\w+), (\w+)\)", r"(*\1 += \2)", "shared race"),
-    "stale_histogram": ("histogram.cuh", r"(\.at\(plane, slot\)) = 0", r"\1", "uninitialised"),
-    "one_thread_too_many": ("assemble.cu", r">= n_nodes", "> n_nodes", "uninitialised|bounds"),
+    "no_block_barrier": (
+        "common/base.cuh",
+        r"__syncthreads\(\)",
+        "__syncwarp()",
+        "race|uninitialised",
+    ),
+    "no_warp_barrier": ("grow/small_nodes.cu", r"__syncwarp\(\)", "", "race|uninitialised"),
+    "plain_add": (
+        "grow/histogram.cuh",
+        r"atomicAdd\((\w+), (\w+)\)",
+        r"(*\1 += \2)",
+        "shared race",
+    ),
+    "stale_histogram": ("grow/histogram.cuh", r"(\.at\(plane, slot\)) = 0", r"\1", "uninitialised"),
+    "one_thread_too_many": ("grow/assemble.cu", r">= n_nodes", "> n_nodes", "uninitialised|bounds"),
     "ties_reversed": (
-        "score.cuh",
+        "grow/score.cuh",
         r"a\.priority < b\.priority",
         "a.priority > b.priority",
         DIFFERENT,
     ),
-    "threshold_not_snapped": ("threshold.cuh", r"= snap\(", "= (", DIFFERENT),
+    "threshold_not_snapped": ("grow/threshold.cuh", r"= snap\(", "= (", DIFFERENT),
 }
 
 

@@ -1,4 +1,4 @@
-"""Counting the leaves that rows share. Twin of kernels/proximity.cu."""
+"""Counting the leaves that rows share. Twin of kernels/explain/proximity.cu."""
 
 import numpy as np
 

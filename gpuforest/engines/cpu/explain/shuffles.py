@@ -2,7 +2,7 @@
 
 A party of rows goes down a tree together. Where a donor's value first goes the other way, a
 *detour* starts. Then all detours go down together. Neither walk branches on the way that it goes.
-Twin of kernels/shuffles.cu.
+Twin of kernels/explain/shuffles.cu.
 """
 
 from collections.abc import Callable, Iterator

@@ -1,4 +1,4 @@
-"""The error of summed votes, by groups of rows. Twin of kernels/errors.cu."""
+"""The error of summed votes, by groups of rows. Twin of kernels/predict/errors.cu."""
 
 import numpy as np
 

@@ -12,7 +12,7 @@ SCRATCH_BYTES = 2**30  # for the counts and keys of all blocks
 
 
 def proximity_program() -> Program:
-    return program("visits.cuh", "proximity.cu")
+    return program("explain/proximity.cu")
 
 
 def count_shared_leaves(visits: Visits, residents: Residents) -> Array:

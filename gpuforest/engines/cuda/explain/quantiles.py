@@ -21,7 +21,7 @@ SPILL_BYTES = 2**28
 
 
 def quantiles_program() -> Program:
-    return program("visits.cuh", "quantiles.cu")
+    return program("explain/quantiles.cu")
 
 
 def find_quantiles(visits: Visits, leaves: Distributions, goals: np.ndarray) -> Array:

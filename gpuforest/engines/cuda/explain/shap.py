@@ -20,17 +20,16 @@ LAUNCH_STEPS = 2**35  # rows x steps
 LAUNCH_CELLS = 2**19  # of X and of one output's sums, so that both stay in the L2 cache
 MOST_COPIES = 256
 
-_SOURCES = ("model.cuh", "rows.cuh", "walk.cuh", "shap_plan.cuh")
 _PLANNERS = 32  # threads per block: there are few, so they spread over the multiprocessors
 
 
 def plan_program() -> Program:
-    return program(*_SOURCES, VALUE="f64")
+    return program("explain/shap_plan.cuh")
 
 
 def shap_program(dtype: np.dtype, depth: int = 1) -> Program:
     words = 1 << ((depth - 1) // 64).bit_length()
-    return program(*_SOURCES, "shap.cu", VALUE=type_name(dtype), PATH_WORDS=words)
+    return program("explain/shap.cu", VALUE=type_name(dtype), PATH_WORDS=words)
 
 
 def add_shap(

@@ -44,7 +44,7 @@ def tally_rows(sampling: Sampling, trees: range, counts: Array) -> tuple[np.ndar
 
 
 def bootstrap_program() -> Program:
-    return program("random.cuh", "bootstrap.cu")
+    return program("common/bootstrap.cu")
 
 
 def _grid(sampling: Sampling, trees: range, items_per_tree: int) -> tuple[int, Struct]:

@@ -8,11 +8,7 @@ from gpuforest.engines.cuda.runtime.launch import Program, blocks_for, device_li
 from gpuforest.engines.cuda.runtime.tuning import Tuning
 from gpuforest.engines.problem import Codes, Rule, Sampling, Targets
 
-SOURCES = (
-    *("random.cuh", "model.cuh", "job.cuh", "survey.cuh", "threshold.cuh", "window.cuh"),
-    *("histogram.cuh", "score.cuh", "levels.cuh", "search.cuh", "split.cuh", "tiny_nodes.cuh"),
-    *("large_nodes.cu", "small_nodes.cu", "assemble.cu", "leaves.cu"),
-)
+SOURCES = ("grow/large_nodes.cu", "grow/small_nodes.cu", "grow/assemble.cu", "grow/leaves.cu")
 SUBTREE_WARPS = 4  # per block of grow_subtrees
 LIST_ROWS = 8  # per thread of list_rows
 

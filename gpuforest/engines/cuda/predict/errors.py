@@ -18,12 +18,11 @@ STAGED_BYTES = 24 * 1024  # of a block's rows; wider ones are read from global m
 
 
 def errors_program() -> Program:
-    return program("visits.cuh", "leaf_table.cuh", "errors.cu")
+    return program("predict/errors.cu")
 
 
 def shuffles_program(dtype: np.dtype) -> Program:
-    sources = ("model.cuh", "rows.cuh", "walk.cuh", "leaf_table.cuh", "shuffles.cu")
-    return program(*sources, VALUE=type_name(dtype))
+    return program("explain/shuffles.cu", VALUE=type_name(dtype))
 
 
 def trace_errors(visits: Visits, table: LeafTable, votes: Votes, truth: Truth) -> Array:

@@ -18,10 +18,7 @@ from gpuforest.engines.cuda.runtime.launch import (
 from gpuforest.engines.cuda.runtime.tuning import Tuning
 from gpuforest.model.forest import Array, Forest
 
-SOURCES = (
-    *("model.cuh", "rows.cuh", "walk.cuh"),
-    *("find_leaves.cu", "packed_trees.cu", "order_rows.cu", "votes.cu"),
-)
+SOURCES = ("predict/packed_trees.cu", "predict/order_rows.cu", "predict/votes.cu")
 FIRST_BITS = 10  # most that the first tree's leaf gives to the number by which rows are ordered
 BIN_BITS = 20
 MOST_ORDERED_COLUMNS = 256  # with more, trees seldom test the same columns

@@ -52,7 +52,7 @@ def rows_struct(kernels: Program, X: Array) -> Struct:
 
 
 def encode_program(dtype: np.dtype) -> Program:
-    return program("rows.cuh", "encode.cu", VALUE=type_name(dtype))
+    return program("common/encode.cu", VALUE=type_name(dtype))
 
 
 def scan_for_infinity(X: Array) -> Callable[[], bool]:

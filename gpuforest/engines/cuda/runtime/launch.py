@@ -2,13 +2,13 @@
 
 import operator
 from functools import cache
-from importlib.resources import files
 from typing import Any, NamedTuple
 
 import cupy as cp
 import numpy as np
 
 from gpuforest.engines.cuda.runtime.declarations import POINTER, SCALARS, Declarations, Variable
+from gpuforest.engines.cuda.runtime.sources import join_sources
 from gpuforest.model.forest import Array
 
 OPTIONS = ("--std=c++17", "--fmad=false")
@@ -34,11 +34,7 @@ class Program:
     """Source files compiled together, on first use, with one set of macro values."""
 
     def __init__(self, names: tuple[str, ...], defines: dict[str, object]) -> None:
-        # CuPy's disk cache ignores included files, so the sources are joined here.
-        folder = files("gpuforest.kernels")
-        self.source = "".join(
-            f'#line 1 "{name}"\n{(folder / name).read_text(encoding="utf-8")}' for name in names
-        )
+        self.source = join_sources(names, defines)
         self.options = (*OPTIONS, *(f"-D{name}={value}" for name, value in defines.items()))
         self.declarations = Declarations(self.source, defines)
         self._module = cp.RawModule(code=self.source, options=self.options)
@@ -126,8 +122,8 @@ class Program:
 
 @cache
 def program(*names: str, **defines: object) -> Program:
-    """Return the program of these files in kernels/, which base.cuh precedes."""
-    return Program(("base.cuh", *names), defines)
+    """Return the program of these files in kernels/, and of all that they include."""
+    return Program(names, defines)
 
 
 def blocks_for(n_items: int, per_block: int) -> int:

@@ -1,0 +1,38 @@
+// Random numbers without state: each is a hash of a key and a position (docs/algorithm.md).
+
+#include "common/base.cuh"
+
+// What `derive` takes to give each of a tree's keys, and each of a node's.
+constexpr u64 TREE_ROOT = 0, TREE_DRAWS = 1, TREE_SET_ASIDE = 2, TREE_COLUMNS = 3;
+constexpr u64 NODE_SHUFFLE = 2, NODE_PIVOT = 3, NODE_CHANCES = 4;
+
+INLINE u64 derive(u64 key, u64 i) {
+    u64 x = key + (i + 1) * 0x9E3779B97F4A7C15ull;
+    x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9ull;
+    x = (x ^ x >> 27) * 0x94D049BB133111EBull;
+    return x ^ x >> 31;
+}
+
+// One-to-one in i, so it orders columns or rows without ties.
+INLINE u32 scramble(u64 key, u32 i) {
+    u32 x = (u32(key) + i) * 0x9E3779B1u;
+    x = (x ^ x >> 15 ^ u32(key >> 32)) * 0x85EBCA6Bu;
+    return x ^ x >> 13;
+}
+
+// Item i of the key's shuffle of 0..n-1.
+INLINE u32 permute(u64 key, u32 i, u32 n) {
+    u64 more = derive(key, NODE_SHUFFLE);
+    u32 w0 = u32(key), w1 = u32(key >> 32), w2 = u32(more), w3 = u32(more >> 32);
+    i32 bits = max(bit_length(n - 1), 2), low_bits = bits / 2, high_bits = bits - low_bits;
+    do {
+        u32 low = i & ((1u << low_bits) - 1), high = i >> low_bits;
+        high ^= (low * w0 + w1) >> (32 - high_bits);
+        low ^= (high * w1 + w2) >> (32 - low_bits);
+        high ^= (low * w2 + w3) >> (32 - high_bits);
+        low ^= (high * w3 + w0) >> (32 - low_bits);
+        i = high << low_bits | low;
+    } while (i >= n);
+    i += __umulhi(w0 ^ w2, n);
+    return i < n ? i : i - n;
+}

@@ -1,0 +1,182 @@
+// What the growth kernels know about a fit. The upper-case switches come from
+// engines/cuda/grow/variant.py, so data that needs no missing values, categories or weights
+// compiles to code without them.
+//
+// Macros: CATEGORIES, CODE, CRITERION, ENTRY, FIXED_CHANNELS, MANY_OUTPUTS, MONOTONIC, MULTIWAY,
+// ORDERS, REAL_WEIGHTS, SUM.
+
+#include "common/random.cuh"
+
+constexpr i32 GINI = 0, ENTROPY = 1, VARIANCE = 2, POISSON = 3;
+constexpr bool REGRESSION = CRITERION >= VARIANCE;
+
+using Code = CODE;
+using Sum = SUM;  // u32 where the host has shown that no histogram cell can overflow, else u64
+constexpr bool WIDE = sizeof(Sum) == 8;
+constexpr bool BY_CLASS = !REGRESSION && !FIXED_CHANNELS;  // the channels are not known in advance
+constexpr bool LONE_SEARCH = CATEGORIES || MONOTONIC;  // a warp may have to search one column alone
+constexpr i32 NO_COLUMN = -1;
+
+// One distinct row of one tree. Its count and target travel with it, so they are read coalesced.
+struct __align__(8) ShortEntry {
+    u32 row;
+    u16 target;
+    u16 count;
+};
+
+struct __align__(16) LongEntry {
+    u32 row;
+    u32 count;
+    f64 target;
+};
+
+using Entry = ENTRY;
+
+// As in gpuforest/engines/problem.py. Order i is the column numbered n_columns + i.
+struct Order {
+    i64 column;
+    i64 n_codes;
+    i64 mask;
+    i64 by_chance;
+    i64 first_place;
+    i64 thinness;
+};
+
+// The Ordering of the fit, and the TreeOrders of the batch.
+struct Orders {
+    const Order* orders;
+    const i32* choice_start;
+    const i32* choices;
+    const u32* row_numbers;
+    const u64* keys;
+    const u32* multipliers;
+    const u8* places;
+    i64 n_places;  // of one tree and fold
+    i64 n_orders;
+};
+
+struct Job {
+    Orders orders;
+    const Code* codes;    // (n_rows, row_stride)
+    const Code* columns;  // the same as (n_columns, n_rows), for nodes above dense_rows
+    const f64* values;
+    const i64* value_start;
+    const i32* n_levels;
+    const i8* monotonic;
+    const i32* labels;   // (n_rows, n_outputs), in classification
+    const f64* targets;  // (n_rows, n_outputs), in regression
+    const f64* factors;  // real weights: row r of tree t is at t * factor_stride + r
+    const f64* root_weight;
+    Entry* entries;   // two halves of n_entries; a split moves a node's rows to the other half
+    Code* staged;     // the drawn codes of nodes above stage_rows: staged_draws for each entry
+    u32* level_sets;  // (n_entries, SET_WORDS): a split's set lies at its right child's first entry
+    u64 seed;
+    f64 min_weight_fraction;
+    f64 min_decrease;
+    i64 factor_stride;
+    u32 n_entries;
+    u32 row_stride;
+    i32 first_tree;
+    i32 n_rows;
+    i32 n_columns;
+    i32 n_outputs;
+    i32 n_channels;
+    i32 max_features;
+    i32 tree_features;
+    i32 max_depth;
+    i32 min_rows_to_split;
+    i32 min_rows_in_leaf;
+    i32 coarse_buckets;  // in nodes of up to COARSE_ROWS
+    i32 fine_buckets;
+    i32 dense_rows;
+    i32 stage_rows;
+    i32 staged_draws;
+};
+
+struct __align__(16) Node {
+    u64 key;
+    u32 start;  // in job.entries, either half
+    i32 n_rows;
+    i32 depth;
+    i32 tree;        // within the batch
+    i32 parent;      // 2 * its number + 1 for a right child; -1 at a root
+    i32 run_column;  // the column of the multiway split that this node continues, or -1
+    f64 floor;       // monotonic bounds
+    f64 ceiling;
+};
+
+INLINE i32 n_outputs(const Job& job) { return MANY_OUTPUTS ? job.n_outputs : 1; }
+
+INLINE u32 in_first_half(const Job& job, u32 position) {
+    return min(position, position - job.n_entries);
+}
+
+INLINE u32 in_other_half(const Job& job, u32 position) {
+    return position < job.n_entries ? position + job.n_entries : position - job.n_entries;
+}
+
+// One wide load, where copying the struct would read each field apart.
+INLINE ShortEntry read_entry(const ShortEntry* entry) {
+    uint2 words = *(const uint2*)entry;
+    return {words.x, u16(words.y), u16(words.y >> 16)};
+}
+
+INLINE LongEntry read_entry(const LongEntry* entry) {
+    uint4 words = *(const uint4*)entry;
+    return {words.x, words.y, from_bits(u64(words.w) << 32 | words.z)};
+}
+
+INLINE Entry entry_at(const Job& job, u32 position) { return read_entry(job.entries + position); }
+
+INLINE u32 label_of(const Job& job, const Entry& entry, i32 output) {
+    return MANY_OUTPUTS ? job.labels[(i64)entry.row * job.n_outputs + output] : u32(entry.target);
+}
+
+INLINE f64 target_of(const Job& job, const Entry& entry, i32 output) {
+    return MANY_OUTPUTS ? job.targets[(i64)entry.row * job.n_outputs + output] : f64(entry.target);
+}
+
+INLINE f64 weight_of(const Job& job, i32 tree, const Entry& entry) {
+    if (!REAL_WEIGHTS) return entry.count;
+    return entry.count * job.factors[tree * job.factor_stride + entry.row];
+}
+
+INLINE bool continues_run(const Node& node) { return MULTIWAY && node.run_column >= 0; }
+
+// Whether depth or size make the node a leaf. Purity takes a survey.
+INLINE bool must_stop(const Job& job, const Node& node) {
+    if (continues_run(node)) return false;
+    return node.depth >= job.max_depth || node.n_rows < job.min_rows_to_split;
+}
+
+INLINE bool is_categorical(const Job& job, i32 column) {
+    return CATEGORIES && job.n_levels[column];
+}
+
+INLINE bool is_order(const Job& job, i32 column) { return ORDERS && column >= job.n_columns; }
+
+// Whether the node has too few rows to search this span of a column's codes.
+INLINE bool is_thin(const Job& job, const Node& node, i32 column, u32 low, u32 high) {
+    if (!is_order(job, column)) return false;
+    i64 thinness = job.orders.orders[column - job.n_columns].thinness;
+    return i64(node.n_rows) * node.n_rows < thinness * (high - low);
+}
+
+INLINE u64 chance_of(const Node& node, i32 column) {
+    return derive(node.key, NODE_CHANCES + column);
+}
+
+// The column of draw `draw` in the round that began at `first_draw`, or none past the round's end.
+INLINE i32 drawn_column(const Job& job, const Node& node, i32 first_draw, i32 draw) {
+    if (continues_run(node)) return draw == 0 ? node.run_column : NO_COLUMN;
+    i32 column = first_draw + draw;
+    if (draw >= job.max_features || column >= job.tree_features) return NO_COLUMN;
+    if (job.max_features < job.tree_features) column = permute(node.key, column, job.tree_features);
+    if (job.tree_features < job.n_columns) {
+        u64 key = derive(derive(job.seed, job.first_tree + node.tree), TREE_COLUMNS);
+        column = permute(key, column, job.n_columns);
+    }
+    if (!ORDERS) return column;
+    i32 first = job.orders.choice_start[column], end = job.orders.choice_start[column + 1];
+    return job.orders.choices[first + __umulhi(chance_of(node, column) >> 32, end - first)];
+}

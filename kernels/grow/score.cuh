@@ -1,0 +1,136 @@
+// Scoring one cut, and choosing among cuts. Every formula is written as docs/algorithm.md gives it.
+//
+// Macros: COUNT_ROWS, CRITERION, MONOTONIC.
+
+#include "grow/histogram.cuh"
+
+struct Side {
+    f64 weight = 0;
+    f64 terms = -0.0;  // adding to which compiles to nothing
+    f64 last_sum = 0;  // of the last channel: the only output, or the second of two classes
+    i32 rows = 0;      // if COUNT_ROWS
+    bool has_zero = false;
+};
+
+INLINE void add_channel(Side& side, f64 sum) {
+    side.last_sum = sum;
+    if (CRITERION == ENTROPY) side.terms += xlogx(sum);
+    else if (CRITERION != POISSON) side.terms += sum * sum;
+    else if (sum > 0) side.terms += sum * own_log(sum / side.weight);
+    else side.has_zero = true;
+}
+
+// sum_of(plane) gives the side's total in that plane.
+template <class SumOf>
+INLINE Side side_of(const Job& job, i32 n_channels, SumOf sum_of) {
+    Side side;
+    if (REGRESSION) side.weight = sum_of(WEIGHT_PLANE);
+    if (COUNT_ROWS) side.rows = sum_of(ROWS_PLANE);
+    u64 weight = 0;
+    for (i32 channel = 0; channel < n_channels; ++channel) {
+        auto sum = sum_of(FIRST_CHANNEL + channel);
+        weight += sum;
+        add_channel(side, sum);
+    }
+    if (!REGRESSION) side.weight = weight / n_outputs(job);
+    return side;
+}
+
+INLINE f64 score_side(const Job& job, const Side& side) {
+    if (CRITERION == ENTROPY) return side.terms - n_outputs(job) * xlogx(side.weight);
+    return CRITERION == POISSON ? side.terms : side.terms / side.weight;
+}
+
+INLINE f64 score_cut(const Job& job, const Side& left, const Side& right) {
+    if (CRITERION == ENTROPY || CRITERION == POISSON)
+        return score_side(job, left) + score_side(job, right);
+    return (left.terms * right.weight + right.terms * left.weight) / (left.weight * right.weight);
+}
+
+INLINE f64 mean_of(const Scales& scales, const Side& side) {
+    f64 mean = side.last_sum / side.weight;
+    return REGRESSION ? scales.low + mean / scales.scale : mean;
+}
+
+INLINE f64 least_weight(const Job& job, const Node& node, const Scales& scales) {
+    return job.min_weight_fraction > 0
+               ? job.min_weight_fraction * job.root_weight[node.tree] * scales.unit
+               : 0.0;
+}
+
+INLINE bool may_be_leaf(const Job& job, const Side& side, f64 least_weight) {
+    return (!COUNT_ROWS || side.rows >= job.min_rows_in_leaf) && side.weight >= least_weight &&
+           !side.has_zero;
+}
+
+INLINE bool keeps_order(const Job& job, const Node& node, const Scales& scales, i32 column,
+                        const Side& left, const Side& right) {
+    if (!MONOTONIC || job.monotonic[column] == 0) return true;
+    f64 lesser = mean_of(scales, job.monotonic[column] > 0 ? left : right);
+    f64 greater = mean_of(scales, job.monotonic[column] > 0 ? right : left);
+    return node.floor <= lesser && lesser <= greater && greater <= node.ceiling;
+}
+
+// A candidate's merit is to_key(its score), or one of these.
+constexpr u64 NO_CUT = 0, NOT_ALLOWED = 1;
+
+INLINE u64 merit_of(const Job& job, const Node& node, const Scales& scales, f64 least_weight,
+                    i32 column, const Side& left, const Side& right) {
+    if (left.weight == 0 || right.weight == 0) return NO_CUT;
+    bool allowed = may_be_leaf(job, left, least_weight) && may_be_leaf(job, right, least_weight) &&
+                   keeps_order(job, node, scales, column, left, right);
+    return allowed ? to_key(score_cut(job, left, right)) : NOT_ALLOWED;
+}
+
+INLINE bool decreases_enough(const Job& job, const Node& node, const Scales& scales, u64 merit,
+                             const Side& whole) {
+    f64 gain = from_key(merit) - score_side(job, whole);
+    if (CRITERION == ENTROPY) gain /= 0.6931471805599453;
+    if (REGRESSION) gain /= scales.scale;
+    if (CRITERION == VARIANCE) gain /= scales.scale;
+    return gain / scales.unit / (n_outputs(job) * job.root_weight[node.tree]) + 0x1p-52 >=
+           job.min_decrease;
+}
+
+struct Candidate {
+    u64 merit;
+    u32 priority;  // scramble(node, column)
+    i32 cut;
+};
+
+// A total order, so any reduction order picks the same winner.
+INLINE bool beats(const Candidate& a, const Candidate& b) {
+    if (a.merit != b.merit) return a.merit > b.merit;
+    return a.priority != b.priority ? a.priority < b.priority : a.cut < b.cut;
+}
+
+// The lane whose candidate beats the others.
+INLINE i32 best_lane(const Candidate& own) {
+    bool leads = own.merit == warp_max(own.merit);
+    u64 order = leads ? u64(own.priority) << 32 | u32(own.cut) : ~0ull;
+    return __ffs(__ballot_sync(ALL_LANES, order == warp_min(order))) - 1;
+}
+
+// True in one thread of the team: the one whose candidate beats the others.
+INLINE bool elect(const Team<false>&, const Candidate& own) { return best_lane(own) == lane_id(); }
+
+INLINE bool elect(const Team<true>& team, const Candidate& own) {
+    __shared__ Candidate finalists[32];
+    bool is_finalist = best_lane(own) == lane_id();
+    if (is_finalist) finalists[warp_id()] = own;
+    __syncthreads();
+    return best_lane(finalists[min(lane_id(), team.warps() - 1)]) == warp_id() && is_finalist;
+}
+
+// The best cut so far, with all that splitting on it takes. Zeroed memory is no cut.
+struct Choice {
+    Candidate candidate;
+    Window window;
+    f64 middle;  // the monotonic bound between the children
+    i32 tile;
+    u16 tile_draws;
+    u16 draw;
+    i32 decreases_enough;
+    i32 run_goes_on;
+    u32 level_set[8];
+};

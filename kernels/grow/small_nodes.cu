@@ -1,0 +1,192 @@
+// Finishing the small nodes. A warp owns a whole subtree and grows it depth first, so its rows
+// settle into the cache and no launch or sync is spent on it. Warps take subtrees until none is
+// left.
+//
+// Macros: CATEGORIES, MULTIWAY, SMALL_SPILLS, SUBTREE_BLOCKS, SUBTREE_WARPS.
+
+#include "grow/search.cuh"
+#include "grow/split.cuh"
+#include "grow/tiny_nodes.cuh"
+
+// A subtree of n rows has fewer than n splits and at most n leaves, so it writes them, in their
+// final order, from the place of its first entry on.
+struct Subtrees {
+    Split* splits;
+    u32* leaves;   // where each leaf's entries start
+    Node* stacks;  // (warp, small_rows): right children still to be grown
+    i32* next;
+    i32 n_nodes;
+    i32 small_rows;
+    i32 tiny_rows;
+};
+
+// The classes that a node has, numbered in order, so that absent ones cost nothing.
+struct Classes {
+    const u32* channel_of;
+    i32 count;
+};
+
+INLINE Classes number_classes(const Job& job, const Node& node, u64* slab) {
+    u32* channel_of = (u32*)(slab + survey_words(job));
+    for (i32 label = lane_id(); label < job.n_channels; label += 32) channel_of[label] = 0;
+    __syncwarp();
+    for (i32 i = lane_id(); i < node.n_rows; i += 32)
+        for (i32 output = 0; output < n_outputs(job); ++output)
+            atomicOr(&channel_of[label_of(job, entry_at(job, node.start + i), output)], 1u);
+    __syncwarp();
+    i32 n_present = 0;
+    for (i32 label = lane_id(); label - lane_id() < job.n_channels; label += 32) {
+        u32 present = __ballot_sync(ALL_LANES, label < job.n_channels && channel_of[label]);
+        if (label < job.n_channels) channel_of[label] = n_present + __popc(present & lanes_below());
+        n_present += __popc(present);
+    }
+    __syncwarp();
+    return {channel_of, n_present};
+}
+
+INLINE void search_tile(const Job& job, const Tier& tier, const Node& node, const Team<false>& team,
+                        const Scales& scales, i32 tile, i32 column, Classes classes, u64* slab,
+                        Choice* choice) {
+    Span span = {0, node.n_rows};
+    Window window = window_of(job, node, team.seated(), column,
+                              find_range(job, node, span, team, tile, column));
+    if (!__any_sync(ALL_LANES, window.n_slots)) return;
+    Histogram<Sum> histogram = histogram_in((Sum*)(slab + tier.cells_at), job, tier, team.draw);
+    if (BY_CLASS) histogram.channels = classes.count, histogram.channel_of = classes.channel_of;
+    fill_histogram(job, node, span, team, tile, scales, window, histogram);
+    search_histogram(job, tier, node, team, tile, scales, window, histogram, choice);
+    __syncwarp();
+}
+
+// A column of many levels is searched alone, by the whole warp, so that tiles need few slots.
+INLINE bool is_crowded(const Job& job, const Tier& tier, i32 column) {
+    return CATEGORIES && column >= 0 && job.n_levels[column] >= tier.n_slots;
+}
+
+INLINE Tier lone_tier(Tier tier) {
+    tier.tile_draws = 1, tier.n_slots = tier.lone_slots;
+    return tier;
+}
+
+// A slab is sized for all classes. Where few are left, several tiles fit in it as one.
+INLINE Tier joined_tier(Tier tier, Classes classes) {
+    constexpr i32 MOST_DRAWS = 16;  // wider tiles leave lanes idle
+    i32 spare = 2 * CATEGORIES, room = (tier.slab_words - tier.cells_at) * (8 / sizeof(Sum));
+    tier.n_planes = FIRST_CHANNEL + classes.count;
+    i32 most = min(room / (tier.n_slots * (tier.n_planes + spare) + spare), MOST_DRAWS);
+    i32 joined = max(most / tier.tile_draws, 1);
+    while (tier.n_tiles % joined) --joined;
+    tier.tile_draws *= joined, tier.n_tiles /= joined;
+    return tier;
+}
+
+// One round of draws.
+INLINE void search_round(const Job& job, const Tier& tier, const Node& node,
+                         const Team<false>& team, bool is_tiny, const Scales& scales,
+                         i32 first_draw, u64* slab, Choice* choice) {
+    i32 winner = is_tiny ? search_tiny(job, node, scales, first_draw, choice) : NO_COLUMN;
+    if (is_tiny && winner == NO_COLUMN) return;
+    Classes classes = BY_CLASS ? number_classes(job, node, slab) : Classes{};
+    bool joins = BY_CLASS && tier.n_tiles > 1;
+    Tier own_tier = joins ? joined_tier(tier, classes) : tier;
+    Team<false> own = joins ? Team<false>(own_tier.tile_draws) : team;
+    for (i32 tile = 0; !is_tiny && tile < own_tier.n_tiles; ++tile) {
+        i32 column = drawn_column(job, node, first_draw, tile * own.draws + own.draw);
+        if (is_crowded(job, tier, column)) column = NO_COLUMN;
+        search_tile(job, own_tier, node, own, scales, tile, column, classes, slab, choice);
+    }
+    i32 n_draws = is_tiny ? 1 : tier.lone_slots > tier.n_slots ? job.max_features : 0;
+    for (i32 draw = 0; LONE_SEARCH && draw < n_draws; draw += 32) {
+        i32 column = is_tiny ? winner : drawn_column(job, node, first_draw, draw + lane_id());
+        u32 lanes = is_tiny ? 1 : __ballot_sync(ALL_LANES, is_crowded(job, tier, column));
+        for (; lanes; lanes &= lanes - 1)
+            search_tile(job, lone_tier(tier), node, Team<false>(1), scales, LONE_TILE,
+                        __shfl_sync(ALL_LANES, column, __ffs(lanes) - 1), classes, slab, choice);
+    }
+}
+
+// Whether the node splits. If so, *choice says how.
+INLINE bool choose_split(const Job& job, const Tier& tier, const Node& node,
+                         const Team<false>& team, i32 tiny_rows, u64* slab, Choice* choice) {
+    if (must_stop(job, node)) return false;
+    __syncwarp();
+    survey(job, node, {0, node.n_rows, 32}, [&](i32 word, u64 value) { slab[word] = value; });
+    if (lane_id() == 0) choice->candidate = {NO_CUT, 0, 0};
+    __syncwarp();
+    Scales scales = scales_of(job, node, slab);
+    if (scales.pure) return false;
+    for (i32 first_draw = 0;; first_draw += job.max_features) {
+        bool is_tiny = !MULTIWAY && node.n_rows <= tiny_rows;
+        search_round(job, tier, node, team, is_tiny, scales, first_draw, slab, choice);
+        __syncwarp();
+        if (choice->candidate.merit != NO_CUT || !has_more_draws(job, first_draw))
+            return will_split(*choice);
+        __syncwarp();
+    }
+}
+
+// Move the node's rows to the other half, and return how many went left.
+INLINE i32 partition(const Job& job, const Node& node, const Choice& choice, Gap& gap) {
+    Test test = test_of(choice);
+    Source source = source_of(job, node, choice);
+    u32 n_left = 0, n_right = 0;
+    for (i32 i = lane_id(); i - lane_id() < node.n_rows; i += 32) {
+        i32 place = min(i, node.n_rows - 1);  // repeating a row leaves the gap as it is
+        Entry entry = entry_at(job, node.start + place);
+        u32 code = code_at(source, index_in(source, entry.row, place));
+        bool left = goes_left(test, code);
+        narrow_gap(gap, code, left);
+        place_entries(job, node, entry, __ballot_sync(ALL_LANES, i == place && left),
+                      __ballot_sync(ALL_LANES, i == place && !left), n_left, n_right);
+    }
+    gap = {warp_max(gap.lower), warp_max(gap.not_upper)};
+    return n_left;
+}
+
+// Return the subtree's number of leaves.
+INLINE i32 grow_subtree(const Job& job, const Tier& tier, const Subtrees& work, Node node,
+                        const Team<false>& team, Node* stack, u64* slab, Choice* choice) {
+    u32 first = in_first_half(job, node.start);
+    i32 n_splits = 0, n_leaves = 0;
+    while (true) {
+        // A large node comes here only as a leaf.
+        if (node.n_rows <= work.small_rows &&
+            choose_split(job, tier, node, team, work.tiny_rows, slab, choice)) {
+            Gap gap = {0, 0};
+            i32 n_left = partition(job, node, *choice, gap);
+            if (lane_id() == 0) {
+                work.splits[first + n_splits] = draft_split(job, node, *choice, n_left, gap);
+                stack[n_splits - n_leaves] = child_of(job, node, n_splits, *choice, n_left, true);
+            }
+            node = child_of(job, node, n_splits++, *choice, n_left, false);
+            continue;
+        }
+        if (lane_id() == 0) work.leaves[first + n_leaves] = node.start;
+        if (++n_leaves > n_splits) return n_leaves;
+        __syncwarp();
+        node = stack[n_splits - n_leaves];
+        i32 parent = node.parent >> 1;
+        if (lane_id() == 0) work.splits[first + parent].left_splits = n_splits - parent - 1;
+    }
+}
+
+extern "C" __global__ void __launch_bounds__(32 * SUBTREE_WARPS, SUBTREE_BLOCKS)
+    grow_subtrees(Job job, Tier tier, Crown crown, Subtrees work) {
+    extern __shared__ u64 shared_slabs[];
+    __shared__ Choice choices[SUBTREE_WARPS];
+    u64 warp = blockIdx.x * SUBTREE_WARPS + warp_id();
+    u64* slab = SMALL_SPILLS ? tier.spill + warp * tier.slab_words
+                             : shared_slabs + warp_id() * tier.slab_words;
+    Team<false> team(tier.tile_draws);
+    while (true) {
+        __syncwarp();
+        i32 number = __shfl_sync(ALL_LANES, lane_id() == 0 ? atomicAdd(work.next, 1) : 0, 0);
+        if (number >= work.n_nodes) return;
+        if (crown.n_leaves[number] == 0) continue;
+        i32 n_leaves =
+            grow_subtree(job, tier, work, crown.nodes[number], team,
+                         work.stacks + warp * work.small_rows, slab, &choices[warp_id()]);
+        __syncwarp();
+        if (lane_id() == 0) crown.n_leaves[number] = n_leaves;
+    }
+}

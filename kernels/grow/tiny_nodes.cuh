@@ -1,0 +1,220 @@
+// Searching a node of a few rows with no histogram. The warp splits into groups, one per draw,
+// with a lane per row. Each lane scores the cut just past its own row's bucket.
+//
+// Macros: CATEGORIES, MISSING, MONOTONIC, ORDERS, RANDOM_CUTS.
+
+#include "grow/levels.cuh"
+#include "grow/score.cuh"
+
+// A lane's place. Seats past the node's rows repeat its last row.
+struct Seat {
+    i32 n_rows;
+    i32 group_bits;
+    i32 row;
+
+    INLINE explicit Seat(i32 node_rows)
+        : n_rows(node_rows),
+          group_bits(bit_length(node_rows - 1)),
+          row(lane_id() & ((1 << group_bits) - 1)) {}
+    template <class T>
+    INLINE T from_row(T own, i32 other) const {
+        return __shfl_sync(ALL_LANES, own, lane_id() - row + other);
+    }
+    // From a bit per lane to a bit per row.
+    INLINE u32 rows_of(u32 lanes) const {
+        return lanes >> (lane_id() - row) & ALL_LANES >> (32 - n_rows);
+    }
+    INLINE u32 rows_where(bool holds) const { return rows_of(__ballot_sync(ALL_LANES, holds)); }
+    INLINE u32 highest(u32 x) const {
+        for (i32 gap = 1; gap < 1 << group_bits; gap *= 2)
+            x = max(x, __shfl_xor_sync(ALL_LANES, x, gap));
+        return x;
+    }
+};
+
+// The lane's row in one output, and the node's totals there.
+struct TinyRow {
+    Sum weight;
+    u32 target;
+    Sum total_weight;
+    Sum total_sum;
+};
+
+INLINE TinyRow tiny_row(const Job& job, const Node& node, const Scales& scales, const Entry& entry,
+                        i32 output) {
+    Sum weight = whole_weight(job, node, scales, entry),
+        once = lane_id() < node.n_rows ? weight : 0;
+    u32 target =
+        REGRESSION ? whole_target(job, scales, entry, output) : label_of(job, entry, output);
+    return {weight, target, BY_CLASS ? 0 : warp_sum(once), BY_CLASS ? 0 : warp_sum(once * target)};
+}
+
+struct TinyCut {
+    u32 bucket;        // of the lane's row, and the last that goes left
+    u32 missing_rows;  // a bit for each that is in no bucket
+    bool missing_left;
+};
+
+struct Passed {
+    Sum weight;
+    u32 target;
+    bool left;
+};
+
+// Fetch another row of the group, in one shuffle unless its weight is wide.
+INLINE Passed pass_row(const Seat& seat, const TinyCut& cut, const TinyRow& own, i32 other) {
+    u32 packed =
+        seat.from_row(cut.bucket << 24 | (WIDE ? 0 : u32(own.weight)) << 16 | own.target, other);
+    bool left = packed <= (cut.bucket << 24 | 0xFFFFFF);
+    return {WIDE ? seat.from_row(own.weight, other) : packed >> 16 & 0xFF, packed & 0xFFFF,
+            MISSING && cut.missing_rows >> other & 1 ? cut.missing_left : left};
+}
+
+// Regression, and two classes, for which the target is 0 or 1.
+INLINE void add_targets(const Seat& seat, const TinyCut& cut, const TinyRow& own, Side& left,
+                        Side& right) {
+    Sum weight = 0, sum = 0;
+    i32 rows = 0;
+    for (i32 i = 0; i < seat.n_rows; ++i) {
+        Passed other = pass_row(seat, cut, own, i);
+        if (other.left) rows += 1, weight += other.weight, sum += other.weight * other.target;
+    }
+    auto add = [&](Side& side, i32 rows, Sum weight, Sum sum) {
+        side.rows = rows, side.weight = weight;
+        if (!REGRESSION) add_channel(side, weight - sum);
+        add_channel(side, sum);
+    };
+    add(left, rows, weight, sum);
+    add(right, seat.n_rows - rows, own.total_weight - weight, own.total_sum - sum);
+}
+
+// Visit the rows class by class, in the order that the scores add them.
+INLINE void add_classes(const Seat& seat, const TinyCut& cut, const TinyRow& own, Side& left,
+                        Side& right) {
+    u32 label = lane_id() < seat.n_rows ? own.target : NO_U32;
+    Sum left_weight = 0, right_weight = 0;
+    left.rows = 0;
+    for (u32 next = warp_min(label); next != NO_U32; next = warp_min(label)) {
+        Sum left_sum = 0, right_sum = 0;
+        for (u32 rows = __ballot_sync(ALL_LANES, label == next); rows; rows &= rows - 1) {
+            Passed other = pass_row(seat, cut, own, __ffs(rows) - 1);
+            if (other.left) left_sum += other.weight, ++left.rows;
+            else right_sum += other.weight;
+        }
+        if (label == next) label = NO_U32;
+        add_channel(left, left_sum), left_weight += left_sum;
+        add_channel(right, right_sum), right_weight += right_sum;
+    }
+    left.weight = left_weight, right.weight = right_weight;
+    right.rows = seat.n_rows - left.rows;
+}
+
+// The row's place, if the column is an order. One that the node is too thin for reads as missing.
+INLINE u32 tiny_place(const Job& job, const Node& node, const Seat& seat, i32 column, u32 code,
+                      u32 row) {
+    u32 place = place_of(placer_of(job, node, column), code, row);
+    return is_thin(job, node, column, 0 - seat.highest(0 - place), seat.highest(place)) ? 0 : place;
+}
+
+// A numeric draw's window. That of a random cut takes one load, where window_of has to search.
+INLINE Window tiny_window(const Job& job, const Node& node, const Seat& seat, i32 column, u32 code,
+                          bool has_missing) {
+    u32 low = 0 - seat.highest(0 - code), high = seat.highest(code);
+    Window window = {0.0, column, 0, low, 0, has_missing, 0};
+    if (!RANDOM_CUTS) {
+        window.multiplier = bucket_multiplier(job, node, high - low + 1);
+        return window;
+    }
+    bool left = false;
+    if (code && !is_categorical(job, column)) {
+        const f64* values = job.values + job.value_start[column];
+        window.threshold =
+            random_threshold(chance_of(node, column), values[low - 1], values[high - 1]);
+        left = values[code - 1] <= window.threshold;
+    }
+    window.low = seat.highest(left ? code : 0);
+    return window;
+}
+
+// The lane's level, as sort_groups would place it.
+struct Placing {
+    i32 rank;
+    i32 n_groups;
+};
+
+INLINE Placing place_level(const Job& job, const Node& node, const Scales& scales, const Seat& seat,
+                           const Entry& entry, i32 column, u32 code) {
+    u32 members = seat.rows_of(__match_any_sync(ALL_LANES, code));
+    u32 key = random_key(node, column, code);
+    if (!RANDOM_CUTS) {
+        TinyRow own = tiny_row(job, node, scales, entry, pivot_output(job, node));
+        if (!REGRESSION) own.target = own.target == pivot_label(job, node, scales);
+        Sum weight = 0, sum = 0;
+        for (i32 i = 0; i < seat.n_rows; ++i) {
+            Passed other = pass_row(seat, {}, own, i);
+            if (members >> i & 1) weight += other.weight, sum += other.weight * other.target;
+        }
+        key = mean_key(sum, weight);
+    }
+    u32 order = key << 8 | code, leaders = seat.rows_where(seat.row == __ffs(members) - 1);
+    Placing placing = {0, __popc(leaders)};
+    for (i32 i = 0; i < seat.n_rows; ++i)
+        placing.rank += (seat.from_row(order, i) < order) & leaders >> i;
+    return placing;
+}
+
+// One round of draws. Replaces *choice if it finds a cut. But a level set or a monotonic bound
+// takes a histogram: if the winning column needs one, return it instead.
+INLINE i32 search_tiny(const Job& job, const Node& node, const Scales& scales, i32 first_draw,
+                       Choice* choice) {
+    Seat seat(node.n_rows);
+    Entry entry = entry_at(job, node.start + min(seat.row, node.n_rows - 1));
+    const Code* codes = job.codes + (u64)entry.row * job.row_stride;
+    TinyRow first_output = tiny_row(job, node, scales, entry, 0);
+    f64 least = least_weight(job, node, scales);
+
+    Candidate best = {NO_CUT, 0, 0};
+    Window best_window = {};
+    i32 columns = NO_COLUMN;  // of 32 draws, a lane each
+    for (i32 draw = 0; draw < job.max_features; draw += 32 >> seat.group_bits) {
+        if (draw % 32 == 0) columns = drawn_column(job, node, first_draw, draw + lane_id());
+        i32 column = __shfl_sync(ALL_LANES, columns, draw % 32 + (lane_id() >> seat.group_bits));
+        u32 code = column >= 0 ? codes[table_column(job, column)] : 0;
+        if (ORDERS) code = tiny_place(job, node, seat, column, code, entry.row);
+        bool categorical = column >= 0 && is_categorical(job, column);
+        bool missing = MISSING && code == 0 && !categorical, scores = !missing;
+        TinyCut cut = {0, MISSING ? seat.rows_where(missing && column >= 0) : 0, false};
+        Window window = tiny_window(job, node, seat, column, code, cut.missing_rows);
+        cut.bucket = bucket_of(window, code);
+        if (CATEGORIES && __any_sync(ALL_LANES, categorical)) {
+            Placing placing = place_level(job, node, scales, seat, entry, max(column, 0), code);
+            if (categorical) cut.bucket = placing.rank;
+            if (categorical && RANDOM_CUTS)
+                scores = placing.rank == random_step(node, column, placing.n_groups);
+        }
+        i32 sides_for_missing = MISSING && __any_sync(ALL_LANES, cut.missing_rows) ? 2 : 1;
+#pragma unroll 1
+        for (i32 side = 0; side < sides_for_missing; ++side) {
+            cut.missing_left = side;
+            Side left, right;
+            for (i32 output = 0; output < n_outputs(job); ++output) {
+                TinyRow own = output ? tiny_row(job, node, scales, entry, output) : first_output;
+                if (BY_CLASS) add_classes(seat, cut, own, left, right);
+                else add_targets(seat, cut, own, left, right);
+            }
+            Candidate own = {merit_of(job, node, scales, least, column, left, right),
+                             scramble(node.key, column), i32(2 * cut.bucket + side)};
+            if (scores && beats(own, best)) best = own, best_window = window;
+        }
+    }
+    i32 winner = best_lane(best), column = best_window.column;
+    bool again = best.merit > NOT_ALLOWED &&
+                 (is_categorical(job, column) || (MONOTONIC && job.monotonic[column]));
+    if (lane_id() == winner && !again) {
+        choice->candidate = best;
+        choice->window = best_window;
+        choice->decreases_enough = true;
+        choice->tile = choice->tile_draws = choice->draw = 0;  // no tiny node is staged
+    }
+    return LONE_SEARCH ? __shfl_sync(ALL_LANES, again ? column : NO_COLUMN, winner) : NO_COLUMN;
+}
