@@ -8,7 +8,8 @@ model file format, and name only the public estimators.
 import sys
 from types import ModuleType
 
-from gpuforest.engines.problem import Criterion, Sampling
+from gpuforest.engines.objectives import ENTROPY, GINI, POISSON, VARIANCE, Objective
+from gpuforest.engines.problem import Sampling
 from gpuforest.estimators.selection import OOBFeatureSelector
 from gpuforest.explain.quantiles import Quantiles
 from gpuforest.model.bags import Bags
@@ -16,11 +17,17 @@ from gpuforest.model.fitted import Facts, Model, Stage
 from gpuforest.model.forest import Forest, Shares
 from gpuforest.model.voting import Voting
 
-_MOVED = {
+
+def _objective(number: int) -> Objective:
+    """Stand in for the enumeration `Criterion`, whose members were pickled by number."""
+    return (GINI, ENTROPY, VARIANCE, POISSON)[number]
+
+
+_MOVED: dict[str, dict[str, object]] = {
     "estimators.model": {"Facts": Facts, "Model": Model, "Stage": Stage},
     "forest": {"Forest": Forest, "Shares": Shares},
     "oob": {"Bags": Bags},
-    "params": {"Criterion": Criterion, "Sampling": Sampling},
+    "params": {"Criterion": _objective, "Sampling": Sampling},
     "quantiles": {"Quantiles": Quantiles},
     "selection": {"OOBFeatureSelector": OOBFeatureSelector},
     "voting": {"Voting": Voting},

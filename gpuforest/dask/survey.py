@@ -12,7 +12,7 @@ from gpuforest.dask.cluster import Cluster
 from gpuforest.dask.parts import Part, map_parts
 from gpuforest.dask.remote import Request
 from gpuforest.engines import devices
-from gpuforest.engines.problem import Criterion
+from gpuforest.engines.objectives import VARIANCE
 from gpuforest.inputs import Schema
 from gpuforest.training.targets import Labels, as_columns, read_classes, read_numbers
 from gpuforest.training.weights import ClassWeight, as_given, balanced, read_weights
@@ -75,9 +75,7 @@ def _read_labels(part: Part, has_classes: bool, known: list[np.ndarray]) -> Labe
     home = devices.cpu_engine(1)
     y = as_columns(part.y, home)
     # Poisson's own checks wait for the shards: a part of a sorted file may be all zeros.
-    return (
-        read_classes(y, home, known) if has_classes else read_numbers(y, Criterion.VARIANCE, home)
-    )
+    return read_classes(y, home, known) if has_classes else read_numbers(y, VARIANCE, home)
 
 
 def _sample_weights(part: Part, labels: Labels) -> np.ndarray | None:

@@ -1,10 +1,10 @@
 """What an engine is told about a fit, with every default and fraction already resolved."""
 
-from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
+from gpuforest.engines.objectives import Objective
 from gpuforest.model.forest import Array
 
 # Constants of the split rule (docs/algorithm.md). Changing one changes the forests.
@@ -26,13 +26,6 @@ MAX_LEAVES = 2**31 - 1  # in a forest: Shares number their mixed leaves in 32 bi
 MAX_TARGET = 1e150  # in magnitude, so that squares stay finite
 WEIGHT_RANGE = (1e-150, 1e150)  # of the positive weights
 UNLIMITED_DEPTH = 2**31 - 1
-
-
-class Criterion(IntEnum):
-    GINI = 0
-    ENTROPY = 1
-    VARIANCE = 2
-    POISSON = 3
 
 
 class Targets(NamedTuple):
@@ -66,7 +59,7 @@ class Sampling(NamedTuple):
 class Rule(NamedTuple):
     """How a node is split, and when it is not."""
 
-    criterion: Criterion
+    objective: Objective
     max_features: int  # 1 <= max_features <= tree_features
     tree_features: int  # columns that one tree sees: max_features_per_tree, or all
     max_depth: int = UNLIMITED_DEPTH

@@ -91,7 +91,7 @@ class Fitting(Parameters, metaclass=ABCMeta):
                 f"n_estimators={self.n_estimators} must be larger or equal to "
                 f"len(estimators_)={earlier.n_trees} when warm_start==True"
             )
-        if CRITERIA[self.criterion] != earlier.facts.criterion:
+        if CRITERIA[self.criterion] != earlier.facts.objective:
             raise ValueError("A warm start cannot change the criterion. Fit with warm_start=False.")
         if self.n_estimators > earlier.n_trees:
             return True
@@ -150,7 +150,7 @@ class Fitting(Parameters, metaclass=ABCMeta):
             parameters["monotonic_cst"] = monotonic_signs(self.monotonic_cst, schema)
         stages = (*before, Stage(bags, parameters, rule.max_features))
         voting = self._voting(labels.targets.n_classes)
-        facts = Facts(schema, rule.criterion, n_outputs, labels.classes, voting, stages)
+        facts = Facts(schema, rule.objective, n_outputs, labels.classes, voting, stages)
         return Job(rows, labels.targets, rule, self.max_leaf_nodes, float(self.ccp_alpha), facts)
 
     def _read_training(self, X: Any, bags: Bags, earlier: Model | None) -> tuple[Table, Schema]:

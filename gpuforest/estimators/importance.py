@@ -10,7 +10,8 @@ from sklearn.utils import Bunch, check_random_state, check_scalar
 
 from gpuforest.engines import devices
 from gpuforest.engines.interface import Engine, Truth
-from gpuforest.engines.problem import Criterion, Targets
+from gpuforest.engines.objectives import VARIANCE
+from gpuforest.engines.problem import Targets
 from gpuforest.estimators.base import BaseForest
 from gpuforest.explain.breiman import Rises, own_loss_rises, own_score_falls, spread, standard_error
 from gpuforest.explain.permutation import Trial, permutation_importances, scored_importances
@@ -234,7 +235,7 @@ def _read_answers(y: Any, n_rows: int, facts: Facts) -> Labels:
                 f"y has {len(y)} rows and {y.shape[1]} output(s), but X has {n_rows} rows and "
                 f"the forest has {facts.n_outputs} output(s)."
             )
-        return read_classes(y, home) if facts.classes else read_numbers(y, Criterion.VARIANCE, home)
+        return read_classes(y, home) if facts.classes else read_numbers(y, VARIANCE, home)
 
 
 def _as_truth(engine: Engine, labels: Labels, weights: np.ndarray | None, facts: Facts) -> Truth:

@@ -11,24 +11,24 @@ from sklearn.metrics import get_scorer_names
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
 from gpuforest.engines.devices import named_gpu
+from gpuforest.engines.objectives import ENTROPY, GINI, POISSON, VARIANCE
 from gpuforest.engines.problem import (
     FINE_BUCKETS,
     MAX_ROWS,
     MAX_TREES,
     UNLIMITED_DEPTH,
-    Criterion,
     Rule,
     Targets,
 )
 from gpuforest.inputs import Schema
 
 CRITERIA = {
-    "gini": Criterion.GINI,
-    "entropy": Criterion.ENTROPY,
-    "log_loss": Criterion.ENTROPY,
-    "squared_error": Criterion.VARIANCE,
-    "friedman_mse": Criterion.VARIANCE,
-    "poisson": Criterion.POISSON,
+    "gini": GINI,
+    "entropy": ENTROPY,
+    "log_loss": ENTROPY,
+    "squared_error": VARIANCE,
+    "friedman_mse": VARIANCE,
+    "poisson": POISSON,
 }
 
 NON_NEGATIVE = Interval(Real, 0.0, None, closed="left")
@@ -116,7 +116,7 @@ class Parameters(BaseEstimator):
         # A tree of n leaves is at most n - 1 deep, so growing further only feeds the pruning.
         deepest = self.max_leaf_nodes - 1 if self.max_leaf_nodes else UNLIMITED_DEPTH
         return Rule(
-            criterion=CRITERIA[self.criterion],
+            objective=CRITERIA[self.criterion],
             max_features=_count_columns(self.max_features, tree_features),
             tree_features=tree_features,
             max_depth=int(min(self.max_depth or deepest, deepest, UNLIMITED_DEPTH)),

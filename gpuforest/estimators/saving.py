@@ -75,7 +75,7 @@ def as_saved(model: Model, estimator: str) -> Saved:
         parameters={},
         results={},
         schema=facts.schema,
-        criterion=facts.criterion,
+        objective=facts.objective,
         n_outputs=facts.n_outputs,
         classes=facts.classes,
         voting=facts.voting,
@@ -88,7 +88,7 @@ def as_saved(model: Model, estimator: str) -> Saved:
 def as_model(saved: Saved) -> Model:
     facts = Facts(
         schema=saved.schema,
-        criterion=saved.criterion,
+        objective=saved.objective,
         n_outputs=saved.n_outputs,
         classes=saved.classes,
         voting=saved.voting,

@@ -117,7 +117,7 @@ def _convert_tree(model: Model, index: int, tree_class: type, exact: bool = Fals
     rows = DrawnRows(stage.bags, index, is_bootstrap(facts.all_bags))
     tree = tree_class(**params, random_state=rows)
     tree.tree_ = to_sklearn_tree(
-        forest, index, facts.criterion, n_columns, n_classes, exact=exact, names=facts.schema.names
+        forest, index, facts.objective, n_columns, n_classes, exact=exact, names=facts.schema.names
     )
     tree.n_features_in_ = n_columns
     tree.n_outputs_ = facts.n_outputs

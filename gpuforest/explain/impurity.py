@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuforest.engines.problem import Criterion
+from gpuforest.engines.objectives import Objective
 from gpuforest.model.forest import Forest
 from gpuforest.model.nodes import Tree
 from gpuforest.runtime.threads import map_in_threads, spans
@@ -13,16 +13,16 @@ _BATCH_SHARES = 2**22
 
 def impurity_importances(
     forest: Forest,
-    criterion: Criterion,
+    objective: Objective,
     n_columns: int,
-    n_classes: tuple[int, ...],
+    n_outputs: int,
     n_threads: int = 1,
 ) -> np.ndarray:
     """Return the mean of the trees' own shares. It sums to 1, or is 0 if no split gains."""
 
     def shares(number: int) -> np.ndarray:
         tree = Tree(forest, number)
-        gains, _ = tree.gains(criterion, n_classes)
+        gains, _ = tree.gains(objective, n_outputs)
         return _normalised(np.bincount(tree.columns, gains, n_columns))
 
     if len(forest.splits) < _LEAST_SPLITS * forest.n_trees:

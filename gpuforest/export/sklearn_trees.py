@@ -3,8 +3,9 @@
 import numpy as np
 from sklearn.tree import _tree
 
+from gpuforest.engines.objectives import Objective
 from gpuforest.engines.order_splits import going_left
-from gpuforest.engines.problem import MAX_LEVELS, Criterion
+from gpuforest.engines.problem import MAX_LEVELS
 from gpuforest.export import ExportError
 from gpuforest.export.columns import missing_goes_left, require_float32_thresholds, title
 from gpuforest.export.source import pad_outputs
@@ -18,7 +19,7 @@ _LEAF, _NUMERIC, _LEVEL_SET = -1, 0, 1  # its `split_kind`
 def to_sklearn_tree(
     forest: Forest,
     tree: int,
-    criterion: Criterion,
+    objective: Objective,
     n_columns: int,
     n_classes: tuple[int, ...],
     *,
@@ -41,8 +42,8 @@ def to_sklearn_tree(
         )
     if exact:
         require_float32_thresholds(source, names)
-    table = _node_table(source, criterion, n_classes)
     widths = np.array(n_classes or [1] * table_width(forest.values), np.intp)
+    table = _node_table(source, objective, len(widths))
     arguments = [n_columns, widths, len(widths)]
     if HOLDS_CATEGORIES:
         _add_level_sets(table, source, categorical)
@@ -62,9 +63,9 @@ def to_sklearn_tree(
     return result
 
 
-def _node_table(tree: nodes.Tree, criterion: Criterion, n_classes: tuple[int, ...]) -> np.ndarray:
+def _node_table(tree: nodes.Tree, objective: Objective, n_outputs: int) -> np.ndarray:
     table = np.zeros(len(tree.weights), _tree.NODE_DTYPE)
-    table["impurity"] = tree.impurities(criterion, n_classes)
+    table["impurity"] = tree.impurities(objective, n_outputs)
     table["n_node_samples"] = tree.rows()
     table["weighted_n_node_samples"] = tree.weights
     splits, leaves = table[: tree.n_splits], table[tree.n_splits :]

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuforest.engines.devices import gpu_engine, named_gpu
 from gpuforest.engines.interface import Engine
-from gpuforest.engines.problem import Criterion
+from gpuforest.engines.objectives import Objective
 from gpuforest.explain.quantiles import Quantiles
 from gpuforest.inputs import Schema
 from gpuforest.model.bags import Bags
@@ -30,7 +30,7 @@ class Facts(NamedTuple):
     """All that is known of a fit beyond its trees."""
 
     schema: Schema
-    criterion: Criterion
+    objective: Objective
     n_outputs: int
     classes: list[np.ndarray]  # per output; empty in regression
     voting: Voting
@@ -103,9 +103,9 @@ class Model:
             from gpuforest.explain.impurity import impurity_importances  # loads Numba
 
             facts = self.facts
-            widths = facts.schema.n_columns, facts.voting.n_classes
+            widths = facts.schema.n_columns, facts.n_outputs
             forest = self.host_forest()
-            self._importances = impurity_importances(forest, facts.criterion, *widths, n_threads)
+            self._importances = impurity_importances(forest, facts.objective, *widths, n_threads)
         return self._importances
 
 

@@ -5,10 +5,8 @@ from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.special import entr
 
-from gpuforest.engines.cpu.compiler.reals import LN_2
-from gpuforest.engines.problem import Criterion
+from gpuforest.engines.objectives import Objective
 from gpuforest.model import node_loops as loops
 from gpuforest.model.forest import COLUMN_MASK, SPLIT, Forest, Shares, table_width
 from gpuforest.model.voting import entries
@@ -65,37 +63,26 @@ class Tree:
         loops.average_up(self.left, self.right, self.weights, values)
         return values
 
-    def gains(self, criterion: Criterion, n_classes: tuple[int, ...]) -> tuple[np.ndarray, float]:
+    def gains(self, objective: Objective, n_outputs: int) -> tuple[np.ndarray, float]:
         """Return each split's impurity decrease, times its share of the weight, and their unit.
 
         The unit is kept apart, so that no scale of the targets overflows or vanishes.
         """
         start, column, value = self.leaf_entries
-        scale = 1.0
-        if not n_classes:
-            scale = float(np.ldexp(1.0, max(np.frexp(np.abs(value).max())[1], -1000)))
+        value_unit, gain_unit = objective.gain_units(value)
         weight = self.forest.leaf_weight[self.leaves]
-        logarithmic = criterion in (Criterion.ENTROPY, Criterion.POISSON)
-        gains = loops.split_gains(
-            self.left, self.right, start, column, value / scale, weight / weight.sum(), logarithmic
-        )
-        unit = {Criterion.ENTROPY: 1 / LN_2, Criterion.POISSON: scale}.get(criterion, scale**2)
-        return gains, unit / (len(n_classes) or table_width(self.forest.values))
+        leaves = start, column, value / value_unit, weight / weight.sum()
+        gains = loops.split_gains(self.left, self.right, *leaves, objective.is_logarithmic)
+        return gains, gain_unit / n_outputs
 
-    def impurities(self, criterion: Criterion, n_classes: tuple[int, ...]) -> np.ndarray:
-        """Return every node's impurity, averaged over the outputs. Entropy is in bits."""
+    def impurities(self, objective: Objective, n_outputs: int) -> np.ndarray:
+        """Return every node's impurity, averaged over the outputs."""
         shares = self.weights / self.weights[0]
-        gains, unit = self.gains(criterion, n_classes)
-        at_leaves = self._leaf_impurities(criterion, len(n_classes))
+        gains, unit = self.gains(objective, n_outputs)
+        (start, _, value), deviation = self.leaf_entries, self.forest.leaf_deviation[self.leaves]
+        at_leaves = objective.leaf_impurities(deviation, start, value, n_outputs)
         totals = self._add_up(at_leaves * shares[self.n_splits :], gains * unit)
         return np.concatenate([(totals / shares)[: self.n_splits], at_leaves])
-
-    def _leaf_impurities(self, criterion: Criterion, n_outputs: int) -> np.ndarray:
-        if criterion in (Criterion.VARIANCE, Criterion.POISSON):
-            return np.square(self.forest.leaf_deviation[self.leaves], dtype=np.float64)
-        start, _, share = self.leaf_entries
-        terms = share * (1 - share) if criterion == Criterion.GINI else entr(share) / LN_2
-        return np.add.reduceat(terms, start[:-1]) / n_outputs
 
     def _add_up(self, at_leaves: np.ndarray, at_splits: np.ndarray | float = 0.0) -> np.ndarray:
         amounts = np.empty(2 * self.n_splits + 1)

@@ -7,8 +7,8 @@ splits gives the tree that best-first growth would.
 import numpy as np
 from scipy.sparse import csr_array
 
+from gpuforest.engines.objectives import Objective
 from gpuforest.engines.order_splits import used_level_sets
-from gpuforest.engines.problem import Criterion
 from gpuforest.model import node_loops as loops
 from gpuforest.model.forest import SPLIT, Forest, Shares, concatenate
 from gpuforest.model.nodes import Tree, trees
@@ -16,26 +16,26 @@ from gpuforest.model.nodes import Tree, trees
 
 def prune(
     forest: Forest,
-    criterion: Criterion,
-    n_classes: tuple[int, ...],
+    objective: Objective,
+    n_outputs: int,
     max_leaf_nodes: int | None,
     ccp_alpha: float,
 ) -> Forest:
     """Limit the leaves and then prune by cost and complexity, in scikit-learn's order."""
     pruned = []
     for tree in trees(forest):
-        gains, unit = tree.gains(criterion, n_classes)
+        gains, unit = tree.gains(objective, n_outputs)
         keep = np.ones(tree.n_splits, bool)
         if max_leaf_nodes is not None and max_leaf_nodes <= tree.n_splits:
             keep = loops.keep_best_first(tree.left, tree.right, gains, max_leaf_nodes - 1)
         if ccp_alpha > 0:
             profits = np.where(keep, gains * unit - ccp_alpha, -np.inf)
             keep = loops.keep_profitable(tree.left, tree.right, profits)
-        pruned.append(_cut_back(tree, keep, criterion))
+        pruned.append(_cut_back(tree, keep, objective, n_outputs))
     return concatenate(pruned)
 
 
-def _cut_back(tree: Tree, keep: np.ndarray, criterion: Criterion) -> Forest:
+def _cut_back(tree: Tree, keep: np.ndarray, objective: Objective, n_outputs: int) -> Forest:
     """Return a forest of this tree alone, with only these splits. Their parents are among them."""
     forest, kept = tree.forest, np.flatnonzero(keep)
     words = tree.words[kept]
@@ -47,11 +47,11 @@ def _cut_back(tree: Tree, keep: np.ndarray, criterion: Criterion) -> Forest:
     runs = np.concatenate([[0], np.sort(tree.middle[kept]), [tree.n_splits + 1]])
     rows = np.add.reduceat(forest.leaf_rows[tree.leaves], runs[:-1], dtype=np.int32)
     weight = np.add.reduceat(forest.leaf_weight[tree.leaves], runs[:-1])
-    if isinstance(forest.values, Shares):
+    if objective.has_sparse_leaves:
         deviation, values = forest.leaf_deviation, _merge_shares(tree, runs, weight)
     else:
         nodes = _new_leaves(tree, kept)
-        deviation = np.sqrt(tree.impurities(criterion, ())[nodes])
+        deviation = np.sqrt(tree.impurities(objective, n_outputs)[nodes])
         with np.errstate(over="ignore"):
             deviation, values = deviation.astype(np.float32), tree.values()[nodes]
     return Forest(np.array([0, len(kept)]), words, level_sets, rows, weight, deviation, values)

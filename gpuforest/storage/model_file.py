@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuforest.engines.objectives import OBJECTIVES, Objective
 from gpuforest.engines.problem import (
     MAX_CLASSES,
     MAX_OUTPUTS,
     MAX_ROWS,
     WEIGHT_RANGE,
-    Criterion,
     Groups,
     Sampling,
 )
@@ -36,9 +36,8 @@ from gpuforest.storage.trees import (
 )
 from gpuforest.storage.values import describe_named, describe_value, read_named, read_value
 
-_CLASS_CRITERIA = {"gini": Criterion.GINI, "entropy": Criterion.ENTROPY}
-_MEAN_CRITERIA = {"variance": Criterion.VARIANCE, "poisson": Criterion.POISSON}
-_CRITERION_NAMES = {value: name for name, value in (_CLASS_CRITERIA | _MEAN_CRITERIA).items()}
+_CLASS_CRITERIA = {name: one for name, one in OBJECTIVES.items() if one.has_classes}
+_MEAN_CRITERIA = {name: one for name, one in OBJECTIVES.items() if not one.has_classes}
 _QUANTILE_FOREST = "QuantileForestRegressor"
 ESTIMATORS = {
     "RandomForestClassifier": _CLASS_CRITERIA,
@@ -67,7 +66,7 @@ class Saved(NamedTuple):
     parameters: dict[str, Any]
     results: dict[str, Any]  # some of RESULTS
     schema: Schema
-    criterion: Criterion
+    objective: Objective
     n_outputs: int
     classes: list[np.ndarray]
     voting: Voting
@@ -83,7 +82,7 @@ def describe_model(saved: Saved) -> dict[str, Any]:
         "parameters": describe_named(_with_plain_names(saved.parameters)),
         "results": describe_named(saved.results),
         "columns": describe_schema(saved.schema),
-        "criterion": _CRITERION_NAMES[saved.criterion],
+        "criterion": saved.objective.name,
         "n_outputs": int(saved.n_outputs),
         "stages": [_describe_stage(*stage) for stage in saved.stages],
         "trees": describe_forest(saved.forest),
@@ -142,7 +141,7 @@ def _read_saved(fields: Fields) -> Saved:
         parameters=read_named(fields, "parameters"),
         results={name: results[name] for name in RESULTS if name in results},
         schema=schema,
-        criterion=criteria[fields.choice("criterion", criteria)],
+        objective=criteria[fields.choice("criterion", criteria)],
         n_outputs=n_outputs,
         classes=classes,
         voting=voting,

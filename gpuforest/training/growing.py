@@ -114,6 +114,6 @@ def _trim(forest: Forest, job: Job) -> Forest:
     from gpuforest.model.pruning import prune
 
     if job.max_leaf_nodes or job.ccp_alpha:
-        n_classes = job.targets.n_classes
-        forest = prune(forest, job.rule.criterion, n_classes, job.max_leaf_nodes, job.ccp_alpha)
+        n_outputs = job.facts.n_outputs
+        forest = prune(forest, job.rule.objective, n_outputs, job.max_leaf_nodes, job.ccp_alpha)
     return forest if job.rule.monotonic is None else clip_leaves(forest, job.rule.monotonic)

@@ -11,12 +11,12 @@ from scipy.sparse import issparse
 from sklearn.exceptions import DataConversionWarning
 
 from gpuforest.engines.interface import Engine
+from gpuforest.engines.objectives import Objective
 from gpuforest.engines.problem import (
     MAX_CLASSES,
     MAX_OUTPUTS,
     MAX_ROWS,
     MAX_TARGET,
-    Criterion,
     Targets,
 )
 from gpuforest.model.forest import Array
@@ -52,7 +52,7 @@ def as_columns(y: Any, home: Engine) -> Array:
     return y
 
 
-def read_numbers(y: Array, criterion: Criterion, home: Engine) -> Labels:
+def read_numbers(y: Array, objective: Objective, home: Engine) -> Labels:
     """Return a regressor's targets."""
     if y.dtype.kind in "mM":
         raise ValueError(f"y holds {y.dtype} values. Convert them to numbers, such as seconds.")
@@ -65,14 +65,7 @@ def read_numbers(y: Array, criterion: Criterion, home: Engine) -> Labels:
         host = home.to_host(values)
         advice = f"Targets must be finite and at most {MAX_TARGET:g} in size"
         _refuse_value(host, ~(np.abs(host) <= MAX_TARGET), advice)
-    if criterion == Criterion.POISSON and low < 0:
-        raise ValueError(
-            "Some value(s) of y are negative which is not allowed for Poisson regression."
-        )
-    if criterion == Criterion.POISSON and high == 0:
-        raise ValueError(
-            "Sum of y is not strictly positive which is necessary for Poisson regression."
-        )
+    objective.check_range(low, high)
     return Labels(Targets(values, ()), [])
 
 

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest.engines.cpu.engine import CpuEngine
-from gpuforest.engines.problem import Criterion, Rule, Sampling, Targets
+from gpuforest.engines.objectives import GINI, OBJECTIVES, POISSON, VARIANCE
+from gpuforest.engines.problem import Rule, Sampling, Targets
 from gpuforest.model.forest import CATEGORICAL, COLUMN_MASK, MISSING_LEFT, SPLIT, Shares
 from gpuforest.training.categories.choice import with_orders
 
@@ -44,7 +45,7 @@ def plain_problem(X, y, n_classes=0, bootstrap=False, **rule):
     """Return a problem with numeric columns, all of them tried at each node."""
     n, width = X.shape
     values = np.asarray(y, np.int32 if n_classes else np.float64).reshape(n, -1)
-    criterion = Criterion.GINI if n_classes else Criterion.VARIANCE
+    criterion = GINI if n_classes else VARIANCE
     return Problem(
         X,
         np.zeros(width, np.int32),
@@ -68,7 +69,7 @@ def random_problem(seed, n_rows=None, rarely=0.25):
     X = np.column_stack([_column(rng, n, each) for each in n_levels])
     signal = np.argsort(np.argsort(X[:, 0])) / n
     X[rng.random(X.shape) < maybe(rng.choice([0, 0.1, 0.6, 1], width), 0)] = np.nan
-    criterion = Criterion(rng.integers(2) * 2 + maybe(1, 0))
+    criterion = list(OBJECTIVES.values())[rng.integers(2) * 2 + maybe(1, 0)]
     targets = _targets(rng, signal, criterion, maybe(3, 1))
     can_be_monotonic = targets.values.shape[1] == 1 and targets.n_classes in ((), (2,))
     directions = (rng.integers(-1, 2, width) * (n_levels == 0)).astype(np.int8)
@@ -103,9 +104,9 @@ def _column(rng, n, n_levels):
 
 def _targets(rng, signal, criterion, n_outputs):
     noisy = (signal[:, None] + 0.6 * rng.random((len(signal), n_outputs))) / 1.6
-    if criterion == Criterion.VARIANCE:
+    if criterion == VARIANCE:
         return Targets(np.round(noisy * 9 - 4, rng.choice([0, 9])), ())
-    if criterion == Criterion.POISSON:
+    if criterion == POISSON:
         return Targets(rng.poisson(3 * noisy) * rng.choice([1e-6, 1, 1, 1], noisy.shape), ())
     n_classes = rng.choice([2, 2, 3, 7, 40], n_outputs)
     labels = np.floor(noisy * n_classes) + np.cumsum(n_classes) - n_classes

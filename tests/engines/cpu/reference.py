@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
-GINI, ENTROPY, VARIANCE, POISSON = range(4)
+ENTROPY, VARIANCE, POISSON = "entropy", "variance", "poisson"
 M32, M64 = 2**32 - 1, 2**64 - 1
 LN2 = 0.6931471805599453
 
@@ -204,7 +204,7 @@ class Tree:
         us = [(y - low) / (high - low) for y in ys]
         m = average(us)
         value = min(low + (high - low) * m, high)
-        if self.rule.criterion == POISSON:
+        if self.rule.objective.name == POISSON:
             negated = average([max(-xlogx(y / high), 0.0) for y in ys])
             return value, high * max(-negated - xlogx(value / high), 0.0)
         return value, ((high - low) * (high - low)) * max(average([u * u for u in us]) - m * m, 0.0)
@@ -224,7 +224,7 @@ class Search:
         self.unit = unit_for(46, weights) if tree.real else 1.0
         self.weight = {row: max(1, round(tree.weights[row] * self.unit)) for row in self.rows}
         self.ys = [[tree.y[row][o] for row in self.rows] for o in tree.outputs]
-        poisson = self.rule.criterion == POISSON
+        poisson = self.rule.objective.name == POISSON
         self.lows = [0.0 if poisson else min(ys) for ys in self.ys]
         widest = max(max(ys) - low for ys, low in zip(self.ys, self.lows, strict=True))
         self.scale = 16383 / max(widest, 1e-300)
@@ -251,7 +251,8 @@ class Search:
         best = max(allowed, key=lambda cut: (self.score(cut), -scramble(node.key, cut.column)))
         if node.run is None and rule.min_impurity_decrease > 0:
             gain = self.score(best) - self.side(self.rows)
-            for units in ([], [LN2], [self.scale] * 2, [self.scale])[rule.criterion]:
+            by_name = {ENTROPY: [LN2], VARIANCE: [self.scale] * 2, POISSON: [self.scale]}
+            for units in by_name.get(rule.objective.name, []):
                 gain /= units
             gain = gain / self.unit / (len(self.ys) * self.tree.root_weight)
             if gain + 2.0**-52 < rule.min_impurity_decrease:
@@ -374,7 +375,7 @@ class Search:
             weight, sums = self.sums(rows)
             if len(rows) < self.rule.min_samples_leaf or weight < lightest:
                 return False
-            if self.rule.criterion == POISSON and 0 in sums:
+            if self.rule.objective.name == POISSON and 0 in sums:
                 return False
         if direction := self.direction(cut):
             lesser, greater = map(self.mean, cut.sides[::direction])
@@ -383,14 +384,14 @@ class Search:
 
     def side(self, rows):
         weight, sums = self.sums(rows)
-        if self.rule.criterion == ENTROPY:
+        if self.rule.objective.name == ENTROPY:
             return added(map(xlogx, sums)) - len(self.ys) * xlogx(weight)
-        if self.rule.criterion == POISSON:
+        if self.rule.objective.name == POISSON:
             return added(s * log(s / weight) for s in sums)
         return added(s * s for s in sums) / weight
 
     def score(self, cut):
-        if cut.multiway or self.rule.criterion in (ENTROPY, POISSON):
+        if cut.multiway or self.rule.objective.name in (ENTROPY, POISSON):
             return added(map(self.side, cut.sides))
         (w_left, left), (w_right, right) = map(self.sums, cut.sides)
         a_left, a_right = added(s * s for s in left), added(s * s for s in right)

@@ -55,7 +55,7 @@ def leaves_one_step_at_a_time(forest, X, tree):
 @pytest.mark.parametrize("n_rows", [1, 500, 2500])
 def test_few_and_many_rows_reach_the_right_leaves_in_any_layout(n_rows, rarely, dtype):
     problem = random_problem(4, n_rows=2500, rarely=rarely)
-    forest = problem._replace(rule=Rule(problem.rule.criterion, 1, problem.X.shape[1])).grow(
+    forest = problem._replace(rule=Rule(problem.rule.objective, 1, problem.X.shape[1])).grow(
         range(16)
     )
     X = np.clip(problem.X[:n_rows], -1e38, 1e38).astype(dtype)

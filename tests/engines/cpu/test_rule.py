@@ -7,7 +7,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpuforest.engines.cpu.engine import CpuEngine
-from gpuforest.engines.problem import Criterion, Sampling
+from gpuforest.engines.objectives import GINI, OBJECTIVES, POISSON, VARIANCE
+from gpuforest.engines.problem import Sampling
 from gpuforest.engines.sampling import weigh
 from tests.engines.cpu import reference
 from tests.engines.cpu.problems import dense, plain_problem, plain_splits, random_problem
@@ -108,12 +109,12 @@ def test_a_target_of_minus_zero_counts_as_zero():
 
 def impurity(y, criterion):
     """Return the textbook impurity, times the number of rows."""
-    if criterion == Criterion.VARIANCE:
+    if criterion == VARIANCE:
         return ((y - y.mean()) ** 2).sum()
-    if criterion == Criterion.POISSON:
+    if criterion == POISSON:
         return (y * np.log(y / y.mean())).sum()
     shares = np.unique(y, return_counts=True)[1] / len(y)
-    terms = shares * (1 - shares) if criterion == Criterion.GINI else -shares * np.log(shares)
+    terms = shares * (1 - shares) if criterion == GINI else -shares * np.log(shares)
     return len(y) * terms.sum()
 
 
@@ -123,16 +124,16 @@ def every_split(X):
             yield from (left for left in (x <= value, ~(x > value)) if not left.all())
 
 
-@pytest.mark.parametrize("criterion", Criterion)
+@pytest.mark.parametrize("criterion", OBJECTIVES.values(), ids=list(OBJECTIVES))
 @pytest.mark.parametrize("seed", range(3))
 def test_with_enough_buckets_every_split_is_a_best_exact_split(criterion, seed):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(60, 3)).round(seed)
     y = np.floor((np.tanh(X.sum(axis=1) + rng.normal(size=60)) + 1) * 2)
     X[rng.random(X.shape) < 0.1 * seed] = np.nan
-    n_classes = 4 * (criterion < Criterion.VARIANCE)
+    n_classes = 4 * criterion.has_classes
     y = y if n_classes else y + 1 + rng.random(60)
-    forest = plain_problem(X, y, n_classes, criterion=criterion, max_candidates=64).grow(range(1))
+    forest = plain_problem(X, y, n_classes, objective=criterion, max_candidates=64).grow(range(1))
     splits = list(plain_splits(forest))
     assert splits
     waiting = [(0, len(splits), X, y)]

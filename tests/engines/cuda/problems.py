@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.engines.problem import Criterion, Rule, Sampling, Targets
+from gpuforest.engines.objectives import OBJECTIVES, Objective
+from gpuforest.engines.problem import Rule, Sampling, Targets
 from tests.engines.cpu.problems import AWKWARD, OrderedProblem, Problem
 
-GINI, ENTROPY, VARIANCE, POISSON = Criterion
+GINI, ENTROPY, VARIANCE, POISSON = OBJECTIVES.values()
 
 # A letter per kind of column. Categorical kinds give their number of levels.
 LEVELS = {"2": 2, "5": 5, "L": 12, "X": 255, "M": 40, "K": 700}
@@ -27,7 +28,7 @@ NUMERIC = {
 
 @dataclass(frozen=True)
 class Recipe:
-    criterion: Criterion
+    criterion: Objective
     columns: str
     n_classes: tuple[int, ...] = ()
     n_outputs: int = 1  # in regression

@@ -7,8 +7,8 @@ from typing import Any
 
 from gpuforest.engines.cpu.compiler.bits import bit_length, bits_of, choose, from_bits, wrapping_add
 from gpuforest.engines.cpu.compiler.jit import inner
+from gpuforest.engines.objectives import LN_2
 
-LN_2 = 0.6931471805599453
 _FRACTION = 2**52 - 1
 _BELOW_FLOAT32 = 2**29 - 1  # the bits that float32 lacks
 _HALF_STEP = 2**28

@@ -28,6 +28,8 @@ from gpuforest.engines.cpu.grow.state import (
 from gpuforest.engines.cpu.objectives.leaves import summarise_leaf_classes, summarise_leaf_means
 from gpuforest.engines.cpu.objectives.many_classes import FEWEST_CLASSES, score_by_sorting
 from gpuforest.engines.cpu.objectives.scores import (
+    GINI,
+    VARIANCE,
     check_gain,
     limit_means,
     limit_sizes,
@@ -36,11 +38,11 @@ from gpuforest.engines.cpu.objectives.scores import (
     score_squares,
 )
 from gpuforest.engines.cpu.objectives.survey import survey_classes, survey_means
+from gpuforest.engines.objectives import OBJECTIVES
 from gpuforest.engines.problem import (
     COARSE_BUCKETS,
     FINE_BUCKETS,
     Codes,
-    Criterion,
     Rule,
     Sampling,
     Targets,
@@ -143,7 +145,7 @@ def _transpose_if_wide(job: Job, n_values: int, n_threads: int) -> None:
 
 
 def _set_rule(job: Job, rule: Rule) -> None:
-    job.criterion = rule.criterion
+    job.criterion = list(OBJECTIVES).index(rule.objective.name)
     job.max_features = rule.max_features
     job.tree_features = rule.tree_features
     job.max_depth = rule.max_depth
@@ -163,8 +165,8 @@ def _set_rule(job: Job, rule: Rule) -> None:
 
 def _choose_steps(job: Job) -> None:
     categorical = job.n_levels.any()
-    squares = job.criterion in (Criterion.GINI, Criterion.VARIANCE)
-    is_gini = job.criterion == Criterion.GINI and job.n_outputs == 1
+    squares = job.criterion in (GINI, VARIANCE)
+    is_gini = job.criterion == GINI and job.n_outputs == 1
     can_sort = is_gini and not (job.real_weights or job.min_weight_fraction_leaf or job.multiway)
     steps = {
         "survey": survey_classes if job.n_classes else survey_means,

@@ -16,9 +16,8 @@ from gpuforest.engines.cpu.compiler.lanes import (
 from gpuforest.engines.cpu.compiler.reals import LN_2, own_log, xlogx
 from gpuforest.engines.cpu.compiler.structs import Int64s
 from gpuforest.engines.cpu.grow.state import SUMS, WEIGHT, Job
-from gpuforest.engines.problem import Criterion
 
-GINI, ENTROPY, VARIANCE, POISSON = (int(criterion) for criterion in Criterion)
+GINI, ENTROPY, VARIANCE, POISSON = range(4)
 NOT_ALLOWED = -np.inf
 _EPSILON = 2.0**-52
 

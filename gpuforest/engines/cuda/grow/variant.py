@@ -6,6 +6,7 @@ from gpuforest.engines import problem as params
 from gpuforest.engines.cuda.runtime.arrays import type_name
 from gpuforest.engines.cuda.runtime.launch import Program, blocks_for, device_limits, program
 from gpuforest.engines.cuda.runtime.tuning import Tuning
+from gpuforest.engines.objectives import OBJECTIVES
 from gpuforest.engines.problem import Codes, Rule, Sampling, Targets
 
 SOURCES = ("grow/large_nodes.cu", "grow/small_nodes.cu", "grow/assemble.cu", "grow/leaves.cu")
@@ -33,7 +34,7 @@ class Problem(NamedTuple):
 
     @property
     def n_channels(self) -> int:
-        return sum(self.targets.n_classes) or self.n_outputs
+        return self.rule.objective.n_channels(self.n_outputs, self.targets.n_classes)
 
     @property
     def most_levels(self) -> int:
@@ -105,7 +106,7 @@ def choose_variant(problem: Problem, highest_count: int, real_weights: bool) -> 
     constants = ("COARSE_ROWS", "TOP_TARGET", "FOLD_BITS")
     kernels = program(
         *SOURCES,
-        CRITERION=int(rule.criterion),
+        CRITERION=list(OBJECTIVES).index(rule.objective.name),
         CODE=type_name(problem.codes.codes.dtype),
         SUM="u64" if wide else "u32",
         ENTRY="LongEntry" if wide or regression else "ShortEntry",

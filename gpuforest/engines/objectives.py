@@ -1,0 +1,108 @@
+"""The objectives, and what the code outside the growers needs to know of each.
+
+An objective says what a row adds to a histogram, how a cut is scored, and what a leaf holds. Its
+name is also that of its file in each engine, `engines/cpu/objectives/<name>.py` and
+`kernels/objectives/<name>.cuh`, and is what a model file stores.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from scipy.special import entr
+
+LN_2 = 0.6931471805599453
+
+
+@dataclass(frozen=True)  # so that a pickled copy equals the original
+class Objective(ABC):
+    name: ClassVar[str]
+    has_classes: ClassVar[bool]  # the targets are int32 class numbers, and else float64
+    has_sparse_leaves: ClassVar[bool]  # Forest.values are Shares, and else a dense table
+    # A finished split gains by the divergence of its sides' values from their mean. That is the
+    # squared difference, or else that of Kullback and Leibler.
+    is_logarithmic: ClassVar[bool] = False
+
+    @abstractmethod
+    def n_channels(self, n_outputs: int, n_classes: tuple[int, ...]) -> int:
+        """Return the most sums that a histogram keeps per bin, besides the weight."""
+
+    def check_range(self, low: float, high: float) -> None:  # noqa: B027
+        """Raise ValueError if targets from `low` to `high` cannot be fitted."""
+
+    @abstractmethod
+    def gain_units(self, leaf_values: np.ndarray) -> tuple[float, float]:
+        """Return a safe unit for a tree's values, and that of the gains found from them in it."""
+
+    @abstractmethod
+    def leaf_impurities(
+        self, deviation: np.ndarray, start: np.ndarray, value: np.ndarray, n_outputs: int
+    ) -> np.ndarray:
+        """Return the mean over the outputs, from `leaf_deviation` and the leaves' CSR values."""
+
+
+class ClassObjective(Objective):
+    """A row adds its weight to its class's channel, and a leaf holds the share of each class."""
+
+    has_classes = has_sparse_leaves = True
+
+    def n_channels(self, n_outputs: int, n_classes: tuple[int, ...]) -> int:
+        return sum(n_classes)
+
+    def gain_units(self, leaf_values: np.ndarray) -> tuple[float, float]:
+        return 1.0, 1 / LN_2 if self.is_logarithmic else 1.0  # entropy is in bits
+
+    def leaf_impurities(
+        self, deviation: np.ndarray, start: np.ndarray, value: np.ndarray, n_outputs: int
+    ) -> np.ndarray:
+        terms = entr(value) / LN_2 if self.is_logarithmic else value * (1 - value)
+        return np.add.reduceat(terms, start[:-1]) / n_outputs
+
+
+class MeanObjective(Objective):
+    """A row adds its weighted target to each output's channel, and a leaf holds their means."""
+
+    has_classes = has_sparse_leaves = False
+
+    def n_channels(self, n_outputs: int, n_classes: tuple[int, ...]) -> int:
+        return n_outputs
+
+    def gain_units(self, leaf_values: np.ndarray) -> tuple[float, float]:
+        unit = float(np.ldexp(1.0, max(np.frexp(np.abs(leaf_values).max())[1], -1000)))
+        return unit, unit if self.is_logarithmic else unit**2
+
+    def leaf_impurities(
+        self, deviation: np.ndarray, start: np.ndarray, value: np.ndarray, n_outputs: int
+    ) -> np.ndarray:
+        return np.square(deviation, dtype=np.float64)
+
+
+class Gini(ClassObjective):
+    name = "gini"
+
+
+class Entropy(ClassObjective):
+    name, is_logarithmic = "entropy", True
+
+
+class Variance(MeanObjective):
+    name = "variance"
+
+
+class Poisson(MeanObjective):
+    name, is_logarithmic = "poisson", True
+
+    def check_range(self, low: float, high: float) -> None:
+        if low < 0:
+            raise ValueError(
+                "Some value(s) of y are negative which is not allowed for Poisson regression."
+            )
+        if high == 0:
+            raise ValueError(
+                "Sum of y is not strictly positive which is necessary for Poisson regression."
+            )
+
+
+GINI, ENTROPY, VARIANCE, POISSON = Gini(), Entropy(), Variance(), Poisson()
+OBJECTIVES = {objective.name: objective for objective in (GINI, ENTROPY, VARIANCE, POISSON)}
