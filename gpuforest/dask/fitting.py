@@ -47,15 +47,49 @@ def fit(
     client: Client | None = None,
     n_shards: int | None = None,
 ) -> Estimator:
-    """Fit the estimator on a Dask cluster, and return it. If this fails, an earlier fit stays.
+    """Fit a forest on a Dask cluster.
 
-    X, y, sample_weight, groups: Dask arrays or frames, or anything that `estimator.fit` takes.
-        Their rows are matched by position, and a source that they share is loaded once. If one
-        is loaded apart and gives its rows in another order each time, the fit is refused.
-    client: by default, the current one.
-    n_shards: with 1, every worker gets all rows, and the result is `estimator.fit`'s bit for bit.
-        With more, the rows are dealt into that many shards and each tree sees one of them.
-        A group stays in one shard. By default, the fewest whose size suits the smallest worker.
+    Rows of `X`, `y`, `sample_weight` and `groups` are matched by position, and their partitions
+    need not line up. If the fit fails, an earlier one stays whole.
+
+    Parameters
+    ----------
+    estimator : estimator
+        One of gpuforest's forests. It is fitted in place. With `verbose=1`, it shows one progress
+        bar for all workers.
+    X : Dask array, Dask frame or table of shape (n_samples, n_features)
+        The training samples. A table in memory reaches the workers through the scheduler, so load
+        a large one with Dask.
+    y : Dask collection or array-like of shape (n_samples,) or (n_samples, n_outputs)
+        The targets.
+    sample_weight : Dask collection or array-like of shape (n_samples,), default=None
+        As in `estimator.fit`.
+    groups : Dask collection or array-like of shape (n_samples,), default=None
+        As in `estimator.fit`. A group stays in one shard.
+    client : distributed.Client, default=None
+        By default, the current client.
+    n_shards : int, default=None
+        With 1, every worker gets all samples, and the forest is that of `estimator.fit`, bit for
+        bit. With more, the samples are dealt into that many shards, and each tree sees one. By
+        default, the fewest that the smallest worker can hold, with a warning if that is above 1.
+
+    Returns
+    -------
+    estimator
+        The same estimator, fitted. It needs the cluster no longer.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> from distributed import Client
+    >>> from sklearn.datasets import load_iris
+    >>> import gpuforest.dask
+    >>> X, y = load_iris(return_X_y=True)
+    >>> forest = gpuforest.RandomForestClassifier(20, random_state=0)
+    >>> with Client(processes=False, dashboard_address=None):
+    ...     forest = gpuforest.dask.fit(forest, da.from_array(X, chunks=50), y)
+    >>> forest.predict(X[[0, 50, 100]])
+    array([0, 1, 2])
     """
     check_forest(estimator)
     estimator._check_parameters()

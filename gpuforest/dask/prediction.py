@@ -23,10 +23,31 @@ BLOCK_ROWS, BLOCK_CELLS = 2**15, 2**24
 
 
 def predict(model: Any, X: Any) -> Any:
-    """Return `model.predict(X)`, to be computed later.
+    """Return `model.predict(X)` as a lazy Dask collection.
 
-    A Dask frame gives a series with its index, or a frame if there are several outputs.
-    A Dask array, or a table held in memory, gives a Dask array.
+    Parameters
+    ----------
+    model : estimator
+        A fitted gpuforest forest. It need not have been fitted with Dask.
+    X : Dask array, Dask frame or table of shape (n_samples, n_features)
+        The samples. Each partition is one task.
+
+    Returns
+    -------
+    Dask series, frame or array
+        A Dask frame gives a series named "prediction" with the index of `X`, or a frame with a
+        column per output. Any other `X` gives a Dask array.
+
+    Examples
+    --------
+    >>> import dask.dataframe as dd
+    >>> from sklearn.datasets import load_iris
+    >>> import gpuforest.dask
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> forest = gpuforest.RandomForestClassifier(20, random_state=0).fit(X, y)
+    >>> lazy = gpuforest.dask.predict(forest, dd.from_pandas(X, npartitions=3))
+    >>> lazy.compute()[[0, 50, 100]].tolist()
+    [0, 1, 2]
     """
     check_forest(model)
     facts = model._fitted_model().facts
@@ -36,9 +57,31 @@ def predict(model: Any, X: Any) -> Any:
 
 
 def predict_proba(model: Any, X: Any) -> Any:
-    """Return `model.predict_proba(X)`, to be computed later: a list, with several outputs.
+    """Return `model.predict_proba(X)` as a lazy Dask collection.
 
-    A Dask frame gives a frame with its index and a column per class. All else gives an array.
+    Parameters
+    ----------
+    model : estimator
+        A fitted gpuforest classifier. It need not have been fitted with Dask.
+    X : Dask array, Dask frame or table of shape (n_samples, n_features)
+        The samples. Each partition is one task.
+
+    Returns
+    -------
+    Dask frame or array, or a list of them
+        A Dask frame gives a frame with the index of `X` and a column per class. Any other `X` gives
+        a Dask array. Several outputs give a list, with one collection for each.
+
+    Examples
+    --------
+    >>> import dask.dataframe as dd
+    >>> from sklearn.datasets import load_iris
+    >>> import gpuforest.dask
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> forest = gpuforest.RandomForestClassifier(20, random_state=0).fit(X, y)
+    >>> lazy = gpuforest.dask.predict_proba(forest, dd.from_pandas(X, npartitions=3))
+    >>> lazy.compute().shape
+    (150, 3)
     """
     check_forest(model)
     if not is_classifier(model):

@@ -1,6 +1,7 @@
 """Pictures of a fitted forest. They need Matplotlib: pip install "gpuforest[plot]".
 
 Each function draws on `ax`, or on a new figure sized for its contents, and returns the axes.
+Long names lose their middle. Dollar signs and underscores in names stay text.
 """
 
 from gpuforest.plot.confusion import confusion_matrix

@@ -19,8 +19,8 @@ def fitted_model(forest: Any) -> Model:
     if not isinstance(forest, BaseForest):
         raise TypeError(
             f"The first argument must be a fitted gpuforest forest, but it is a "
-            f"{type(forest).__name__}. Of a pipeline pass the last step, and of a search its "
-            "best_estimator_."
+            f"{type(forest).__name__}. For a pipeline, pass its last step. For a search, pass "
+            "its best_estimator_."
         )
     return forest._fitted_model()
 
@@ -90,7 +90,7 @@ def read_shares(
 
 
 def read_answers(y: Any, n_rows: int, facts: Facts) -> tuple[np.ndarray, list[Any]]:
-    """Return amounts, or class numbers and their labels. Unknown labels follow the forest's."""
+    """Return targets, or class numbers and their labels. Unknown labels follow the forest's."""
     values = np.asarray(to_host(y))
     if values.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(f"y must hold one value for each of {n_rows} rows, not {values.shape}.")

@@ -17,10 +17,37 @@ if TYPE_CHECKING:
 def confusion_matrix(
     forest: Any, X: Any, y: Any, *, max_classes: int = 20, ax: Axes | None = None
 ) -> Axes:
-    """Draw how many rows of each true class get each prediction, shaded by share of the class.
+    """Draw the confusion matrix, with each class's precision and recall.
 
-    With `X=None`, y is the training target and the predictions are those out of bag.
-    Past `max_classes`, the rarest classes share the last row and column.
+    A cell counts the samples of one true class that get one prediction. It is shaded by its share
+    of the true class.
+
+    Parameters
+    ----------
+    forest : estimator
+        A fitted gpuforest classifier with one output.
+    X : table of shape (n_samples, n_features) or None
+        Held-out samples, or None for the out-of-bag predictions, which need `oob_score=True`.
+    y : array-like of shape (n_samples,)
+        The true classes. With `X=None`, those of the training samples.
+    max_classes : int, default=20
+        The most rows in the matrix. Beyond it, the rarest classes share the last row and column.
+    ax : matplotlib.axes.Axes, default=None
+        The axes to draw on. By default, a new figure that is sized for its contents.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from gpuforest import RandomForestClassifier, plot
+    >>> X, y = load_iris(return_X_y=True)
+    >>> forest = RandomForestClassifier(20, oob_score=True, random_state=0).fit(X, y)
+    >>> plot.confusion_matrix(forest, None, y).get_title()
+    'Accuracy 93.3% on 150 out-of-bag rows'
     """
     facts = classifier_facts(forest, "A confusion matrix")
     check_count(max_classes, "max_classes", 2)

@@ -22,10 +22,37 @@ _BINS = 60  # dots within one are stacked
 def shap(
     forest: Any, X: Any, *, label: Any = None, max_columns: int = 15, ax: Axes | None = None
 ) -> Axes:
-    """Draw the SHAP values of X: the steps to its prediction if it has one row, or a dot per row.
+    """Draw SHAP values: a waterfall for one sample, or a beeswarm for several.
 
-    Of a classifier it explains the probability of the class `label`. By default that is a single
-    row's predicted class, and the last class for many rows.
+    Parameters
+    ----------
+    forest : estimator
+        A fitted gpuforest forest with one output.
+    X : table of shape (n_samples, n_features)
+        The samples to explain.
+    label : class label, default=None
+        The class whose probability is explained. By default, the predicted class of a single
+        sample, or the last of `classes_` for several.
+    max_columns : int, default=15
+        The most features to show, largest effect first.
+    ax : matplotlib.axes.Axes, default=None
+        The axes to draw on. By default, a new figure that is sized for its contents.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from gpuforest import RandomForestClassifier, plot
+    >>> X, y = load_iris(return_X_y=True)
+    >>> forest = RandomForestClassifier(20, random_state=0).fit(X, y)
+    >>> plot.shap(forest, X[:1]).get_xlabel()
+    'Probability of 0'
+    >>> plot.shap(forest, X, label=1).get_xlabel()
+    'Effect on the probability of 1'
     """
     facts = single_output_model(forest).facts
     check_count(max_columns, "max_columns")
@@ -105,9 +132,9 @@ def _swarm(ax: Axes, schema: Schema, shown: np.ndarray, X: np.ndarray, values: n
     canvas.name_rows(ax, [canvas.shorten(column_name(schema, j)) for j in shown])
     bar = ax.figure.colorbar(scale, ax=ax, aspect=30)
     bar.set_ticks([0, 1], labels=["low", "high"])
-    bar.set_label("Value (grey: a level or missing)", fontsize=8, labelpad=-14)
+    bar.set_label("Value (grey: a category or missing)", fontsize=8, labelpad=-14)
     if len(shown) < schema.n_columns:
-        ax.set_title(f"The top {len(shown)} of {schema.n_columns:,} columns", fontsize=10)
+        ax.set_title(f"The top {len(shown)} of {schema.n_columns:,} features", fontsize=10)
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:

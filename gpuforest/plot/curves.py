@@ -17,11 +17,37 @@ _Z = 1.96  # standard deviations in a 95% interval
 
 
 def roc_curve(forest: Any, X: Any, y: Any, *, max_classes: int = 7, ax: Axes | None = None) -> Axes:
-    """Draw the true against the false positive rate, with the area under each curve.
+    """Draw the ROC curve, and give the area under it (AUC).
 
-    With `X=None`, y is the training target and the probabilities are those out of bag.
-    Of two classes the second is the positive one. Of more, each of the `max_classes` most
-    frequent in y is drawn against all the others.
+    With two classes, the second is the positive one. With more, each class is drawn against all
+    the others.
+
+    Parameters
+    ----------
+    forest : estimator
+        A fitted gpuforest classifier with one output.
+    X : table of shape (n_samples, n_features) or None
+        Held-out samples, or None for the out-of-bag predictions, which need `oob_score=True`.
+    y : array-like of shape (n_samples,)
+        The true classes. With `X=None`, those of the training samples.
+    max_classes : int, default=7
+        The most curves to draw. The classes that are most frequent in `y` are chosen.
+    ax : matplotlib.axes.Axes, default=None
+        The axes to draw on. By default, a new figure that is sized for its contents.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from gpuforest import RandomForestClassifier, plot
+    >>> X, y = load_iris(return_X_y=True)
+    >>> forest = RandomForestClassifier(20, oob_score=True, random_state=0).fit(X, y)
+    >>> plot.roc_curve(forest, None, y).get_title()
+    '150 out-of-bag rows'
     """
     facts = classifier_facts(forest, "A ROC curve")
     check_count(max_classes, "max_classes")
@@ -50,11 +76,37 @@ def roc_curve(forest: Any, X: Any, y: Any, *, max_classes: int = 7, ax: Axes | N
 def calibration_curve(
     forest: Any, X: Any, y: Any, *, n_bins: int = 10, ax: Axes | None = None
 ) -> Axes:
-    """Draw how often a class is true against its predicted probability, with 95% intervals.
+    """Draw the observed frequency against the predicted probability, with 95% intervals.
 
-    With `X=None`, y is the training target and the probabilities are those out of bag.
-    Of two classes it shows the second, and of more each row's predicted class.
-    The bins hold equally many rows, except that equal probabilities stay together.
+    With two classes, it shows the probability of the second. With more, it shows that of each
+    sample's predicted class.
+
+    Parameters
+    ----------
+    forest : estimator
+        A fitted gpuforest classifier with one output.
+    X : table of shape (n_samples, n_features) or None
+        Held-out samples, or None for the out-of-bag predictions, which need `oob_score=True`.
+    y : array-like of shape (n_samples,)
+        The true classes. With `X=None`, those of the training samples.
+    n_bins : int, default=10
+        The number of bins. They hold equally many samples, but equal probabilities stay together.
+    ax : matplotlib.axes.Axes, default=None
+        The axes to draw on. By default, a new figure that is sized for its contents.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from gpuforest import RandomForestClassifier, plot
+    >>> X, y = load_iris(return_X_y=True)
+    >>> forest = RandomForestClassifier(20, oob_score=True, random_state=0).fit(X, y)
+    >>> plot.calibration_curve(forest, None, y, n_bins=5).get_ylabel()
+    'Observed frequency'
     """
     facts = classifier_facts(forest, "A calibration curve")
     check_count(n_bins, "n_bins")
@@ -62,7 +114,7 @@ def calibration_curve(
     if shares.shape[1] == 2:
         subject, claimed, hits = canvas.short_names(facts.classes[0])[1], shares[:, 1], true == 1
     else:
-        subject, claimed, hits = "the likeliest class", shares.max(1), true == shares.argmax(1)
+        subject, claimed, hits = "the predicted class", shares.max(1), true == shares.argmax(1)
     middles = _middle_ranks(np.sort(claimed), claimed)
     _, bins, n = np.unique(middles * n_bins // len(true), return_inverse=True, return_counts=True)
     predicted, observed = np.bincount(bins, claimed) / n, np.bincount(bins, hits) / n

@@ -1,4 +1,4 @@
-"""One tree as a diagram. It grows to the right, so that every end has a line of its own."""
+"""One tree as a diagram. It grows to the right, so that every leaf has a line of its own."""
 
 from __future__ import annotations
 
@@ -15,16 +15,45 @@ from gpuforest.plot.arguments import fitted_model
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MAX_ENDS = 256
+MAX_LEAVES = 256
 # The layout is in units of the font size.
 _FONT_SIZE = 9.0
-_LINE = 2.9  # from one end to the next
+_LINE = 2.9  # from one leaf to the next
 _GAP = 2.4  # between the boxes of two depths
 _MOST_INCHES = 200
 
 
 def tree(forest: Any, tree: int = 0, *, max_depth: int | None = 3, ax: Axes | None = None) -> Axes:
-    """Draw the top of one tree. A box is a condition, in the colour of its rows' prediction."""
+    """Draw the top of one tree.
+
+    Each box is a condition, in the colour of the prediction for the samples that meet it.
+
+    Parameters
+    ----------
+    forest : estimator
+        A fitted gpuforest forest.
+    tree : int, default=0
+        The index of the tree.
+    max_depth : int or None, default=3
+        The depth at which the drawing stops, or None for the whole tree. At most 256 leaves are
+        drawn, and more raise a ValueError.
+    ax : matplotlib.axes.Axes, default=None
+        The axes to draw on. By default, a new figure that is sized for its contents.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from gpuforest import RandomForestClassifier, plot
+    >>> X, y = load_iris(return_X_y=True)
+    >>> forest = RandomForestClassifier(20, random_state=0).fit(X, y)
+    >>> ax = plot.tree(forest, tree=1, max_depth=2)
+    >>> ax.figure.savefig("tree.svg")
+    """
     model = fitted_model(forest)
     description = describe_tree(model, tree)
     nodes = _read_nodes(description, max_depth)
@@ -60,9 +89,9 @@ def _read_nodes(description: Description, max_depth: int | None) -> list[Node]:
     for node in description.nodes(max_depth):
         nodes.append(node)
         n_ends += node.is_end
-        if n_ends > MAX_ENDS:
+        if n_ends > MAX_LEAVES:
             raise ValueError(
-                f"At max_depth={max_depth} the tree has over {MAX_ENDS} branches, too many to "
+                f"At max_depth={max_depth} the tree has over {MAX_LEAVES} leaves, too many to "
                 "read. Pass a smaller max_depth, or call forest.export_text."
             )
     return nodes

@@ -40,9 +40,39 @@ def decision_regions(
     resolution: int = 200,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw the prediction over two columns, and the rows of X, coloured by y.
+    """Draw the prediction over two features, with the samples on top.
 
-    Every other column is held at its median, or its commonest category, in X.
+    Every other feature is held at its median, or its most frequent category, in `X`.
+
+    Parameters
+    ----------
+    forest : estimator
+        A fitted gpuforest classifier or regressor with one output.
+    X : table of shape (n_samples, n_features)
+        The samples. At most 2,000 are drawn, and the same ones each time.
+    y : array-like of shape (n_samples,), default=None
+        The true targets, which colour the samples.
+    columns : pair of int or str, default=(0, 1)
+        The two features, by position or name.
+    resolution : int, default=200
+        The number of grid points along each axis.
+    ax : matplotlib.axes.Axes, default=None
+        The axes to draw on. By default, a new figure that is sized for its contents.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from gpuforest import RandomForestClassifier, plot
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> forest = RandomForestClassifier(20, random_state=0).fit(X, y)
+    >>> petal = ["petal length (cm)", "petal width (cm)"]
+    >>> plot.decision_regions(forest, X, y, columns=petal).get_xlabel()
+    'petal length (cm)'
     """
     model = single_output_model(forest)
     schema = model.facts.schema
@@ -61,11 +91,11 @@ def decision_regions(
     if model.facts.classes:
         _draw_classes(ax, grid, votes, points, answers, model.facts.classes[0])
     else:
-        _draw_amounts(ax, grid, votes[..., 0], points, answers)
+        _draw_regression(ax, grid, votes[..., 0], points, answers)
     for axis, j in zip((ax.xaxis, ax.yaxis), pair, strict=True):
         canvas.name_axis(axis, schema, j)
     if schema.n_columns > 2:
-        ax.set_title("Other columns are held at their median or commonest category", fontsize=9)
+        ax.set_title("Other features are held at their median or most frequent value", fontsize=9)
     return ax
 
 
@@ -78,11 +108,40 @@ def intervals(
     column: int | str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw a regressor's predictions with their band, and y if it is given.
+    """Draw a regressor's predictions with a band around them.
 
-    The band is a quantile forest's `predict_interval`. Of any other it is two standard deviations
-    between the trees, which promises no coverage. The rows lie along `column`, or along the only
-    column, or else in the order of their predictions.
+    For a `QuantileForestRegressor`, the band is `predict_interval`. For other regressors, it is two
+    standard deviations between the trees, which promises no coverage.
+
+    Parameters
+    ----------
+    forest : estimator
+        A fitted gpuforest regressor with one output.
+    X : table of shape (n_samples, n_features)
+        The samples. At most 2,000 are drawn, and the same ones each time.
+    y : array-like of shape (n_samples,), default=None
+        The true targets. The legend gives the share of all of them that lies inside the band.
+    coverage : float, default=0.9
+        The coverage of a quantile forest's interval.
+    column : int or str, default=None
+        The feature on the horizontal axis. By default, the only feature, or else the samples in
+        the order of their predictions.
+    ax : matplotlib.axes.Axes, default=None
+        The axes to draw on. By default, a new figure that is sized for its contents.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from gpuforest import QuantileForestRegressor, plot
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> forest = QuantileForestRegressor(20, random_state=0).fit(X, y)
+    >>> plot.intervals(forest, X, coverage=0.8, column="bmi").get_xlabel()
+    'bmi'
     """
     facts = single_output_model(forest).facts
     if facts.classes:
@@ -155,7 +214,7 @@ def _count_categories(schema: Schema, j: int) -> int:
 
 
 def _jittered(schema: Schema, j: int, values: np.ndarray) -> np.ndarray:
-    """Return positions on the axis, with the rows of one level spread sideways."""
+    """Return positions on the axis, with the rows of one category spread sideways."""
     if _count_categories(schema, j):
         return values + np.random.default_rng(j).uniform(-0.3, 0.3, len(values))
     return canvas.positions(schema, j, values)
@@ -178,8 +237,8 @@ def _typical_row(schema: Schema, sample: np.ndarray) -> np.ndarray:
     for j, values in enumerate(sample.T):
         known = values[~np.isnan(values)]
         if len(known):
-            is_level = schema.n_levels[j]
-            row[j] = np.bincount(known.astype(int)).argmax() if is_level else np.median(known)
+            is_category = schema.n_levels[j]
+            row[j] = np.bincount(known.astype(int)).argmax() if is_category else np.median(known)
     return row
 
 
@@ -230,7 +289,7 @@ def _draw_classes(
     canvas.add_legend(ax, handles, names, title=title, loc="upper left", bbox_to_anchor=(1, 1))
 
 
-def _draw_amounts(
+def _draw_regression(
     ax: Axes,
     grid: list[np.ndarray],
     means: np.ndarray,
@@ -239,8 +298,8 @@ def _draw_amounts(
 ) -> None:
     from matplotlib.ticker import MaxNLocator
 
-    amounts = means if answers is None else np.append(means, answers[np.isfinite(answers)])
-    levels = MaxNLocator(20).tick_values(amounts.min(), amounts.max())
+    values = means if answers is None else np.append(means, answers[np.isfinite(answers)])
+    levels = MaxNLocator(20).tick_values(values.min(), values.max())
     filled = ax.contourf(*grid, means, levels)
     ax.figure.colorbar(filled, ax=ax, label="Prediction")
     colours: dict[str, Any] = {"c": "k"}

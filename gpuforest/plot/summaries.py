@@ -21,16 +21,46 @@ def importance(
     max_columns: int = 20,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw the most important columns as bars.
+    """Draw feature importances as bars.
 
-    They show `feature_importances_`, or `permutation`, the result of `permutation_importance`,
-    with one standard error to either side. scikit-learn's result has only a standard deviation.
+    Parameters
+    ----------
+    forest : estimator
+        A fitted gpuforest forest.
+    permutation : Bunch, default=None
+        The result of `forest.permutation_importance`, which is drawn with one standard error to
+        either side, or of scikit-learn's function, with one standard deviation. By default,
+        `feature_importances_` is drawn.
+    max_columns : int, default=20
+        The most features to show, most important first.
+    ax : matplotlib.axes.Axes, default=None
+        The axes to draw on. By default, a new figure that is sized for its contents.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from gpuforest import RandomForestClassifier, plot
+    >>> X, y = load_iris(return_X_y=True)
+    >>> forest = RandomForestClassifier(20, random_state=0).fit(X, y)
+    >>> plot.importance(forest).get_xlabel()
+    'Share of the decrease in impurity'
+    >>> plot.importance(forest, forest.permutation_importance(X, y, oob=True)).get_xlabel()
+    "Rise in a tree's Brier score when shuffled"
     """
     facts = fitted_model(forest).facts
     check_count(max_columns, "max_columns")
     n_columns = facts.schema.n_columns
     if permutation is None:
-        means, spread, label = forest.feature_importances_, None, "Share of the fall in impurity"
+        means, spread, label = (
+            forest.feature_importances_,
+            None,
+            "Share of the decrease in impurity",
+        )
     else:
         means, spread = _read_permutation(permutation, n_columns)
         measure = permutation.get("measure", "fall in score")
@@ -44,12 +74,36 @@ def importance(
     ax.axvline(0, color=canvas.GREY, lw=0.8)
     ax.set_xlabel(label)
     if len(shown) < n_columns:
-        ax.set_title(f"The top {len(shown)} of {n_columns:,} columns", fontsize=10)
+        ax.set_title(f"The top {len(shown)} of {n_columns:,} features", fontsize=10)
     return ax
 
 
 def oob_curve(forest: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw the out-of-bag error after each tree. Curves on one `ax` take different colours."""
+    """Draw the out-of-bag error against the number of trees.
+
+    Several forests can share one `ax`, and then take different colours.
+
+    Parameters
+    ----------
+    forest : estimator
+        A fitted gpuforest forest, with `oob_score=True`.
+    ax : matplotlib.axes.Axes, default=None
+        The axes to draw on. By default, a new figure that is sized for its contents.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from gpuforest import RandomForestClassifier, plot
+    >>> X, y = load_iris(return_X_y=True)
+    >>> forest = RandomForestClassifier(20, oob_score=True, random_state=0).fit(X, y)
+    >>> plot.oob_curve(forest).get_ylabel()
+    'Out-of-bag error rate'
+    """
     fitted_model(forest)
     errors = out_of_bag(forest, "oob_curve_")
     ax = canvas.axes(ax, height=3.4)
@@ -74,5 +128,5 @@ def _read_permutation(result: Any, n_columns: int) -> tuple[np.ndarray, np.ndarr
         raise TypeError("The second argument must be the result of forest.permutation_importance.")
     means = np.asarray(result["importances_mean"])
     if means.shape != (n_columns,):
-        raise ValueError(f"There are {means.size} importances, but {n_columns} columns.")
+        raise ValueError(f"There are {means.size} importances, but {n_columns} features.")
     return means, np.asarray(result.get("importances_se", result["importances_std"]))
