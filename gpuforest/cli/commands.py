@@ -39,7 +39,7 @@ def commands() -> None:
 @click.option("--target", required=True, metavar="COLUMN", help="The column to predict.")
 @click.option("--model", required=True, type=OUTPUT, help="Where to save the forest.")
 @click.option("--test", type=INPUT, metavar="TABLE", help="Held-out rows to score.")
-@click.option("--test-sheet", metavar="NAME", help="As --sheet, for the test table.")
+@click.option("--test-sheet", metavar="NAME", help="The sheet of the test table.")
 @click.option("--report", type=OUTPUT, help="Where to write an HTML page with plots.")
 @options.role_options
 @options.forest_options

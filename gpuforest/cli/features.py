@@ -88,7 +88,7 @@ def read_known(
     known = [schema.column(i) for i in range(schema.n_columns)]
     columns = Columns(table, schema.spelling)
     kinds = {j: column.kind for j, column in zip(places, known, strict=True)}
-    columns.read(kinds | others, "Mend or empty the cell.", known)
+    columns.read(kinds | others, "Correct or empty the cell.", known)
     found = [
         columns.values(j) if column.levels is None else match_categories(columns, j, column)
         for j, column in zip(places, known, strict=True)

@@ -68,16 +68,29 @@ table_options = _together(
         type=_encoding,
         metavar="NAME",
         default="utf-8",
-        help="Of text files.  [utf-8]",
+        help="The encoding of text files.  [utf-8]",
     ),
-    click.option("--separator", type=_separator, metavar="CHAR", help="If not , ; | or tab."),
-    click.option("--decimal", type=click.Choice(list(_MARKS)), help="Settles what 1,234 means."),
-    click.option("--date-order", type=click.Choice(DATE_ORDERS), help="Settles 01/02/2024."),
+    click.option(
+        "--separator",
+        type=_separator,
+        metavar="CHAR",
+        help="The separator of cells, if it is not , ; | or tab.",
+    ),
+    click.option(
+        "--decimal",
+        type=click.Choice(list(_MARKS)),
+        help="The decimal mark, for numbers such as 1,234.",
+    ),
+    click.option(
+        "--date-order",
+        type=click.Choice(DATE_ORDERS),
+        help="The order of day, month and year, for dates such as 01/02/2024.",
+    ),
     click.option(
         "--missing",
         multiple=True,
         metavar="TEXT",
-        help="Marks a missing value. NA and the like then count as labels. May be repeated.",
+        help="A mark for a missing value. A word replaces NA and the like. May be repeated.",
     ),
 )
 
@@ -94,14 +107,14 @@ role_options = _together(
         "--categorical",
         multiple=True,
         metavar="COLUMN",
-        help="Read a column's numbers or dates as labels. May be repeated.",
+        help="Read a column's numbers or dates as categories. May be repeated.",
     ),
     click.option(
         "--groups",
         metavar="COLUMN",
-        help="Rows that share its value, such as a patient's, are drawn and left out together.",
+        help="A column such as a patient's ID. Each tree draws or leaves out whole groups.",
     ),
-    click.option("--keep-case", is_flag=True, help="Tell the labels 'Aa' and 'aa' apart."),
+    click.option("--keep-case", is_flag=True, help="Tell the categories 'Aa' and 'aa' apart."),
 )
 
 device_options = _together(
@@ -116,24 +129,34 @@ forest_options = _together(
         "random_state",
         type=click.IntRange(0, 2**32 - 1),
         metavar="N",
-        help="Repeats a fit exactly. Drawn and printed if left out.",
+        help="The random seed. If left out, one is drawn and printed.",
     ),
-    click.option("--trees", "n_estimators", type=_COUNT, metavar="N", help="How many.  [100]"),
-    click.option("--extra-trees", is_flag=True, help="Cut each column at random."),
+    click.option(
+        "--trees", "n_estimators", type=_COUNT, metavar="N", help="The number of trees.  [100]"
+    ),
+    click.option("--extra-trees", is_flag=True, help="Grow ExtraTrees: random thresholds."),
     click.option(
         "--criterion",
         metavar="NAME",
-        help="gini or entropy; squared_error or poisson.  [the first]",
+        help="gini or entropy for classification, squared_error or poisson for regression.  "
+        "[gini; squared_error]",
     ),
     click.option(
         "--max-features",
         type=_number_or_word,
         metavar="N",
-        help="Columns per node: a count, a fraction, sqrt or log2.  [sqrt; regression: 1.0]",
+        help="Features per split: a count, a fraction, sqrt or log2.  [sqrt; regression: 1.0]",
     ),
-    click.option("--max-depth", type=_COUNT, metavar="N", help="Most levels of splits."),
-    click.option("--min-samples-leaf", type=_COUNT, metavar="N", help="Fewest rows in a leaf."),
-    click.option("--min-impurity-decrease", type=float, metavar="X", help="Least gain of a split."),
+    click.option("--max-depth", type=_COUNT, metavar="N", help="The maximum depth of a tree."),
+    click.option(
+        "--min-samples-leaf", type=_COUNT, metavar="N", help="The minimum number of rows in a leaf."
+    ),
+    click.option(
+        "--min-impurity-decrease",
+        type=float,
+        metavar="X",
+        help="The minimum decrease in impurity for a split.",
+    ),
     click.option(
         "--max-samples",
         type=_number_or_word,
@@ -147,17 +170,28 @@ forest_options = _together(
         default=None,
         help="Draw no row twice for a tree. --max-samples is then 0.632 unless given.",
     ),
-    click.option("--max-candidates", type=int, metavar="N", help="Bins per column, 2 to 256."),
+    click.option(
+        "--max-candidates", type=int, metavar="N", help="Bins per feature at each node, 2 to 256."
+    ),
     click.option(
         "--categorical-split",
         type=click.Choice(["subset", "multiway"]),
-        help="Two sets of categories, or one branch for each.",
+        help="Split into two sets of categories, or give each category a branch.",
     ),
     click.option(
         "--class-weight",
         type=click.Choice(["balanced", "balanced_subsample"]),
         help="Give rare classes as much weight as common ones.",
     ),
-    click.option("--voting", type=click.Choice(["soft", "hard"]), help="hard: one vote per tree."),
-    click.option("--leaf-smoothing", type=float, metavar="X", help="1 is Laplace's correction."),
+    click.option(
+        "--voting",
+        type=click.Choice(["soft", "hard"]),
+        help="Average the probabilities (soft), or give each tree one vote (hard).",
+    ),
+    click.option(
+        "--leaf-smoothing",
+        type=float,
+        metavar="X",
+        help="Added to each class's count in a leaf. 1 is Laplace smoothing.",
+    ),
 )

@@ -36,7 +36,7 @@ def level_names(column: Column) -> list[str]:
     for label, level in (column.levels or {"any": 0}).items():
         labels.setdefault(level, []).append(label)
     return [
-        _quoted(group[0]) if len(group) == 1 else f"({len(group):,} rare levels)"
+        _quoted(group[0]) if len(group) == 1 else f"({len(group):,} rare categories)"
         for _, group in sorted(labels.items())
     ]
 

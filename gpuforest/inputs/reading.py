@@ -38,7 +38,7 @@ R = TypeVar("R")
 _FORMAT_1_FEWEST_ROWS = 5  # those models left rarer labels out, and so these are not new
 
 _WAYS_OUT = {
-    None: 'Mend such cells, or set them to NaN for "missing".',
+    None: 'Correct such cells, or set them to NaN for "missing".',
     "number": "Convert the column to numbers, as with read_csv's `decimal` and `thousands`.",
     "time": "Convert the column to dates, as with pandas.to_datetime and a format.",
     "century": "Write the years with four digits.",

@@ -85,7 +85,7 @@ def read_classes(y: Array, home: Engine, known: Sequence[np.ndarray] = ()) -> La
     if n_before > MAX_CLASSES:
         raise ValueError(
             f"y has {n_before:,} classes, and the limit is {MAX_CLASSES:,}. "
-            "If its values are amounts, use a regressor."
+            "If y is a quantity, use a regressor."
         )
     values = home.xp.stack(columns, axis=1) if len(columns) > 1 else columns[0][:, None]
     return Labels(Targets(values, tuple(map(len, classes))), classes)
@@ -115,7 +115,7 @@ def refuse_masked(values: Any, name: str) -> None:
     """NumPy would drop the mask, and read whatever lies under it."""
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         row = np.argwhere(np.atleast_1d(values.mask))[0, 0]
-        raise ValueError(f"{name} is masked in row {row}. Drop or mend the row.")
+        raise ValueError(f"{name} is masked in row {row}. Drop or correct the row.")
 
 
 def _as_host_array(y: Any) -> np.ndarray:
@@ -189,7 +189,7 @@ def _check_whole(labels: Array, home: Engine) -> None:
         _refuse_value(host, ~np.isfinite(host), "Every row needs a class")
     raise ValueError(
         "Unknown label type: continuous. y holds fractions, and a classifier needs classes. "
-        "To predict amounts, use a regressor."
+        "To predict numbers, use a regressor."
     )
 
 
@@ -208,4 +208,6 @@ def _refuse_value(y: np.ndarray, is_bad: np.ndarray, advice: str) -> NoReturn:
     where = tuple(np.argwhere(is_bad)[0])
     value = y[where]
     name = "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"{value:g}"
-    raise ValueError(f"Input y contains {name} in row {where[0]}. {advice}; drop or mend the row.")
+    raise ValueError(
+        f"Input y contains {name} in row {where[0]}. {advice}; drop or correct the row."
+    )

@@ -25,7 +25,7 @@ def test_a_weak_flag_leads_columns_of_pure_chance(cli, has_classes):
     chance = rng.random(3000)
     table["y"] = chance < 0.2 + 0.25 * table.flag if has_classes else chance + 0.2 * table.flag
     table.to_csv("train.csv", index=False)
-    first, second = section(cli(f"{FIT} --target y").out, "Leading columns")
+    first, second = section(cli(f"{FIT} --target y").out, "Top features")
     assert (first[0], second[0]) == ("flag", "dice")
     assert gpuforest.load("m.forest").feature_importances_.argmax() == 0
 
@@ -37,7 +37,7 @@ def test_the_ranking_is_breimans_measure_with_its_standard_error(cli):
     forest = gpuforest.load("m.forest")
     X, seed = table[forest.feature_names_in_], forest.random_state
     found = forest.permutation_importance(X, table.grade, oob=True, n_repeats=1, random_state=seed)
-    shown = {row[0]: figures(row[1:]) for row in section(out, "Leading columns")}
+    shown = {row[0]: figures(row[1:]) for row in section(out, "Top features")}
     expected = np.column_stack([found.importances_mean, found.importances_se])
     assert np.array([shown[name] for name in X]) == pytest.approx(expected, abs=1e-4)
     assert expected[:, 1].min() > 0
@@ -103,7 +103,7 @@ def test_long_names_are_shortened_and_stay_apart(cli):
     out, _ = cli(f"{FIT} --target grade --report r.html")
     assert max(map(len, out.split("\nScores\n")[1].splitlines())) <= 100
     assert max(map(len, out.splitlines())) <= 140
-    columns = " ".join(row[0] for row in section(out, "Leading columns"))
+    columns = " ".join(row[0] for row in section(out, "Top features"))
     assert "rooms" in columns and "slope" in columns
     classes = [row[0] for row in section(out, "Confusion matrix, out of bag")]
     assert all(word in name for word, name in zip(["low", "mid", "top"], classes, strict=True))
@@ -114,5 +114,5 @@ def test_long_names_are_shortened_and_stay_apart(cli):
 
 def test_wide_characters_keep_the_figures_in_line(cli):
     graded().rename(columns={"rooms": "房间数"}).to_csv("train.csv", index=False)
-    lines = cli(f"{FIT} --target grade").out.split("Leading columns\n")[1].split("\n\n")[0]
+    lines = cli(f"{FIT} --target grade").out.split("Top features\n")[1].split("\n\n")[0]
     assert len(set(map(len, lines.replace("房间数", "......").splitlines()))) == 1

@@ -53,7 +53,7 @@ def test_class_scores_are_those_of_scikit_learn(cli):
     assert_array_equal(matrix[:, 1:4].astype(int), metrics.confusion_matrix(true, predicted))
     shares = metrics.precision_recall_fscore_support(true, predicted)[:2]
     assert matrix[:, 4:].astype(float) == pytest.approx(np.transpose(shares), abs=6e-4)
-    assert section(out, "Leading columns")[0][0] == "floor_area"
+    assert section(out, "Top features")[0][0] == "floor_area"
 
 
 def test_amount_scores_come_from_the_test_sheet(cli):

@@ -87,7 +87,7 @@ def test_no_dense_floats_are_made(monkeypatch):
 
 
 def test_too_many_cells_are_refused_with_the_size():
-    with pytest.raises(ValueError, match=r"least 93\.1 GiB for its codes, and the limit is 16 GiB"):
+    with pytest.raises(ValueError, match=r"least 93\.1 GiB of memory, and the limit is 16 GiB"):
         encode(sparse.csr_array((10**6, 10**5)), None)
 
 

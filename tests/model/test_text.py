@@ -153,7 +153,7 @@ def test_awkward_names_stay_on_one_line_and_cannot_be_misread():
 
 def test_labels_that_share_a_level_are_counted():
     X = pd.DataFrame({"x": np.repeat([f"n{i:03}" for i in range(300)], 5)})
-    assert "(46 rare levels)" in one_tree(X, np.arange(1500) >= 1270).export_text()
+    assert "(46 rare categories)" in one_tree(X, np.arange(1500) >= 1270).export_text()
 
 
 def test_a_tree_deeper_than_the_recursion_limit_prints():

@@ -130,7 +130,7 @@ class Columns:
         if values.dtype.is_float() and not math.isfinite(values.sum()):
             if (is_infinite := values.is_infinite()).any():
                 raise self.table.fault(
-                    j, is_infinite.arg_true()[0], "is not finite. Mend or empty it."
+                    j, is_infinite.arg_true()[0], "is not finite. Correct or empty it."
                 )
             return values.fill_nan(None)
         return values

@@ -113,6 +113,6 @@ def _misfit(path: Path, row: pyarrow.csv.InvalidRow | None, error: Exception) ->
         )
     return Mistake(
         f"{path}, row {row.number}: it has {counted(row.actual_columns, 'cell')}, and the header "
-        f"has {row.expected_columns}. Mend or delete the row {quote(row.text, 40)}. A cell that "
+        f"has {row.expected_columns}. Correct or delete the row {quote(row.text, 40)}. A cell that "
         "holds the separator or a quote must be in quotes."
     )

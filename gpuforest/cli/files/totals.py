@@ -39,7 +39,7 @@ def refuse_totals(columns: Columns) -> None:
         if is_text and _may_name_total(columns, j):
             row = _find_named_total(column.cast(pl.String), list(amounts.values()))
             if row is not None:
-                raise table.fault(j, row, f"names a total. {_ADVICE} If it is none, rename it.")
+                raise table.fault(j, row, f"names a total. {_ADVICE} If it is no total, rename it.")
 
 
 def _may_name_total(columns: Columns, j: int) -> bool:

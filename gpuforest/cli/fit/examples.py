@@ -59,7 +59,7 @@ def read_training(table: Table, roles: Roles) -> Training:
     features = choose_features(columns, target, [*roles.ignore, *grouping], roles.categorical)
     task = _task_without_values(columns, target, roles)
     target_kind: Kind = "category" if task and task.name == "classification" else "number"
-    advice = "Mend or empty the cell, or pass the column to --categorical or --ignore."
+    advice = "Correct or empty the cell, or pass the column to --categorical or --ignore."
     columns.read(features | {target: target_kind}, advice)
     X = training_frame(columns, list(features), roles.keep_case)
     task = task or _task_of_numbers(columns.values(target).drop_nulls())

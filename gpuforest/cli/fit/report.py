@@ -63,7 +63,7 @@ def _pictures(fit: Fit) -> list[Picture]:
     forest, (scores, importance) = fit.forest, fit.assessment
     drawings: Drawings = {}
     if importance is not None:
-        drawings["Importance of the columns"] = partial(plot.importance, forest, importance)
+        drawings["Feature importance"] = partial(plot.importance, forest, importance)
         drawings["Out-of-bag error as trees are added"] = partial(plot.oob_curve, forest)
     groups = []
     for name in scores:

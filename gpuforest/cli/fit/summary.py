@@ -48,7 +48,7 @@ def sections(fit: Fit) -> list[Section]:
         if scores.confusion
     ]
     if (importance := fit.assessment.importance) is not None:
-        found.append(Section("Leading columns", _importance_rows(importance, _short_names(fit))))
+        found.append(Section("Top features", _importance_rows(importance, _short_names(fit))))
     return found
 
 
@@ -101,7 +101,7 @@ def _importance_rows(found: Bunch, names: list[str]) -> list[list[str]]:
     means, errors = found.importances_mean, found.importances_se
     leading = np.argsort(-means, kind="stable")[:LEADING_COLUMNS]
     figures = _in_one_format(np.column_stack([means, errors])[leading])
-    header = ["column shuffled", found.measure, "standard error"]
+    header = ["feature shuffled", found.measure, "standard error"]
     return [header, *([names[j], *pair] for j, pair in zip(leading, figures, strict=True))]
 
 

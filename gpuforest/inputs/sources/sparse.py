@@ -130,7 +130,7 @@ def _check_room(n_rows: int, n_columns: int, code_bytes: int) -> None:
     advice = "Drop rare columns, or pass one-hot columns as the categories that they came from."
     if needed > MAX_CODE_BYTES:
         raise ValueError(
-            f"{purpose} needs at least {needed / 2**30:,.1f} GiB for its codes, and the limit is "
+            f"{purpose} needs at least {needed / 2**30:,.1f} GiB of memory, and the limit is "
             f"{MAX_CODE_BYTES / 2**30:g} GiB. {advice}"
         )
     require_memory(needed, purpose, advice)
