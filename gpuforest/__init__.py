@@ -1,6 +1,6 @@
 """Random forests on the GPU and the CPU, with scikit-learn's interface and the same bits."""
 
-from gpuforest import plot, released_pickles
+from gpuforest import interop, plot, released_pickles  # noqa: F401 (interop registers hooks)
 from gpuforest.estimators.classifiers import ExtraTreesClassifier, RandomForestClassifier
 from gpuforest.estimators.loading import load
 from gpuforest.estimators.quantile_forest import QuantileForestRegressor

@@ -13,7 +13,7 @@ LAYERS = [
     {"__main__"},
     {"cli"},
     {""},
-    {"released_pickles"},
+    {"interop", "released_pickles"},
     {"dask", "plot"},
     {"estimators"},
     {"storage"},

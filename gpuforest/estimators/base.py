@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from gpuforest.engines import devices
 from gpuforest.engines.interface import Engine
 from gpuforest.estimators.exporting import Exporting
-from gpuforest.estimators.lent_trees import READ_ONLY, TreeList, class_among_forests
+from gpuforest.estimators.lent_trees import READ_ONLY, TreeList
 from gpuforest.estimators.saving import Saving
 from gpuforest.estimators.shap import Shap
 from gpuforest.estimators.text import Text
@@ -23,8 +23,6 @@ from gpuforest.training.growing import find_leaves
 
 
 class BaseForest(MultiOutputMixin, Exporting, Saving, Shap, Text):
-    __class__ = property(class_among_forests)  # type: ignore[assignment]
-
     def apply(self, X: Any) -> Array:
         """Return the node that each row ends in, in each tree: int64 (n_rows, n_trees)."""
         model, rows, engine = self._prepare(X)

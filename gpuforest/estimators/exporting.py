@@ -61,10 +61,10 @@ class Exporting(Fitting):
         return encoded
 
     def _export_source(self, dtype: Any, exact: bool) -> "Source":
-        from gpuforest.export.source import Source, checked
+        from gpuforest.export.source import Source
 
         model = self._fitted_model()
         forest, votes, facts = model.host_forest(), model.table(cpu_engine(1)), model.facts
-        return checked(
-            Source(forest, votes, facts.voting, facts.classes, facts.schema, np.dtype(dtype), exact)
+        return Source(
+            forest, votes, facts.voting, facts.classes, facts.schema, np.dtype(dtype), exact
         )

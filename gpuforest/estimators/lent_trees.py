@@ -1,6 +1,5 @@
 """What keeps tools that were written for scikit-learn's forests from misreading these trees."""
 
-import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn, Self
 
@@ -102,13 +101,3 @@ def is_bootstrap(all_bags: Sequence[Bags]) -> bool:
     samplings = [bags.sampling for bags in all_bags]
     are_plain = all(one.n_draws and one.replace and one.groups is None for one in samplings)
     return are_plain and keep_the_same_rows(all_bags)
-
-
-def class_among_forests(forest: object) -> type:
-    """Return a forest's class, once scikit-learn counts it among its own forests.
-
-    forestci asks `isinstance`, and takes any other estimator's trees to have drawn no rows. As
-    `__class__` this runs just when that is asked, and spares a fit the slow import.
-    """
-    theirs = getattr(sys.modules.get("sklearn.ensemble._forest"), "BaseForest", None)
-    return type(forest) if theirs is None else theirs.register(type(forest))

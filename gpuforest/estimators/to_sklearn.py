@@ -8,7 +8,6 @@ from sklearn.metrics._scorer import _BaseScorer
 
 from gpuforest.engines.devices import cpu_engine
 from gpuforest.estimators.lent_trees import DrawnRows, is_bootstrap, keep_the_same_rows
-from gpuforest.export import ExportError
 from gpuforest.model.fitted import Facts, Model
 from gpuforest.model.voting import Voting, leaf_votes
 
@@ -35,12 +34,6 @@ _SHARED_ATTRIBUTES = (
     "oob_prediction_",
     "oob_decision_function_",
 )
-_CONTENTS = {
-    "category": "categories",
-    "time": "dates",
-    "duration": "durations",
-    "number": "numbers with more digits than float64",
-}
 
 
 def tree_params(estimator: BaseEstimator) -> dict[str, Any]:
@@ -63,20 +56,9 @@ def sklearn_tree(model: Model, index: int, tree_class: type) -> BaseEstimator:
 
 def convert_forest(estimator: BaseEstimator, model: Model, name: str, exact: bool) -> BaseEstimator:
     """Return scikit-learn's forest with the same predictions, or raise an ExportError."""
-    from gpuforest.export.columns import title  # loads Numba
+    from gpuforest.export.columns import require_plain_numbers  # loads Numba
 
-    schema = model.facts.schema
-    for j, column in schema.special.items():
-        raise ExportError(
-            f"{title(schema.names, j)} does not hold plain floats but {_CONTENTS[column.kind]}, "
-            "which scikit-learn would read in another way. Convert it to floats before fitting, "
-            "or use to_treelite() or to_onnx()."
-        )
-    for mark in schema.spelling.marked_values("number"):
-        raise ExportError(
-            f"The model takes {mark:g} to mean missing, and scikit-learn would take it for a "
-            "number. Use to_treelite() or to_onnx(), or fit on a table with NaN in its place."
-        )
+    require_plain_numbers(model.facts.schema, "scikit-learn")
     forest = sklearn_forest(name)
     ours = vars(estimator)
     forest.set_params(**{param: ours[param] for param in forest.get_params() if param in ours})

@@ -15,10 +15,31 @@ from gpuforest.model.forest import CATEGORICAL, MISSING_LEFT
 LARGEST_LABEL = 2**24 - 1  # every whole number up to this is a float32
 MOST_LISTED = 2**28  # categories, over all splits of an export
 _WHOLE = re.compile("0|[1-9][0-9]{0,7}")
+_CONTENTS = {
+    "category": "categories",
+    "time": "dates",
+    "duration": "durations",
+    "number": "numbers with more digits than float64",
+}
 
 
 def title(names: tuple[str, ...] | None, column: int) -> str:
     return f"Column {names[column] if names else int(column)!r}"
+
+
+def require_plain_numbers(schema: Schema, library: str) -> None:
+    """Refuse a forest that reads its input in a way of its own."""
+    for j, column in schema.special.items():
+        raise ExportError(
+            f"{title(schema.names, j)} does not hold plain floats but {_CONTENTS[column.kind]}, "
+            f"which {library} would read in another way. Convert it to floats before fitting, "
+            "or use to_treelite() or to_onnx()."
+        )
+    for mark in schema.spelling.marked_values("number"):
+        raise ExportError(
+            f"The model takes {mark:g} to mean missing, and {library} would take it for a "
+            "number. Use to_treelite() or to_onnx(), or fit on a table with NaN in its place."
+        )
 
 
 def exported_schema(schema: Schema) -> Schema:
@@ -128,16 +149,19 @@ def thresholds_as(dtype: Any, tree: nodes.Tree) -> np.ndarray:
         return np.nextafter(rounded, -np.inf, out=rounded, where=rounded > thresholds)
 
 
-def require_float32_thresholds(tree: nodes.Tree, names: tuple[str, ...] | None) -> None:
-    """x <= t is a test on float32(x) only if t is the last float64 to round down."""
+def needs_float64(tree: nodes.Tree) -> np.ndarray:
+    """Mark splits. x <= t is a test on float32(x) only if t is the last float64 to round down."""
     thresholds = tree.splits["threshold"]
     with np.errstate(over="ignore"):
         exact = thresholds.astype(np.float32) < np.nextafter(thresholds, np.inf).astype(np.float32)
-    exact |= (thresholds == np.inf) | (tree.splits["test"] & CATEGORICAL != 0)
-    if not exact.all():
-        split = exact.argmin()
+    return ~exact & (thresholds != np.inf) & (tree.splits["test"] & CATEGORICAL == 0)
+
+
+def require_float32_thresholds(tree: nodes.Tree, names: tuple[str, ...] | None) -> None:
+    for split in np.flatnonzero(needs_float64(tree)):
+        threshold = float(tree.splits["threshold"][split])
         raise ExportError(
-            f"{title(names, tree.columns[split])} is split at {float(thresholds[split])!r}, "
+            f"{title(names, tree.columns[split])} is split at {threshold!r}, "
             "between values that float32 cannot tell apart, and the exported model would read "
             "only float32. Pass exact=False for a model that agrees with this one on rows rounded "
             "to float32, or fit on float32 values. to_treelite() and to_onnx() can keep float64."

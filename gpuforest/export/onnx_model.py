@@ -9,7 +9,7 @@ from gpuforest.export import ExportError, import_target
 from gpuforest.export.columns import exported_schema
 from gpuforest.export.onnx_graph import Graph
 from gpuforest.export.onnx_trees import DOMAIN, Ensemble
-from gpuforest.export.source import Source
+from gpuforest.export.source import Source, check_export
 from gpuforest.inputs.values import EXACT_FLOAT32
 from gpuforest.model import nodes
 from gpuforest.model.forest import Shares, table_width
@@ -22,6 +22,7 @@ _OPERATOR_SETS = {"": 21, DOMAIN: 5}
 
 
 def to_onnx(source: Source) -> Any:
+    check_export(source)
     labels = list(map(_as_onnx_labels, source.classes))
     model = import_target("onnx").ModelProto(producer_name="gpuforest")
     has_levels = any(column.levels for column in source.schema.special.values())

@@ -1,4 +1,4 @@
-"""Trees as ONNX's TreeEnsemble operator (ai.onnx.ml, version 5)."""
+"""Trees as ONNX's TreeEnsemble operator (ai.onnx.ml, version 5), or its forerunner."""
 
 from collections import defaultdict
 from typing import Any
@@ -13,7 +13,7 @@ from gpuforest.export.columns import (
     thresholds_as,
 )
 from gpuforest.export.onnx_graph import Graph
-from gpuforest.export.source import Source
+from gpuforest.export.source import Source, check_export
 from gpuforest.model import nodes
 
 DOMAIN = "ai.onnx.ml"
@@ -22,6 +22,7 @@ MOST_BYTES = 2**31 - 2**24  # protobuf's limit, less room for names and classes
 _AT_MOST, _MEMBER = 0, 6
 _NO_LEVEL = 2**7 - 2**31  # both an int32 and a float32, and never an encoded level
 _MOST_SPLIT_BYTES = 44  # with its leaf, once serialized
+_OLDER_NODE_BYTES, _OLDER_VOTE_BYTES = 36, 24  # beyond that, in TreeEnsembleRegressor
 _TENSORS = ("nodes_modes", "nodes_splits", "membership_values", "leaf_weights")  # not lists
 
 
@@ -90,6 +91,42 @@ class Ensemble:
             if name not in self._lists:
                 self._lists[name] = self._node.attribute.add(name=name, type="INTS").ints
             self._lists[name].extend(values.astype(np.int64).tolist())
+
+
+def add_older_ensemble(graph: Graph, X: str, source: Source) -> str:
+    """Add a TreeEnsembleRegressor of version 3, which sums `padded_votes` for float64 rows."""
+    check_export(source)
+    room, parts = Room(source), []
+    for number, tree in enumerate(source.trees()):
+        votes, n_nodes = source.padded_votes(tree), 2 * tree.n_splits + 1
+        leaf, target = np.nonzero(votes if source.classes else np.ones_like(votes))
+        room.take(n_nodes * _OLDER_NODE_BYTES + len(leaf) * _OLDER_VOTE_BYTES)
+        at_splits = {
+            "nodes_featureids": tree.columns,
+            "nodes_truenodeids": tree.left,
+            "nodes_falsenodeids": tree.right,
+            "nodes_missing_value_tracks_true": missing_goes_left(tree).astype(int),
+            "nodes_values_as_tensor": tree.splits["threshold"],
+        }
+        parts.append(
+            {name: np.pad(values, (0, len(votes))) for name, values in at_splits.items()}
+            | {
+                "nodes_modes": np.where(np.arange(n_nodes) < tree.n_splits, b"BRANCH_LEQ", b"LEAF"),
+                "nodes_treeids": np.full(n_nodes, number),
+                "nodes_nodeids": np.arange(n_nodes),
+                "target_treeids": np.full(len(leaf), number),
+                "target_nodeids": tree.n_splits + leaf,
+                "target_ids": target,
+                "target_weights_as_tensor": votes[leaf, target],
+            }
+        )
+    sums = graph.apply("TreeEnsembleRegressor", X, n_targets=votes.shape[1])
+    node = graph.proto.node[-1]
+    node.domain = DOMAIN
+    for name in parts[0]:
+        values = np.concatenate([part[name] for part in parts])
+        graph.set_attributes(node, **{name: values if "tensor" in name else values.tolist()})
+    return sums
 
 
 def _splits(

@@ -10,8 +10,8 @@ from gpuforest.export import ExportError
 from gpuforest.export.columns import is_renumbered, require_float32_thresholds, title
 from gpuforest.inputs import Schema
 from gpuforest.model import nodes
-from gpuforest.model.forest import Forest, LeafTable, Shares
-from gpuforest.model.voting import Voting
+from gpuforest.model.forest import Forest, LeafTable, Shares, table_width
+from gpuforest.model.voting import Voting, leaf_votes
 
 
 class Source(NamedTuple):
@@ -31,8 +31,23 @@ class Source(NamedTuple):
                 require_float32_thresholds(tree, self.schema.names)
             yield tree
 
+    @property
+    def widths(self) -> np.ndarray:
+        """The number of classes of each output, which is 1 in regression."""
+        return np.array(self.voting.n_classes or [1] * table_width(self.votes))
 
-def checked(source: Source) -> Source:
+    def leaf_votes(self, tree: nodes.Tree) -> np.ndarray:
+        """Return (n_leaves, outputs, or the classes of all outputs side by side)."""
+        if isinstance(self.votes, Shares):
+            return leaf_votes(self.votes, tree.leaves, self.voting)
+        return self.votes[tree.leaves]
+
+    def padded_votes(self, tree: nodes.Tree) -> np.ndarray:
+        """Return (n_leaves, outputs x the most classes), padded with zeros."""
+        return pad_outputs(self.leaf_votes(tree), self.widths).reshape(tree.n_splits + 1, -1)
+
+
+def check_export(source: Source) -> None:
     """Refuse, or warn of, what no library would get right."""
     forest, votes, schema, dtype = source.forest, source.votes, source.schema, source.dtype
     if dtype not in (np.float32, np.float64):
@@ -42,7 +57,7 @@ def checked(source: Source) -> Source:
         if largest and not float(limits.tiny) <= largest <= float(limits.max) / forest.n_trees:
             raise ExportError(
                 f"Leaves hold values of size {largest:g}, which float32 cannot add up. "
-                "Pass dtype='float64'."
+                "Use to_treelite() or to_onnx() with dtype='float64'."
             )
     for j, column in schema.special.items():
         if is_renumbered(column):
@@ -51,7 +66,6 @@ def checked(source: Source) -> Source:
                 "numbers. Give it model.encode(X), not X.",
                 stacklevel=4,
             )
-    return source
 
 
 def pad_outputs(values: np.ndarray, widths: np.ndarray) -> np.ndarray:

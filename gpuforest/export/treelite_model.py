@@ -16,10 +16,9 @@ from gpuforest.export.columns import (
     splits_on_levels,
     thresholds_as,
 )
-from gpuforest.export.source import Source, pad_outputs
+from gpuforest.export.source import Source, check_export
 from gpuforest.model import nodes
-from gpuforest.model.forest import Shares, table_width
-from gpuforest.model.voting import leaf_votes
+from gpuforest.model.forest import table_width
 
 _TYPE_CODES = {"float32": 2, "float64": 3}
 _REGRESSOR, _CLASSIFIER = 1, 2
@@ -30,6 +29,7 @@ _NO_EXTENSIONS = struct.pack("<i", 0)
 
 
 def to_treelite(source: Source) -> Any:
+    check_export(source)
     model = import_target("treelite").Model
     header, lister = _header(source), LevelLister(source.schema, source.forest.n_trees)
     # One tree at a time, since Treelite makes several copies of the bytes that it is given.
@@ -39,18 +39,13 @@ def to_treelite(source: Source) -> Any:
     return model.concatenate(parts)
 
 
-def _widths(source: Source) -> np.ndarray:
-    """Return Treelite's number of classes for each output."""
-    return np.array(source.voting.n_classes or [1] * table_width(source.votes))
-
-
 def _has_vector_leaves(source: Source) -> bool:
     return bool(source.voting.n_classes) or table_width(source.votes) > 1
 
 
 def _header(source: Source) -> bytes:
     """Return all that comes before the tree, in a model of one tree."""
-    widths, classifies = _widths(source), bool(source.voting.n_classes)
+    widths, classifies = source.widths, bool(source.voting.n_classes)
     types = [_TYPE_CODES[source.dtype.name]] * 2
     task = _CLASSIFIER if classifies else _REGRESSOR
     fields = [
@@ -80,7 +75,7 @@ def _tree(tree: nodes.Tree, source: Source, lister: LevelLister) -> bytes:
     categorical, missing_left = splits_on_levels(tree, source.schema), missing_goes_left(tree)
     n_listed, listed = lister.list(tree)
     list_ends = np.cumsum(n_listed)
-    votes, vectors = _leaf_votes(tree, source), _has_vector_leaves(source)
+    votes, vectors = source.padded_votes(tree), _has_vector_leaves(source)
     vector_bounds = np.arange(n_splits + 2) * (votes.shape[1] if vectors else 0)
     fields = [
         struct.pack("<i?", n_nodes, categorical.any()),
@@ -105,14 +100,6 @@ def _tree(tree: nodes.Tree, source: Source, lister: LevelLister) -> bytes:
         _NO_EXTENSIONS * 2,
     ]
     return b"".join(fields)
-
-
-def _leaf_votes(tree: nodes.Tree, source: Source) -> np.ndarray:
-    """Return (n_leaves, outputs x the most classes), padded with zeros."""
-    if not isinstance(source.votes, Shares):
-        return source.votes[tree.leaves]
-    votes = leaf_votes(source.votes, tree.leaves, source.voting)
-    return pad_outputs(votes, _widths(source)).reshape(len(votes), -1)
 
 
 def _array(values: Any, dtype: Any) -> bytes:

@@ -1,0 +1,18 @@
+"""Makes the forests known to libraries that recognise a model by its class.
+
+Each adapter runs once its library is imported, before gpuforest or after. None imports a library
+that the user has not.
+"""
+
+from importlib import import_module
+
+from wrapt import register_post_import_hook
+
+from gpuforest.estimators.base import BaseForest
+
+register_post_import_hook(lambda _: import_module("gpuforest.interop.shap_explainer"), "shap")
+register_post_import_hook(lambda _: import_module("gpuforest.interop.onnx_converter"), "skl2onnx")
+# forestci takes the trees of anything but one of scikit-learn's forests to have drawn no rows.
+register_post_import_hook(
+    lambda module: module.BaseForest.register(BaseForest), "sklearn.ensemble._forest"
+)

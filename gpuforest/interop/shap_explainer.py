@@ -1,0 +1,193 @@
+"""What `shap.TreeExplainer(forest)` and `shap.Explainer(forest)` return.
+
+shap has no register of models, so importing this module wraps the two methods by which it chooses.
+Other models pass through them unchanged.
+"""
+
+import copy
+from functools import cached_property, wraps
+from typing import Any, NoReturn
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+import shap
+from narwhals.dependencies import is_into_dataframe
+
+from gpuforest.devices import to_host
+from gpuforest.estimators.base import BaseForest
+from gpuforest.export import ExportError
+from gpuforest.inputs.names import headings_of
+
+MOST_NODES = 2**15 - 1  # with background data, shap numbers a tree's nodes in 16 bits
+
+
+class ForestExplainer(shap.TreeExplainer):
+    """A TreeExplainer that reads tables as the forest does.
+
+    Plain SHAP values come from `forest.shap_values`. For background data, interactions,
+    `approximate` and `tree_limit`, shap works on its own copy of the trees.
+    """
+
+    def __init__(self, model: Any, data: Any = None, *args: Any, **kwargs: Any) -> None:
+        self._forest = copy.copy(model)  # a refit must not change the explainer
+        self._schema = model._fitted_model().facts.schema
+        if data is None:
+            # One leaf lets shap check its arguments without a copy of the trees.
+            super().__init__(_one_leaf(_joined(model.expected_value_)), None, *args, **kwargs)
+            del self.model
+        else:
+            super().__init__(self._trees(np.float32), self._background(data), *args, **kwargs)
+        self._expected_value = self.expected_value
+        if not hasattr(self, "data_feature_names") and self._schema.names:
+            self.data_feature_names = list(self._schema.names)
+
+    @cached_property
+    def model(self) -> Any:
+        """shap's copy of the trees."""
+        return shap.TreeExplainer(self._trees(np.float64)).model
+
+    def __call__(self, X: Any, *args: Any, **kwargs: Any) -> shap.Explanation:
+        # An Explanation keeps X for its plots, which read only NumPy and pandas.
+        X = nw.from_native(X).to_pandas() if is_into_dataframe(X) else to_host(X)
+        return super().__call__(X, *args, **kwargs)
+
+    def shap_values(
+        self,
+        X: Any,
+        y: Any = None,
+        tree_limit: int | None = None,
+        approximate: bool = False,
+        *args: Any,
+        **kwargs: Any,
+    ) -> np.ndarray:
+        if self.data is not None or tree_limit is not None or approximate:
+            return super().shap_values(self._encode(X), y, tree_limit, approximate, *args, **kwargs)
+        self.expected_value = self._expected_value  # shap changes it for a tree_limit
+        values = _joined(self._forest.shap_values(self._table(X)))
+        if values.shape[2:] == (1,):
+            values = values[..., 0]
+        return values[0] if _is_one_row(X) else values
+
+    def shap_interaction_values(self, X: Any, *args: Any, **kwargs: Any) -> np.ndarray:
+        if self.feature_perturbation == "interventional":  # shap would return zeros
+            raise ExportError(
+                "shap computes no interactions against background data. Make the explainer "
+                "without it: shap.TreeExplainer(forest)."
+            )
+        return super().shap_interaction_values(self._encode(X), *args, **kwargs)
+
+    def _table(self, X: Any) -> Any:
+        """The forest finds its columns by name, but shap labels the values by position."""
+        if _is_one_row(X):
+            X = X.to_frame().T.infer_objects() if isinstance(X, pd.Series) else X[None]
+        if is_into_dataframe(X):
+            found, fitted = headings_of(nw.from_native(X).columns), self._schema.headings
+            if fitted and found != fitted and set(found) >= set(fitted):
+                raise ValueError(
+                    "shap needs just the features of the fit, in their order. Pass "
+                    "X[forest.feature_names_in_]."
+                )
+        return X
+
+    def _encode(self, X: Any) -> np.ndarray:
+        rows = self._forest.encode(self._table(X))
+        return rows[0] if _is_one_row(X) else rows
+
+    def _background(self, data: Any) -> Any:
+        """Return a masker of the rows that shap would sample, as the numbers that it reads."""
+        if type(data) is shap.maskers.Independent:
+            names = getattr(data, "feature_names", None)
+            rows = data.data
+            data = rows if names is None else pd.DataFrame(rows, columns=names).infer_objects()
+            options = {"max_samples": rows.shape[0]}
+        elif isinstance(data, shap.maskers.Masker):
+            return data  # which shap refuses
+        else:
+            options = {}
+        rows = self._encode(data).astype(np.float32).astype(np.float64)
+        return shap.maskers.Independent(rows, **options)
+
+    def _trees(self, dtype: Any) -> dict[str, Any]:
+        """Return the forest in shap's dictionary format. With a background it reads float32."""
+        source = self._forest._export_source(np.float64, False)
+        classifies = bool(source.classes)
+        return {
+            "trees": [_describe(tree, source, dtype) for tree in source.trees()],
+            "input_dtype": dtype,
+            # shap's loss for classifiers would take the probabilities for log odds.
+            "objective": None if classifies else "squared_error",
+            "tree_output": "probability" if classifies else "raw_value",
+        }
+
+
+def _describe(tree: Any, source: Any, dtype: Any) -> dict[str, np.ndarray]:
+    from gpuforest.export import columns  # loads Numba
+
+    names, n_nodes = source.schema.names, len(tree.weights)
+    for j in tree.columns[columns.splits_on_levels(tree, source.schema)]:
+        _refuse(f"{columns.title(names, j)} holds categories, which shap's trees cannot split")
+    if dtype == np.float32:
+        for j in tree.columns[columns.needs_float64(tree)]:
+            _refuse(f"{columns.title(names, j)} is split more finely than shap's float32 can hold")
+        if n_nodes > MOST_NODES:
+            _refuse(f"A tree has {n_nodes:,} nodes, and shap can number only {MOST_NODES:,}")
+    at_splits = {
+        "children_left": tree.left,
+        "children_right": tree.right,
+        "children_default": np.where(columns.missing_goes_left(tree), tree.left, tree.right),
+        "features": tree.columns,
+        "thresholds": columns.thresholds_as(dtype, tree),
+    }
+    at_leaves = np.full(tree.n_splits + 1, -1.0)
+    votes = source.leaf_votes(tree) / source.forest.n_trees
+    return {name: np.append(values, at_leaves) for name, values in at_splits.items()} | {
+        "values": np.pad(votes, [(tree.n_splits, 0), (0, 0)]),  # shap averages them upward
+        "node_sample_weight": tree.weights,
+    }
+
+
+def _refuse(cause: str) -> NoReturn:
+    raise ExportError(
+        f"{cause}, so it cannot use background data or compute more than plain SHAP values. "
+        "forest.shap_values(X) and shap.TreeExplainer(forest)(X) give those for any forest."
+    )
+
+
+def _one_leaf(value: np.ndarray) -> dict[str, Any]:
+    names = "children_left", "children_right", "children_default", "features", "thresholds"
+    leaf = {name: np.full(1, -1.0) for name in names}
+    leaf |= {"values": value.reshape(1, -1), "node_sample_weight": np.ones(1)}
+    return {"trees": [leaf], "tree_output": "raw_value"}
+
+
+def _joined(values: Any) -> np.ndarray:
+    """Return values on the host, with the classes of several outputs side by side."""
+    parts = values if isinstance(values, list) else [values]
+    return np.concatenate([np.atleast_1d(to_host(part)) for part in parts], axis=-1)
+
+
+def _is_one_row(X: Any) -> bool:
+    return getattr(X, "ndim", 2) == 1
+
+
+_initialise = shap.TreeExplainer.__init__
+_supports = shap.TreeExplainer.supports_model_with_masker
+
+
+@wraps(_initialise)
+def _initialise_any(self: Any, model: Any, *args: Any, **kwargs: Any) -> None:
+    if type(self) is shap.TreeExplainer and isinstance(model, BaseForest):
+        self.__class__ = ForestExplainer  # as shap.Explainer itself does
+        self.__init__(model, *args, **kwargs)
+    else:
+        _initialise(self, model, *args, **kwargs)
+
+
+@wraps(_supports)
+def _supports_any(model: Any, masker: Any) -> bool:
+    return isinstance(model, BaseForest) or _supports(model, masker)
+
+
+shap.TreeExplainer.__init__ = _initialise_any
+shap.TreeExplainer.supports_model_with_masker = staticmethod(_supports_any)
