@@ -37,6 +37,6 @@ def decision_path(
     follow(row_start[:-1].copy(), paths)
 
     arrays = np.ones(len(paths), np.intp), paths, row_start.astype(dtype)
-    as_array = get_config()["sparse_interface"] == "sparray"
+    as_array = get_config().get("sparse_interface") == "sparray"  # from scikit-learn 1.9 on
     container = sparse.csr_array if as_array else sparse.csr_matrix
     return container(arrays, shape=(leaves.shape[1], node_start[-1])), node_start
