@@ -14,9 +14,9 @@ from sklearn.base import is_classifier
 from gpuforest.estimators.classifiers import ExtraTreesClassifier, RandomForestClassifier
 from gpuforest.estimators.quantile_forest import QuantileForestRegressor
 from gpuforest.estimators.regressors import ExtraTreesRegressor, RandomForestRegressor
+from gpuforest.estimators.selection import OOBFeatureSelector
 from gpuforest.export import ExportError
 from gpuforest.export.onnx_graph import Graph
-from gpuforest.selection import OOBFeatureSelector
 
 _FLOAT, _DOUBLE = onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE
 _CLASSIFIER_OPTIONS = {

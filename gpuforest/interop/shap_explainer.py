@@ -14,7 +14,7 @@ import pandas as pd
 import shap
 from narwhals.dependencies import is_into_dataframe
 
-from gpuforest.devices import to_host
+from gpuforest.engines.devices import to_host
 from gpuforest.estimators.base import BaseForest
 from gpuforest.export import ExportError
 from gpuforest.inputs.names import headings_of
