@@ -2,6 +2,8 @@
 
 Dask optimises a frame when an array is made of it. That fuses the source into the array's own
 tasks, and asks the source for the array's columns only. Both are undone here.
+
+Every use of the private API of Dask and distributed is in this module.
 """
 
 from collections import defaultdict
@@ -10,9 +12,21 @@ from operator import getitem
 from typing import Any, NamedTuple, TypeAlias
 
 import dask.array as da
-from dask._task_spec import Alias, GraphNode, Task, TaskRef, _execute_subgraph, convert_legacy_graph
+from dask._task_spec import (
+    Alias,
+    DataNode,
+    GraphNode,
+    Task,
+    TaskRef,
+    _execute_subgraph,
+    convert_legacy_graph,
+)
 from dask.base import collections_to_expr, tokenize
 from dask.core import flatten
+from distributed import get_worker
+from distributed.shuffle._core import P2PBarrierTask
+
+__all__ = ["Alias", "DataNode", "GraphNode", "Task", "TaskRef"]
 
 Key: TypeAlias = Any  # a string, or a name and the numbers of a block
 Tasks: TypeAlias = dict[Key, GraphNode]
@@ -94,6 +108,25 @@ def reach(keys: Iterable[Key], edges: Mapping[Key, Iterable[Key]]) -> set[Key]:
 
 def renamed(key: Key, suffix: str) -> Key:
     return (f"{key[0]}-{suffix}", *key[1:]) if isinstance(key, tuple) else f"{key}-{suffix}"
+
+
+def is_barrier(task: GraphNode | None) -> bool:
+    """A shuffle's tasks find this one by its key. So it cannot be renamed, nor they copied."""
+    return isinstance(task, P2PBarrierTask)
+
+
+def wrapped(task: GraphNode, function: Any, *args: Any) -> Task:
+    """Return `function(the task's result, *args)`, which is scheduled as the task would be."""
+    return Task(task.key, function, task, *args, _data_producer=task.data_producer)
+
+
+def empty_like(frame: Any) -> Any:
+    """Return a pandas frame with the columns of this Dask frame, and no rows."""
+    return frame._meta
+
+
+def count_worker_threads() -> int:
+    return get_worker().state.nthreads
 
 
 class _Call(NamedTuple):

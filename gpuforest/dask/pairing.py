@@ -12,15 +12,26 @@ from contextlib import contextmanager
 from operator import eq
 from typing import Any, NamedTuple
 
-from dask._task_spec import Alias, Task, TaskRef
 from distributed import Future, get_worker
 
 from gpuforest.dask.cluster import Cluster
-from gpuforest.dask.graphs import Graph, Key, Tasks, merge_projections, one_graph, reach, renamed
+from gpuforest.dask.graphs import (
+    Alias,
+    Graph,
+    Key,
+    Task,
+    TaskRef,
+    Tasks,
+    is_barrier,
+    merge_projections,
+    one_graph,
+    reach,
+    renamed,
+    wrapped,
+)
 from gpuforest.dask.steadiness import (
     DISK_SHUFFLE,
     digest,
-    is_barrier,
     network_shuffles,
     unsteady_keys,
 )
@@ -131,10 +142,7 @@ def _start(
         graph[names[key]] = Alias(names[key], key)
     for number, key in enumerate(watched):
         if key in names:
-            task = graph[names[key]]
-            graph[task.key] = Task(
-                task.key, _report, task, topic, number, _data_producer=task.data_producer
-            )
+            graph[names[key]] = wrapped(graph[names[key]], _report, topic, number)
     checks = _add_comparisons(graph, plan, names)
     keys = [[names.get(key, key) for key in keys] for keys in plan.graph.blocks.values()]
     *blocks, verdicts = cluster.compute(graph, [*keys, list(checks.values())])

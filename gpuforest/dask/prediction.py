@@ -12,6 +12,7 @@ import pandas as pd
 from dask.delayed import Delayed
 from sklearn.base import is_classifier
 
+from gpuforest.dask.graphs import empty_like
 from gpuforest.dask.parts import check_collection, even_runs, shape_of, take_each, whole_rows
 from gpuforest.dask.remote import bare_copy, check_forest
 from gpuforest.engines.devices import to_host
@@ -132,7 +133,7 @@ def _lazily(predictor: _Predictor, X: Any) -> Any:
     schema, empty = predictor.estimator._model.facts.schema, predictor.empty
     if isinstance(X, dd.DataFrame):
         read_rows(pd.DataFrame(np.nan, [0], X.columns), schema)  # wrong columns fail now
-        return X.map_partitions(_predict_frame, held, meta=predictor.frame(X._meta))
+        return X.map_partitions(_predict_frame, held, meta=predictor.frame(empty_like(X)))
     if not isinstance(X, da.Array):
         return _from_memory(X, held, empty)
     read_rows(np.full((1, *X.shape[1:]), np.nan), schema)

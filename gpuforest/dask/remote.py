@@ -6,8 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
-from distributed import get_worker
-
+from gpuforest.dask.graphs import count_worker_threads
 from gpuforest.estimators.fitting import Fitting
 from gpuforest.model.fitted import Model
 
@@ -52,7 +51,7 @@ def bare_copy(estimator: Estimator, **changes: Any) -> Estimator:
 
 def on_this_worker(estimator: Estimator) -> Estimator:
     """Make n_jobs=None the worker's threads. Dask sets OMP_NUM_THREADS=1, which would make it 1."""
-    return bare_copy(estimator, n_jobs=estimator.n_jobs or get_worker().state.nthreads)
+    return bare_copy(estimator, n_jobs=estimator.n_jobs or count_worker_threads())
 
 
 @contextmanager

@@ -8,13 +8,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from dask._task_spec import Alias, DataNode, GraphNode
 from dask.base import tokenize
-from distributed.shuffle._core import P2PBarrierTask
 from fsspec import AbstractFileSystem
 from scipy import sparse
 
-from gpuforest.dask.graphs import Key, Tasks
+from gpuforest.dask.graphs import Alias, DataNode, GraphNode, Key, Tasks, is_barrier
 from gpuforest.engines.devices import to_host
 
 _STEADY_PACKAGES = {
@@ -44,11 +42,6 @@ def network_shuffles(tasks: Tasks) -> set[Key]:
     barriers = {key for key, task in tasks.items() if is_barrier(task)}
     receivers = {key for key, task in tasks.items() if not barriers.isdisjoint(task.dependencies)}
     return barriers.union(receivers, *(tasks[key].dependencies for key in barriers))
-
-
-def is_barrier(task: GraphNode | None) -> bool:
-    """A shuffle's tasks find this one by its key. So it cannot be renamed, nor they copied."""
-    return isinstance(task, P2PBarrierTask)
 
 
 def digest(value: Any, so_far: int = 0) -> int:

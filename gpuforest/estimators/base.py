@@ -10,11 +10,11 @@ from sklearn.utils import Tags
 from gpuforest.engines import devices
 from gpuforest.engines.interface import Engine
 from gpuforest.estimators.exporting import Exporting
-from gpuforest.estimators.lent_trees import READ_ONLY, TreeList
 from gpuforest.estimators.saving import Saving
 from gpuforest.estimators.shap import Shap
 from gpuforest.estimators.text import Text
-from gpuforest.estimators.to_sklearn import sklearn_forest, sklearn_tree
+from gpuforest.export.lent_trees import READ_ONLY, TreeList
+from gpuforest.export.sklearn_forest import sklearn_forest, sklearn_tree
 from gpuforest.inputs import Table, read_rows
 from gpuforest.model.bags import drawn_rows
 from gpuforest.model.fitted import Model

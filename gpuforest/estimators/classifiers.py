@@ -8,7 +8,6 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import Interval, StrOptions
 
 from gpuforest.engines.devices import cpu_engine, engine_holding, to_host
 from gpuforest.engines.interface import Engine
@@ -18,6 +17,7 @@ from gpuforest.estimators.evaluation import Evaluation
 from gpuforest.model.fitted import Facts, Model
 from gpuforest.model.forest import Array, Forest, LeafTable
 from gpuforest.model.voting import Voting, mean_votes, winning_classes
+from gpuforest.runtime.sklearn_private import Interval, StrOptions
 from gpuforest.training.targets import Labels, find_hits, look_up, read_classes
 from gpuforest.training.weights import ClassWeight
 

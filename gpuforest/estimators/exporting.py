@@ -3,18 +3,15 @@
 The exports are imported when called, since they load Numba.
 """
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
 from gpuforest.engines.devices import cpu_engine, to_host
 from gpuforest.estimators.fitting import Fitting
-from gpuforest.estimators.to_sklearn import convert_forest
+from gpuforest.export.sklearn_forest import convert_forest
 from gpuforest.inputs import read_rows
-
-if TYPE_CHECKING:
-    from gpuforest.export.source import Source
 
 
 class Exporting(Fitting):
@@ -35,7 +32,7 @@ class Exporting(Fitting):
         """
         from gpuforest.export.treelite_model import to_treelite
 
-        return to_treelite(self._export_source(dtype, exact))
+        return to_treelite(self._fitted_model(), dtype, exact)
 
     def to_onnx(self, *, dtype: Any = "float64", exact: bool = True) -> Any:
         """Return an `onnx.ModelProto` with the same predictions. Its input X is `encode(X)`.
@@ -45,7 +42,7 @@ class Exporting(Fitting):
         """
         from gpuforest.export.onnx_model import to_onnx
 
-        return to_onnx(self._export_source(dtype, exact))
+        return to_onnx(self._fitted_model(), dtype, exact)
 
     def encode(self, X: Any) -> np.ndarray:
         """Return the numbers that an exported model reads: float64 (n_rows, n_columns).
@@ -59,12 +56,3 @@ class Exporting(Fitting):
         for block, numbers in rows.blocks(cpu_engine(1)):
             encoded[block] = numbers
         return encoded
-
-    def _export_source(self, dtype: Any, exact: bool) -> "Source":
-        from gpuforest.export.source import Source
-
-        model = self._fitted_model()
-        forest, votes, facts = model.host_forest(), model.table(cpu_engine(1)), model.facts
-        return Source(
-            forest, votes, facts.voting, facts.classes, facts.schema, np.dtype(dtype), exact
-        )

@@ -13,7 +13,7 @@ from gpuforest.engines import devices
 from gpuforest.engines.interface import Engine, Truth
 from gpuforest.engines.problem import FEW_LEVELS
 from gpuforest.estimators.parameters import CRITERIA, Parameters, monotonic_signs
-from gpuforest.estimators.to_sklearn import tree_params
+from gpuforest.export.sklearn_forest import tree_params
 from gpuforest.inputs import Schema, Table, read_more, read_training
 from gpuforest.model.bags import Bags
 from gpuforest.model.fitted import Facts, Model, Stage

@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.metrics import get_scorer_names
-from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
 from gpuforest.engines.devices import named_gpu
 from gpuforest.engines.objectives import ENTROPY, GINI, POISSON, VARIANCE
@@ -21,6 +20,7 @@ from gpuforest.engines.problem import (
     Targets,
 )
 from gpuforest.inputs import Schema
+from gpuforest.runtime.sklearn_private import Interval, RealNotInt, StrOptions, validate_parameters
 
 CRITERIA = {
     "gini": GINI,
@@ -97,7 +97,7 @@ class Parameters(BaseEstimator):
 
     def _check_parameters(self) -> None:
         """Raise a ValueError for all that is wrong whatever the data."""
-        self._validate_params()
+        validate_parameters(self)
         named_gpu(self.device)
         if self.oob_score and not self._draws_rows():
             raise ValueError(

@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
-from sklearn.utils._param_validation import Hidden, StrOptions
 
 from gpuforest.engines.devices import to_host
 from gpuforest.engines.interface import Engine
@@ -17,6 +16,7 @@ from gpuforest.estimators.parameters import CRITERIA
 from gpuforest.model.fitted import Facts
 from gpuforest.model.forest import Array
 from gpuforest.model.voting import mean_and_spread, mean_votes
+from gpuforest.runtime.sklearn_private import Hidden, StrOptions
 from gpuforest.training.targets import Labels, read_numbers, refuse_masked
 
 

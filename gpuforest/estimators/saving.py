@@ -7,6 +7,7 @@ import numpy as np
 
 from gpuforest.estimators.fitting import Fitting
 from gpuforest.model.fitted import HOST, Facts, Model, QuantileModel, Stage
+from gpuforest.runtime.sklearn_private import parameter_names
 from gpuforest.storage.container import FilePath, pack_document, write_document
 from gpuforest.storage.model_file import ESTIMATORS, RESULTS, Saved, describe_model, read_model
 
@@ -21,7 +22,7 @@ class Saving(Fitting):
         state, kind = vars(self), self._own_class()  # read once, since another thread may refit
         if kind is not type(self):
             warnings.warn(f"A {type(self).__name__} is saved as a {kind.__name__}.", stacklevel=2)
-        parameters = {name: state[name] for name in kind._get_param_names() if name in state}
+        parameters = {name: state[name] for name in parameter_names(kind) if name in state}
         if callable(parameters.get("oob_score")):
             warnings.warn(
                 "A model file holds no code, so oob_score is saved as True. oob_score_ is kept.",

@@ -11,7 +11,6 @@ from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags, check_random_state, get_tags
-from sklearn.utils._param_validation import Interval, RealNotInt
 from sklearn.utils.validation import check_is_fitted
 
 from gpuforest.engines.devices import engine_holding, to_host
@@ -22,6 +21,7 @@ from gpuforest.inputs.sources.arrays import as_array
 from gpuforest.inputs.sources.frames import FrameSource
 from gpuforest.model.bags import weighted_rows
 from gpuforest.runtime.progress import Progress, progress_bar
+from gpuforest.runtime.sklearn_private import Interval, RealNotInt, validate_parameters
 from gpuforest.storage.columns import describe_schema, read_schema
 from gpuforest.storage.container import pack_document, read_document
 from gpuforest.storage.fields import Fields
@@ -110,7 +110,7 @@ class OOBFeatureSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Takes whatever the estimator's `fit` takes."""
-        self._validate_params()
+        validate_parameters(self)
         whole, examples = self._fit_whole(_Examples(X, y, sample_weight, groups))
         sizes, folds = self._sizes(whole.n_features_in_), _folds(whole, y)
         n_fits = (len(folds) + 1) * (len(sizes) + 1)

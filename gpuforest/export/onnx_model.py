@@ -9,9 +9,10 @@ from gpuforest.export import ExportError, import_target
 from gpuforest.export.columns import exported_schema
 from gpuforest.export.onnx_graph import Graph
 from gpuforest.export.onnx_trees import DOMAIN, Ensemble
-from gpuforest.export.source import Source, check_export
+from gpuforest.export.source import Source, checked_source
 from gpuforest.inputs.values import EXACT_FLOAT32
 from gpuforest.model import nodes
+from gpuforest.model.fitted import Model
 from gpuforest.model.forest import Shares, table_width
 from gpuforest.model.voting import Voting, leaf_votes
 
@@ -21,8 +22,8 @@ _IR_VERSION_WITH_LEVELS = 12
 _OPERATOR_SETS = {"": 21, DOMAIN: 5}
 
 
-def to_onnx(source: Source) -> Any:
-    check_export(source)
+def to_onnx(fitted: Model, dtype: Any, exact: bool) -> Any:
+    source = checked_source(fitted, dtype, exact)
     labels = list(map(_as_onnx_labels, source.classes))
     model = import_target("onnx").ModelProto(producer_name="gpuforest")
     has_levels = any(column.levels for column in source.schema.special.values())

@@ -13,7 +13,7 @@ from gpuforest.export.columns import (
     thresholds_as,
 )
 from gpuforest.export.onnx_graph import Graph
-from gpuforest.export.source import Source, check_export
+from gpuforest.export.source import Source
 from gpuforest.model import nodes
 
 DOMAIN = "ai.onnx.ml"
@@ -95,7 +95,6 @@ class Ensemble:
 
 def add_older_ensemble(graph: Graph, X: str, source: Source) -> str:
     """Add a TreeEnsembleRegressor of version 3, which sums `padded_votes` for float64 rows."""
-    check_export(source)
     room, parts = Room(source), []
     for number, tree in enumerate(source.trees()):
         votes, n_nodes = source.padded_votes(tree), 2 * tree.n_splits + 1

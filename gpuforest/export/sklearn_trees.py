@@ -1,7 +1,8 @@
 """Trees as scikit-learn's own `Tree`, with the same node numbers."""
 
+from typing import Any
+
 import numpy as np
-from sklearn.tree import _tree
 
 from gpuforest.engines.objectives import Objective
 from gpuforest.engines.order_splits import going_left
@@ -11,9 +12,11 @@ from gpuforest.export.columns import missing_goes_left, require_float32_threshol
 from gpuforest.export.source import pad_outputs
 from gpuforest.model import nodes
 from gpuforest.model.forest import CATEGORICAL, ORDERED, Forest, table_width
+from gpuforest.runtime.sklearn_private import make_tree, node_dtype
 
-HOLDS_CATEGORIES = "left_cat_bitset" in _tree.NODE_DTYPE.names  # from scikit-learn 1.10 on
+HOLDS_CATEGORIES = "left_cat_bitset" in (node_dtype().names or ())  # from scikit-learn 1.10 on
 _LEAF, _NUMERIC, _LEVEL_SET = -1, 0, 1  # its `split_kind`
+_NO_CHILD, _UNDEFINED = -1, -2
 
 
 def to_sklearn_tree(
@@ -25,7 +28,7 @@ def to_sklearn_tree(
     *,
     exact: bool = False,
     names: tuple[str, ...] | None = None,
-) -> _tree.Tree:
+) -> Any:
     """Return one tree of a host forest. It reads rows as the engines do, with level numbers.
 
     scikit-learn rounds its input to float32. The result always agrees with the forest on that
@@ -56,15 +59,11 @@ def to_sklearn_tree(
             "scikit-learn's trees can only do from version 1.10 on. Upgrade scikit-learn, or "
             "encode the column as numbers before fitting."
         )
-    result = _tree.Tree(*arguments)
-    values = pad_outputs(source.values(), widths)
-    depth = source.depths().max()
-    result.__setstate__(dict(max_depth=depth, node_count=len(table), nodes=table, values=values))
-    return result
+    return make_tree(arguments, table, pad_outputs(source.values(), widths), source.depths().max())
 
 
 def _node_table(tree: nodes.Tree, objective: Objective, n_outputs: int) -> np.ndarray:
-    table = np.zeros(len(tree.weights), _tree.NODE_DTYPE)
+    table = np.zeros(len(tree.weights), node_dtype())
     table["impurity"] = tree.impurities(objective, n_outputs)
     table["n_node_samples"] = tree.rows()
     table["weighted_n_node_samples"] = tree.weights
@@ -72,8 +71,8 @@ def _node_table(tree: nodes.Tree, objective: Objective, n_outputs: int) -> np.nd
     splits["left_child"], splits["right_child"] = tree.left, tree.right
     splits["feature"], splits["threshold"] = tree.columns, tree.splits["threshold"]
     splits["missing_go_to_left"] = missing_goes_left(tree)
-    leaves["left_child"] = leaves["right_child"] = _tree.TREE_LEAF
-    leaves["feature"] = leaves["threshold"] = _tree.TREE_UNDEFINED
+    leaves["left_child"] = leaves["right_child"] = _NO_CHILD
+    leaves["feature"] = leaves["threshold"] = _UNDEFINED
     return table
 
 
@@ -86,7 +85,7 @@ def _add_level_sets(table: np.ndarray, tree: nodes.Tree, categorical: np.ndarray
     codes = np.where(codes < _count_codes(splits, level_sets), codes, 0)
     bits = np.packbits(going_left(level_sets, splits, codes), axis=1, bitorder="little")
     table["left_cat_bitset"][categorical] = bits.view("<u4")
-    table["threshold"][categorical] = _tree.TREE_UNDEFINED
+    table["threshold"][categorical] = _UNDEFINED
 
 
 def _count_codes(splits: np.ndarray, level_sets: np.ndarray) -> np.ndarray:

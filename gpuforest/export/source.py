@@ -2,14 +2,16 @@
 
 import warnings
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuforest.engines.devices import cpu_engine
 from gpuforest.export import ExportError
 from gpuforest.export.columns import is_renumbered, require_float32_thresholds, title
 from gpuforest.inputs import Schema
 from gpuforest.model import nodes
+from gpuforest.model.fitted import Model
 from gpuforest.model.forest import Forest, LeafTable, Shares, table_width
 from gpuforest.model.voting import Voting, leaf_votes
 
@@ -47,8 +49,14 @@ class Source(NamedTuple):
         return pad_outputs(self.leaf_votes(tree), self.widths).reshape(tree.n_splits + 1, -1)
 
 
-def check_export(source: Source) -> None:
+def as_source(model: Model, dtype: Any, exact: bool) -> Source:
+    forest, votes, facts = model.host_forest(), model.table(cpu_engine(1)), model.facts
+    return Source(forest, votes, facts.voting, facts.classes, facts.schema, np.dtype(dtype), exact)
+
+
+def checked_source(model: Model, dtype: Any, exact: bool) -> Source:
     """Refuse, or warn of, what no library would get right."""
+    source = as_source(model, dtype, exact)
     forest, votes, schema, dtype = source.forest, source.votes, source.schema, source.dtype
     if dtype not in (np.float32, np.float64):
         raise ValueError(f"dtype must be 'float64' or 'float32', not '{dtype}'.")
@@ -66,6 +74,7 @@ def check_export(source: Source) -> None:
                 "numbers. Give it model.encode(X), not X.",
                 stacklevel=4,
             )
+    return source
 
 
 def pad_outputs(values: np.ndarray, widths: np.ndarray) -> np.ndarray:

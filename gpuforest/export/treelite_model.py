@@ -16,8 +16,9 @@ from gpuforest.export.columns import (
     splits_on_levels,
     thresholds_as,
 )
-from gpuforest.export.source import Source, check_export
+from gpuforest.export.source import Source, checked_source
 from gpuforest.model import nodes
+from gpuforest.model.fitted import Model
 from gpuforest.model.forest import table_width
 
 _TYPE_CODES = {"float32": 2, "float64": 3}
@@ -28,8 +29,8 @@ _ALL = -1  # as a tree's target or class
 _NO_EXTENSIONS = struct.pack("<i", 0)
 
 
-def to_treelite(source: Source) -> Any:
-    check_export(source)
+def to_treelite(fitted: Model, dtype: Any, exact: bool) -> Any:
+    source = checked_source(fitted, dtype, exact)
     model = import_target("treelite").Model
     header, lister = _header(source), LevelLister(source.schema, source.forest.n_trees)
     # One tree at a time, since Treelite makes several copies of the bytes that it is given.

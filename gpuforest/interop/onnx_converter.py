@@ -69,10 +69,11 @@ def _mean_votes(graph: Graph, operator: Any) -> str:
     """Return (rows, outputs x the most classes). Any input takes the paths that it takes here."""
     from gpuforest.export.columns import require_plain_numbers  # these load Numba
     from gpuforest.export.onnx_trees import add_older_ensemble
+    from gpuforest.export.source import checked_source
 
-    model = operator.raw_operator
-    require_plain_numbers(model._fitted_model().facts.schema, "skl2onnx")
-    source = model._export_source(np.float32, False)  # the operator's result is float32
+    model = operator.raw_operator._fitted_model()
+    require_plain_numbers(model.facts.schema, "skl2onnx")
+    source = checked_source(model, np.float32, False)  # the operator's result is float32
     X = graph.apply("Cast", operator.inputs[0].full_name, to=_DOUBLE)
     sums = add_older_ensemble(graph, X, source)
     means = graph.apply("Div", sums, np.float32(source.forest.n_trees))

@@ -1,6 +1,5 @@
 """Applying scikit-learn's scorers to votes that are already counted."""
 
-import copy
 import inspect
 import warnings
 from collections.abc import Sequence
@@ -9,10 +8,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer, get_scorer_names
-from sklearn.metrics._scorer import _Scorer
 
 from gpuforest.model.fitted import Facts
 from gpuforest.model.voting import Voting, likeliest
+from gpuforest.runtime.sklearn_private import metric_of, with_labels
 from gpuforest.training.targets import look_up
 
 
@@ -32,7 +31,7 @@ class Judge:
 
 def is_scorer(scoring: Any) -> bool:
     """Tell a name or a scorer(estimator, X, y) from a metric(y_true, y_pred)."""
-    if isinstance(scoring, str | _Scorer):
+    if not needs_the_table(scoring):
         return True
     try:
         parameters = inspect.signature(scoring).parameters.values()
@@ -45,7 +44,7 @@ def is_scorer(scoring: Any) -> bool:
 
 def needs_the_table(scoring: Any) -> bool:
     """Say whether a scorer may want more of the forest and of X than their votes."""
-    return not isinstance(scoring, str | _Scorer)
+    return not isinstance(scoring, str) and metric_of(scoring) is None
 
 
 def check_scoring(scoring: Any, facts: Facts) -> None:
@@ -83,7 +82,7 @@ def check_scorer_fits(name: str, parameter: str, facts: Facts) -> None:
 def describe_scoring(scoring: Any) -> str:
     if isinstance(scoring, str):
         return scoring
-    return getattr(getattr(scoring, "_score_func", scoring), "__name__", "score")
+    return getattr(metric_of(scoring) or scoring, "__name__", "score")
 
 
 def true_labels(values: np.ndarray, classes: Sequence[np.ndarray]) -> np.ndarray:
@@ -106,14 +105,7 @@ def _squeezed(values: np.ndarray) -> np.ndarray:
 
 def _told_the_classes(scorer: Any, facts: Facts) -> Any:
     """A metric of probabilities fails on rows that lack a class, unless it is given `labels`."""
-    if not isinstance(scorer, _Scorer) or len(facts.classes) != 1:
-        return scorer
-    takes_labels = "labels" in inspect.signature(scorer._score_func).parameters
-    if not takes_labels or "predict_proba" not in scorer._response_method:
-        return scorer
-    told = copy.copy(scorer)
-    told._kwargs = {"labels": facts.classes[0]} | scorer._kwargs
-    return told
+    return with_labels(scorer, facts.classes[0]) if len(facts.classes) == 1 else scorer
 
 
 class _Voted(BaseEstimator):

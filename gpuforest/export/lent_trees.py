@@ -20,7 +20,8 @@ _NOT_PICKLED = (
 _NO_BOOTSTRAP = (
     "These trees did not each draw single rows, with replacement, from one table, as this "
     "calculation assumes. They drew groups, or copies of a row together, or drew without "
-    "replacement, or from shards. Their true rows are in estimators_samples_."
+    "replacement, or from shards. Their true rows are in estimators_samples_ "
+    "of the gpuforest model."
 )
 
 

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.metrics._scorer import _BaseScorer
 
 from gpuforest.engines.devices import cpu_engine
-from gpuforest.estimators.lent_trees import DrawnRows, is_bootstrap, keep_the_same_rows
+from gpuforest.export.lent_trees import DrawnRows, is_bootstrap, keep_the_same_rows
 from gpuforest.model.fitted import Facts, Model
 from gpuforest.model.voting import Voting, leaf_votes
+from gpuforest.runtime.sklearn_private import metric_of, read_categories_by_number, set_draws
 
 _TREE_PARAMS = (
     "criterion",
@@ -65,7 +65,7 @@ def convert_forest(estimator: BaseEstimator, model: Model, name: str, exact: boo
     vars(forest).update({shared: ours[shared] for shared in _SHARED_ATTRIBUTES if shared in ours})
     forest.n_estimators = model.n_trees
     # scikit-learn takes neither a scorer nor a dict.
-    if isinstance(forest.oob_score, str | _BaseScorer):
+    if isinstance(forest.oob_score, str) or metric_of(forest.oob_score):
         forest.oob_score = True
     if isinstance(forest.monotonic_cst, dict):
         forest.monotonic_cst = model.facts.stages[-1].tree_params.get("monotonic_cst")
@@ -83,9 +83,7 @@ def _describe_draws(forest: BaseEstimator, facts: Facts) -> None:
     draws = any(bags.sampling.n_draws for bags in facts.all_bags)
     forest.bootstrap = draws or not keep_the_same_rows(facts.all_bags)
     forest.max_samples = forest.max_samples if draws else None
-    # With any weight at all it asks by `choice`, which gives the rows however they were drawn.
-    forest._n_samples, forest._sample_weight = last.n_rows, np.ones(1)
-    forest._n_samples_bootstrap = last.sampling.n_draws or last.n_rows
+    set_draws(forest, last.n_rows, last.sampling.n_draws or last.n_rows)
 
 
 def _convert_tree(model: Model, index: int, tree_class: type, exact: bool = False) -> BaseEstimator:
@@ -105,7 +103,7 @@ def _convert_tree(model: Model, index: int, tree_class: type, exact: bool = Fals
     tree.n_outputs_ = facts.n_outputs
     has_sets = facts.schema.n_levels > 0  # ordered categories are split as numbers
     tree.is_categorical_ = has_sets if has_sets.any() else None
-    tree._preprocessor = None  # as in scikit-learn's forests, a tree reads level numbers
+    read_categories_by_number(tree)
     tree.max_features_ = stage.max_features
     if n_classes:
         # As in scikit-learn's forests, a tree knows its classes only by number.

@@ -1,0 +1,55 @@
+"""The private API of scikit-learn is used in one module, and that of Dask in another."""
+
+import ast
+
+import dask.dataframe as dd
+import pandas as pd
+import pytest
+from dask.task_spec import Task
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.metrics import get_scorer
+
+from tests.test_layers import PACKAGE, SOURCES, imported
+
+
+def objects_of_sklearn():
+    forest = RandomForestRegressor(1).fit([[0]], [0])
+    return forest, forest[0], get_scorer("r2")
+
+
+def objects_of_dask():
+    return dd.from_pandas(pd.DataFrame({"a": [0]})), Task("key", print)
+
+
+def is_private(name):
+    return name.startswith("_") and not name.endswith("__")
+
+
+def private_uses(path, libraries, attributes):
+    for names in imported(path):
+        if names[0] in libraries and any(map(is_private, names)):
+            yield ".".join(names)
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        # An attribute, a keyword argument, or a name in a string, as getattr takes it.
+        name = {ast.Attribute: "attr", ast.keyword: "arg", ast.Constant: "value"}.get(type(node))
+        if name and getattr(node, name) in attributes:
+            yield getattr(node, name)
+
+
+@pytest.mark.parametrize(
+    ("libraries", "objects", "home"),
+    [
+        (["sklearn"], objects_of_sklearn, "runtime/sklearn_private.py"),
+        (["dask", "distributed"], objects_of_dask, "dask/graphs.py"),
+    ],
+    ids=["scikit-learn", "Dask"],
+)
+def test_one_module_uses_the_private_api(libraries, objects, home):
+    attributes = {name for one in objects() for name in dir(one) if is_private(name)}
+    attributes -= {"_parameter_constraints"}  # which every estimator declares
+    uses = {
+        path.relative_to(PACKAGE).as_posix(): set(private_uses(path, libraries, attributes))
+        for path in SOURCES
+    }
+    assert uses.pop(home)
+    assert not {path: names for path, names in uses.items() if names}
