@@ -29,7 +29,9 @@ def private_uses(path, libraries, attributes):
     for names in imported(path):
         if names[0] in libraries and any(map(is_private, names)):
             yield ".".join(names)
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+    nodes = list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
+    attributes = attributes - {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
+    for node in nodes:
         # An attribute, a keyword argument, or a name in a string, as getattr takes it.
         name = {ast.Attribute: "attr", ast.keyword: "arg", ast.Constant: "value"}.get(type(node))
         if name and getattr(node, name) in attributes:

@@ -49,7 +49,7 @@ class Condition(NamedTuple):
         return f"{test} or missing" if self.missing else test
 
 
-class Node(NamedTuple):
+class ShownNode(NamedTuple):
     depth: int
     condition: Condition | None  # None at the root
     first_leaf: int  # of those under it, counted within the tree
@@ -93,7 +93,7 @@ class Description:
         self._rows_before = np.append(0, np.cumsum(forest.leaf_rows[self._tree.leaves]))
         self._levels = {j: level_names(c) for j, c in schema.special.items() if c.levels}
 
-    def nodes(self, max_depth: int | None) -> Iterator[Node]:
+    def nodes(self, max_depth: int | None) -> Iterator[ShownNode]:
         """Yield the nodes in preorder. A run of one-level splits is one node of many branches."""
         if max_depth is not None:
             check_scalar(max_depth, "max_depth", Integral, min_val=0)
@@ -104,12 +104,14 @@ class Description:
             depth, condition, place = waiting.pop()
             first, end = place.leaf, place.leaf + place.size + 1
             is_end = not place.size or depth == max_depth
-            yield Node(depth, condition, first, end, rows_before(end) - rows_before(first), is_end)
+            yield ShownNode(
+                depth, condition, first, end, rows_before(end) - rows_before(first), is_end
+            )
             if not is_end:
                 for condition, side in reversed(self._branches(place)):
                     waiting.append((depth + 1, condition, side))
 
-    def outcomes(self, node: Node) -> list[Outcome]:
+    def outcomes(self, node: ShownNode) -> list[Outcome]:
         """Return each output's mean or commonest class, by training weight."""
         columns, means = self._means(node)
         if not self._classes:
@@ -123,7 +125,7 @@ class Description:
             first, n_before = end, n_before + len(names)
         return outcomes
 
-    def _means(self, node: Node) -> tuple[list[int], list[float]]:
+    def _means(self, node: ShownNode) -> tuple[list[int], list[float]]:
         """Return the outputs or classes in the node, ascending, and their means or shares."""
         entries = slice(self._start.item(node.first_leaf), self._start.item(node.end_leaf))
         columns, values = self._columns[entries], self._values[entries]

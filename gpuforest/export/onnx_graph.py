@@ -7,7 +7,7 @@ import numpy as np
 from gpuforest.export import import_target
 
 
-class Graph:
+class OnnxGraph:
     """Adds to a GraphProto in place, since a message is copied whenever it is put in another."""
 
     def __init__(self, proto: Any, name: str) -> None:

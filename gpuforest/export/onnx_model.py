@@ -7,9 +7,9 @@ import numpy as np
 
 from gpuforest.export import ExportError, import_target
 from gpuforest.export.columns import exported_schema
-from gpuforest.export.onnx_graph import Graph
+from gpuforest.export.onnx_graph import OnnxGraph
 from gpuforest.export.onnx_trees import DOMAIN, Ensemble
-from gpuforest.export.source import Source, checked_source
+from gpuforest.export.source import ExportSource, checked_source
 from gpuforest.inputs.values import EXACT_FLOAT32
 from gpuforest.model import nodes
 from gpuforest.model.fitted import Model
@@ -31,7 +31,7 @@ def to_onnx(fitted: Model, dtype: Any, exact: bool) -> Any:
     for domain, version in _OPERATOR_SETS.items():
         model.opset_import.add(domain=domain, version=version)
     model.metadata_props.add(key="columns", value=_describe_input(source))
-    graph = Graph(model.graph, "forest")
+    graph = OnnxGraph(model.graph, "forest")
     X = graph.input("X", source.dtype, source.schema.n_columns)
     votes, width = source.votes, table_width(source.votes)
     has_single_votes = not len(votes.column) if isinstance(votes, Shares) else width == 1
@@ -46,13 +46,13 @@ def to_onnx(fitted: Model, dtype: Any, exact: bool) -> Any:
     return model
 
 
-def _describe_input(source: Source) -> str:
+def _describe_input(source: ExportSource) -> str:
     schema = exported_schema(source.schema)
     special = {j: {"kind": c.kind, "levels": c.levels} for j, c in schema.special.items()}
     return json.dumps({"names": schema.names, "special": special})
 
 
-def _sum_directly(graph: Graph, X: str, source: Source) -> str:
+def _sum_directly(graph: OnnxGraph, X: str, source: ExportSource) -> str:
     ensemble, votes = Ensemble(graph, X, source), source.votes
     for tree in source.trees():
         if isinstance(votes, Shares):
@@ -62,7 +62,7 @@ def _sum_directly(graph: Graph, X: str, source: Source) -> str:
     return ensemble.finish(table_width(votes))
 
 
-def _sum_from_table(graph: Graph, X: str, source: Source) -> str:
+def _sum_from_table(graph: OnnxGraph, X: str, source: ExportSource) -> str:
     """An ONNX leaf holds one number, so each tree gives a row number in a table of votes."""
     ensemble, tables = Ensemble(graph, X, source), []
     for number, tree in enumerate(source.trees()):
@@ -75,7 +75,7 @@ def _sum_from_table(graph: Graph, X: str, source: Source) -> str:
     rows = graph.apply("Transpose", rows, perm=[1, 0])
 
     width = table_width(source.votes)
-    step = Graph(graph.onnx.GraphProto(), "tree")
+    step = OnnxGraph(graph.onnx.GraphProto(), "tree")
     before, row = step.input("before", source.dtype, width), step.input("row", np.int64)
     vote = step.apply("Gather", graph.constant(np.concatenate(tables)), row)
     step.output("after", step.apply("Add", before, vote), source.dtype, width)
@@ -84,7 +84,7 @@ def _sum_from_table(graph: Graph, X: str, source: Source) -> str:
     return graph.apply("Scan", zeros, rows, body=step.proto, num_scan_inputs=1)
 
 
-def _distinct_votes(tree: nodes.Tree, source: Source, ensemble: Ensemble) -> tuple[Any, Any]:
+def _distinct_votes(tree: nodes.Tree, source: ExportSource, ensemble: Ensemble) -> tuple[Any, Any]:
     """Return a dense table of the tree's votes, and each leaf's row in it."""
     votes = source.votes
     is_sparse = isinstance(votes, Shares)
@@ -98,7 +98,7 @@ def _distinct_votes(tree: nodes.Tree, source: Source, ensemble: Ensemble) -> tup
     return leaf_votes(votes._replace(label=keys), slice(0, len(keys)), Voting()), row
 
 
-def _average(graph: Graph, sums: str, source: Source) -> str:
+def _average(graph: OnnxGraph, sums: str, source: ExportSource) -> str:
     """The twin of voting.average."""
     if source.voting.smoothing:
         n_classes = source.voting.n_classes
@@ -108,7 +108,9 @@ def _average(graph: Graph, sums: str, source: Source) -> str:
     return graph.apply("Div", sums, np.array(source.forest.n_trees, source.dtype))
 
 
-def _output_classes(graph: Graph, means: str, source: Source, labels: list[np.ndarray]) -> None:
+def _output_classes(
+    graph: OnnxGraph, means: str, source: ExportSource, labels: list[np.ndarray]
+) -> None:
     ranges = source.voting.class_ranges
     shares = [graph.apply("Slice", means, [one.start], [one.stop], [1]) for one in ranges]
     winners = [

@@ -12,8 +12,8 @@ from gpuforest.export.columns import (
     splits_on_levels,
     thresholds_as,
 )
-from gpuforest.export.onnx_graph import Graph
-from gpuforest.export.source import Source
+from gpuforest.export.onnx_graph import OnnxGraph
+from gpuforest.export.source import ExportSource
 from gpuforest.model import nodes
 
 DOMAIN = "ai.onnx.ml"
@@ -29,7 +29,7 @@ _TENSORS = ("nodes_modes", "nodes_splits", "membership_values", "leaf_weights") 
 class Room:
     """Counts the model's bytes before they are made."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ExportSource) -> None:
         self.used = 0
         self.take(len(source.forest.leaf_rows) * _MOST_SPLIT_BYTES)
 
@@ -45,7 +45,7 @@ class Room:
 class Ensemble:
     """A node that sums its trees' leaves into (rows, width). Add the trees, then `finish`."""
 
-    def __init__(self, graph: Graph, X: str, source: Source) -> None:
+    def __init__(self, graph: OnnxGraph, X: str, source: ExportSource) -> None:
         self.room = Room(source)
         self._graph, self._source = graph, source
         self._node = graph.proto.node.add(
@@ -93,7 +93,7 @@ class Ensemble:
             self._lists[name].extend(values.astype(np.int64).tolist())
 
 
-def add_older_ensemble(graph: Graph, X: str, source: Source) -> str:
+def add_older_ensemble(graph: OnnxGraph, X: str, source: ExportSource) -> str:
     """Add a TreeEnsembleRegressor of version 3, which sums `padded_votes` for float64 rows."""
     room, parts = Room(source), []
     for number, tree in enumerate(source.trees()):
@@ -129,7 +129,7 @@ def add_older_ensemble(graph: Graph, X: str, source: Source) -> str:
 
 
 def _splits(
-    tree: nodes.Tree, source: Source, lister: LevelLister
+    tree: nodes.Tree, source: ExportSource, lister: LevelLister
 ) -> tuple[dict[str, np.ndarray], Any]:
     """Return the operator's fields, and the children for a test that is true and for a false."""
     categorical, missing_left = splits_on_levels(tree, source.schema), missing_goes_left(tree)

@@ -16,7 +16,7 @@ from gpuforest.model.forest import Forest, LeafTable, Shares, table_width
 from gpuforest.model.voting import Voting, leaf_votes
 
 
-class Source(NamedTuple):
+class ExportSource(NamedTuple):
     """A model on the host, and the precision asked for."""
 
     forest: Forest
@@ -49,12 +49,14 @@ class Source(NamedTuple):
         return pad_outputs(self.leaf_votes(tree), self.widths).reshape(tree.n_splits + 1, -1)
 
 
-def as_source(model: Model, dtype: Any, exact: bool) -> Source:
+def as_source(model: Model, dtype: Any, exact: bool) -> ExportSource:
     forest, votes, facts = model.host_forest(), model.table(cpu_engine(1)), model.facts
-    return Source(forest, votes, facts.voting, facts.classes, facts.schema, np.dtype(dtype), exact)
+    return ExportSource(
+        forest, votes, facts.voting, facts.classes, facts.schema, np.dtype(dtype), exact
+    )
 
 
-def checked_source(model: Model, dtype: Any, exact: bool) -> Source:
+def checked_source(model: Model, dtype: Any, exact: bool) -> ExportSource:
     """Refuse, or warn of, what no library would get right."""
     source = as_source(model, dtype, exact)
     forest, votes, schema, dtype = source.forest, source.votes, source.schema, source.dtype

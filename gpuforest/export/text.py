@@ -1,6 +1,6 @@
 """One tree as indented text."""
 
-from gpuforest.export.description import Description, Node
+from gpuforest.export.description import Description, ShownNode
 
 
 def tree_text(description: Description, max_depth: int | None) -> str:
@@ -16,6 +16,6 @@ def tree_text(description: Description, max_depth: int | None) -> str:
     return "\n".join([*lines, ""])
 
 
-def _ending(description: Description, node: Node) -> str:
+def _ending(description: Description, node: ShownNode) -> str:
     outcomes = ", ".join([outcome.text for outcome in description.outcomes(node)])
     return f" -> {outcomes}  [{node.size_text()}]"

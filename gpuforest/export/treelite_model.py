@@ -16,7 +16,7 @@ from gpuforest.export.columns import (
     splits_on_levels,
     thresholds_as,
 )
-from gpuforest.export.source import Source, checked_source
+from gpuforest.export.source import ExportSource, checked_source
 from gpuforest.model import nodes
 from gpuforest.model.fitted import Model
 from gpuforest.model.forest import table_width
@@ -40,11 +40,11 @@ def to_treelite(fitted: Model, dtype: Any, exact: bool) -> Any:
     return model.concatenate(parts)
 
 
-def _has_vector_leaves(source: Source) -> bool:
+def _has_vector_leaves(source: ExportSource) -> bool:
     return bool(source.voting.n_classes) or table_width(source.votes) > 1
 
 
-def _header(source: Source) -> bytes:
+def _header(source: ExportSource) -> bytes:
     """Return all that comes before the tree, in a model of one tree."""
     widths, classifies = source.widths, bool(source.voting.n_classes)
     types = [_TYPE_CODES[source.dtype.name]] * 2
@@ -65,7 +65,7 @@ def _header(source: Source) -> bytes:
     return b"".join(fields)
 
 
-def _tree(tree: nodes.Tree, source: Source, lister: LevelLister) -> bytes:
+def _tree(tree: nodes.Tree, source: ExportSource, lister: LevelLister) -> bytes:
     n_splits, n_nodes, real = tree.n_splits, 2 * tree.n_splits + 1, source.dtype
 
     def per_node(dtype: Any, at_splits: Any, at_leaves: Any = 0) -> bytes:

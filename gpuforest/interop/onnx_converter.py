@@ -16,7 +16,7 @@ from gpuforest.estimators.quantile_forest import QuantileForestRegressor
 from gpuforest.estimators.regressors import ExtraTreesRegressor, RandomForestRegressor
 from gpuforest.estimators.selection import OOBFeatureSelector
 from gpuforest.export import ExportError
-from gpuforest.export.onnx_graph import Graph
+from gpuforest.export.onnx_graph import OnnxGraph
 
 _FLOAT, _DOUBLE = onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE
 _CLASSIFIER_OPTIONS = {
@@ -47,7 +47,7 @@ def _set_shapes(operator: Any) -> None:
 
 def _convert(scope: Any, operator: Any, container: Any) -> None:
     model, X = operator.raw_operator, operator.inputs[0].full_name
-    graph = Graph(onnx.GraphProto(), scope.get_unique_operator_name("gpuforest"))
+    graph = OnnxGraph(onnx.GraphProto(), scope.get_unique_operator_name("gpuforest"))
     if isinstance(model, OOBFeatureSelector):
         results = [graph.apply("Gather", X, model.get_support(indices=True), axis=1)]
     else:
@@ -65,7 +65,7 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
         container.nodes[-1].attribute.extend(node.attribute)
 
 
-def _mean_votes(graph: Graph, operator: Any) -> str:
+def _mean_votes(graph: OnnxGraph, operator: Any) -> str:
     """Return (rows, outputs x the most classes). Any input takes the paths that it takes here."""
     from gpuforest.export.columns import require_plain_numbers  # these load Numba
     from gpuforest.export.onnx_trees import add_older_ensemble
@@ -81,7 +81,7 @@ def _mean_votes(graph: Graph, operator: Any) -> str:
     return graph.apply("Cast", means, to=_DOUBLE if is_double else _FLOAT)
 
 
-def _classify(graph: Graph, means: str, classes: Any) -> list[str]:
+def _classify(graph: OnnxGraph, means: str, classes: Any) -> list[str]:
     """Return labels and probabilities, shaped as skl2onnx shapes those of scikit-learn's forest."""
     if not isinstance(classes, list):
         winners = graph.apply("ArgMax", means, axis=1, keepdims=0)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpuforest.estimators.text import describe_tree
-from gpuforest.export.description import Description, Node
+from gpuforest.export.description import Description, ShownNode
 from gpuforest.export.wording import rows_text
 from gpuforest.plot import canvas
 from gpuforest.plot.arguments import fitted_model
@@ -84,7 +84,7 @@ def tree(forest: Any, tree: int = 0, *, max_depth: int | None = 3, ax: Axes | No
     return ax
 
 
-def _read_nodes(description: Description, max_depth: int | None) -> list[Node]:
+def _read_nodes(description: Description, max_depth: int | None) -> list[ShownNode]:
     nodes, n_ends = [], 0
     for node in description.nodes(max_depth):
         nodes.append(node)
@@ -97,7 +97,7 @@ def _read_nodes(description: Description, max_depth: int | None) -> list[Node]:
     return nodes
 
 
-def _box_text(description: Description, node: Node) -> str:
+def _box_text(description: Description, node: ShownNode) -> str:
     if node.condition is None:
         return f"tree {description.number}\n{rows_text(node.n_rows)}"
     levels = tuple(canvas.shorten(level, 18) for level in node.condition.levels)
@@ -106,7 +106,7 @@ def _box_text(description: Description, node: Node) -> str:
     return f"{canvas.shorten(node.condition.column, 28)}\n{test}"
 
 
-def _note_text(description: Description, node: Node) -> str:
+def _note_text(description: Description, node: ShownNode) -> str:
     outcome = ", ".join(one.text for one in description.outcomes(node))
     return f"{canvas.shorten(outcome, 36)}\n{node.size_text()}"
 
@@ -120,7 +120,7 @@ def _width(text: str) -> float:
     return 1.05 * max(size[0] for size in sizes) / _FONT_SIZE  # hinting widens small text
 
 
-def _arrange(nodes: list[Node]) -> tuple[list[int], np.ndarray]:
+def _arrange(nodes: list[ShownNode]) -> tuple[list[int], np.ndarray]:
     """Return each node's parent (the root's is itself), and its height amid its children."""
     parents, latest = [], {-1: 0}
     for i, node in enumerate(nodes):
@@ -143,7 +143,9 @@ def _join(ax: Axes, parents: list[int], left: np.ndarray, y: np.ndarray) -> None
     ax.plot(xs.ravel(), ys.ravel(), color=canvas.GREY, lw=0.8, zorder=0)
 
 
-def _colours(description: Description, nodes: list[Node], n_classes: tuple[int, ...]) -> np.ndarray:
+def _colours(
+    description: Description, nodes: list[ShownNode], n_classes: tuple[int, ...]
+) -> np.ndarray:
     """Return RGB by the first output: deeper for a purer class, or for a higher mean."""
     outcomes = [description.outcomes(node)[0] for node in nodes]
     values = np.array([outcome.value for outcome in outcomes])

@@ -37,7 +37,7 @@ class Picture(NamedTuple):
 
 
 def render_report(fit: Fit) -> bytes:
-    template = files("gpuforest.cli").joinpath("report.html").read_text("utf-8")
+    template = files("gpuforest.cli.fit").joinpath("report.html").read_text("utf-8")
     page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
         target=fit.request.roles.target,
         facts=summary.facts(fit),
