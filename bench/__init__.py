@@ -1,1 +1,1 @@
-"""Benchmarks and the GPU check. Run each from the checkout's root, as `python -m bench.NAME`."""
+"""Benchmarks and the GPU check. From the root of the checkout: `python -m bench --help`."""

@@ -1,1 +1,1 @@
-"""The steps of `python -m bench.gpu_check`. Only the steps that time gpuforest import it."""
+"""The GPU check, and tools for tuning the kernels."""

@@ -1,83 +1,92 @@
-"""The GPU engine against the CPU engine: equal forests, break-even sizes and features."""
+"""The GPU's speed against that of all the cores of the same machine."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
-import numpy as np
+from bench.data import REGRESSION, SKLEARN, Problem, generate, to_host
+from bench.gpu.fit import WORKLOADS, GpuWorkload
+from bench.harness import Run
+from bench.internals import out_of_bag
+from bench.report import Lines, against, duration, header, shape
 
-from bench.gpu.fit import fit
-from bench.gpu.run import Run, for_each
-from bench.gpu.workloads import scaled
-from bench.problems import REGRESSION, generate
-from gpuforest.model.forest import move_forest
-
-TASKS = {"2 classes": 2, "10 classes": 10, "regression": REGRESSION}
-BREAK_EVEN_COLUMNS = 20
 BREAK_EVEN_ROWS = (10, 30, 100, 300, 1000, 3000, 10_000, 30_000, 100_000, 300_000)
+# As many rows as take 16 cores a few seconds, and the way from (forest, X, y) to the timed call.
+FEATURES: dict[str, tuple[int, Callable[..., Callable[[], Any]]]] = {
+    "oob": (1_000_000, out_of_bag),
+    "permutation": (250_000, lambda f, X, y: partial(f.permutation_importance, X, y)),
+    "quantiles": (500_000, lambda f, X, y: partial(f.predict_quantiles, X, [0.05, 0.5, 0.95])),
+    "shap": (2048, lambda f, X, y: partial(f.shap_values, X)),
+}
 
 
-def differences(first: Any, second: Any, X: np.ndarray) -> list[str]:
-    """Name what is not the same, bit for bit, in two fitted forests and what they make of X."""
-    ours, theirs = _readings(first, X), _readings(second, X)
-    return [name for name in ours if ours[name] != theirs[name]]
+def features(run: Run) -> Lines:
+    @cache
+    def fitted(is_regression: bool) -> tuple[Any, Problem]:
+        """Both engines would grow the same forest, so one does."""
+        problem = run.generate_on_device(1_000_000, 28, REGRESSION if is_regression else 2, 0.1)
+        settings = {"family": "QuantileForest"} if is_regression else {"oob_score": True}
+        return problem.fit(run.device, run.trees or 100, max_depth=16, **settings), problem
+
+    def measure(name: str, feature: Any) -> Lines:
+        def timed(device: str, X: Any, y: Any) -> float:
+            work = prepare(forest.set_params(device=device), X, y)
+            return run.time_on_device(work, budget=0.5, warm_up=True)[0]
+
+        (n_rows, prepare), (forest, problem) = feature, fitted(name == "quantiles")
+        X, y = problem.X[:n_rows], problem.y[:n_rows]
+        gpu, cpu = timed(run.device, X, y), timed("cpu", to_host(X), to_host(y))
+        yield [name, shape(X), len(forest), *against(gpu, cpu, 10)]
+
+    yield header("Feature | Data | Trees | GPU | CPU | Speed-up")
+    yield from run.each(FEATURES, measure)
 
 
-def _readings(forest: Any, X: np.ndarray) -> dict[str, object]:
-    trees = forest._model.host_forest()
-    return {
-        **move_forest(trees, np.ndarray.tobytes)._asdict(),
-        "split_start": trees.split_start.tobytes(),
-        "apply": forest.apply(X).tobytes(),
-        "predictions": getattr(forest, "predict_proba", forest.predict)(X).tobytes(),
-        "out-of-bag score": repr(getattr(forest, "oob_score_", None)),
-    }
-
-
-def parity(run: Run) -> None:
-    """Grow full-depth forests of a size that the tests cannot afford, on both engines."""
-
-    def measure(task: str) -> None:
-        problem = generate(scaled(200_000, run.scale), 28, TASKS[task], label_noise=0.1)
-        problem.X[::7, 3] = np.nan
-        forests = [fit(problem, device, 16, oob_score=True) for device in (run.device, "cpu")]
-        different = differences(forests[0], forests[1], problem.X_test)
-        run.record("parity", task=task, shape=problem.X.shape, trees=16, different=different)
-        if different:
-            raise AssertionError(f"The engines differ in: {', '.join(different)}.")
-
-    for_each(TASKS, measure)
-
-
-def break_even(run: Run) -> None:
+def break_even(run: Run) -> Lines:
     """Time both engines from host arrays at growing sizes, as `device="auto"` meets them."""
-    devices = (run.device, "cpu")
-    sizes = [n_rows for n_rows in BREAK_EVEN_ROWS if n_rows <= scaled(300_000, run.scale)]
+    devices, n_trees = (run.device, "cpu"), run.trees or 100
+    sizes = [n_rows for n_rows in BREAK_EVEN_ROWS if n_rows <= run.rows(300_000)]
 
-    def sweep(job: str, rows: list[int], prepare: Callable[[str, int], Callable[[], Any]]) -> None:
+    def sweep(job: str, rows: list[int], prepare: Callable[[str, int], Callable[[], Any]]) -> Lines:
         wins = 0
         for n_rows in rows:
             works = [prepare(device, n_rows) for device in devices]
-            for work in works:
-                work()
-            gpu, cpu = (run.time(work, budget=0.1)[0] for work in works)
-            run.record("break-even", job=job, rows=n_rows, trees=run.trees, gpu=gpu, cpu=cpu)
-            wins = wins + 1 if gpu < cpu else 0
-            if wins == 3:
+            gpu, cpu = (run.time_on_device(work, budget=0.1, warm_up=True)[0] for work in works)
+            yield [job, f"{n_rows:,}", n_trees, *against(gpu, cpu)]
+            if (wins := wins + 1 if gpu < cpu else 0) == 3:
                 return
 
-    def measure(task: str) -> None:
-        def prepare_fit(device: str, n_rows: int) -> Callable[[], Any]:
-            problem = generate(n_rows, BREAK_EVEN_COLUMNS, TASKS[task])
-            return partial(fit, problem, device, run.trees)
+    def measure(name: str, n_classes: int) -> Lines:
+        def fit(device: str, n_rows: int) -> Callable[[], Any]:
+            return partial(generate(n_rows, 20, n_classes, 0, 10_000).fit, device, n_trees)
 
-        sweep(f"fit, {task}", sizes, prepare_fit)
-        big = generate(scaled(10_000, run.scale), BREAK_EVEN_COLUMNS, TASKS[task], n_test=sizes[-1])
-        forests = {device: fit(big, device, run.trees) for device in devices}
-        sweep(
-            f"predict, {task}",
-            [1, *sizes],
-            lambda device, n_rows: partial(forests[device].predict, big.X_test[:n_rows]),
-        )
+        def predict(device: str, n_rows: int) -> Callable[[], Any]:
+            return partial(forests[device].predict, big.X_test[:n_rows])
 
-    for_each(["2 classes", "regression"], measure)
+        yield from sweep(f"fit, {name}", sizes, fit)
+        big = run.generate(10_000, 20, n_classes, n_test=300_000)
+        forests = {device: big.fit(device, n_trees) for device in devices}
+        yield from sweep(f"predict, {name}", [1, *sizes], predict)
+
+    yield header("Job | Rows | Trees | GPU | CPU | Speed-up")
+    yield from run.each({"binary": 2, "regression": REGRESSION}, measure)
+
+
+def from_host(run: Run) -> Lines:
+    def measure(name: str, workload: GpuWorkload) -> Lines:
+        whole, n_trees = workload.load(run), run.trees or 100
+        problem = whole.moved(lambda array: to_host(array[: len(whole.X)]))  # fewer held-out rows
+        for label, library, settings in (
+            ("gpuforest, GPU", "gpuforest", {"device": run.device}),
+            ("gpuforest, CPU", "gpuforest", {"device": "cpu"}),
+            ("scikit-learn", SKLEARN, {"n_jobs": -1}),
+        ):
+            make = partial(problem.forest, library, max_depth=workload.max_depth, **settings)
+            make(n_estimators=1).fit(problem.X, problem.y)
+            work = partial(make(n_estimators=n_trees).fit, problem.X, problem.y)
+            seconds, forest = run.time_on_device(work, budget=1.0)
+            error = problem.error(forest.predict(problem.X_test))
+            yield [workload.title, n_trees, label, duration(seconds), f"{error:.4f}"]
+
+    yield header("Data, as NumPy arrays | Trees | Library | Fit | Error")
+    yield from run.each({name: WORKLOADS[name] for name in ("small", "flights")}, measure)

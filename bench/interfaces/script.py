@@ -15,27 +15,27 @@ def read(path: str) -> pd.DataFrame:
     return table
 
 
-def as_numbers(table: pd.DataFrame, levels: dict[str, Any]) -> pd.DataFrame:
-    codes = {name: known.get_indexer(table[name]) for name, known in levels.items()}
+def as_numbers(table: pd.DataFrame, categories: dict[str, Any]) -> pd.DataFrame:
+    codes = {name: known.get_indexer(table[name]) for name, known in categories.items()}
     return table.drop(columns="label").assign(day=table["day"].dt.as_unit("s").astype(int), **codes)
 
 
 def fit(path: str, model: str, settings: str) -> None:
     table = read(path)
-    levels = {name: pd.Index(table[name].unique()) for name in ("kind", "town")}
+    categories = {name: pd.Index(table[name].unique()) for name in ("kind", "town")}
     forest = RandomForestClassifier(oob_score=True, n_jobs=-1, **json.loads(settings))
     labels, classes = table["label"].factorize()  # scikit-learn is slow to sort strings
-    forest.fit(as_numbers(table, levels), labels)
+    forest.fit(as_numbers(table, categories), labels)
     print(forest.oob_score_, forest.feature_importances_)
     del forest.oob_decision_function_
-    joblib.dump((forest, levels, classes), model)
+    joblib.dump((forest, categories, classes), model)
 
 
-def predict(model: str, path: str, output: str) -> None:
-    forest, levels, classes = joblib.load(model)
+def predict(model: str, path: str) -> None:
+    forest, categories, classes = joblib.load(model)
     table = read(path)
-    table["prediction"] = classes[forest.predict(as_numbers(table, levels))]
-    table.to_csv(output, index=False)
+    table["prediction"] = classes[forest.predict(as_numbers(table, categories))]
+    table.to_csv("out.csv", index=False)
 
 
 if __name__ == "__main__":

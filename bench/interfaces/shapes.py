@@ -1,16 +1,14 @@
 """The sizes of table that are timed, and such a table as a frame with strings and dates."""
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bench.problems import Problem, generate
-from bench.tables import ABSENT, duration, times
+from bench.data import Problem, generate
+from bench.harness import Run
 
-Row: TypeAlias = list[str]
 TARGET, DATE = "label", "day"
-FEWEST_ROWS = 100
 
 
 class Shape(NamedTuple):
@@ -23,17 +21,17 @@ class Shape(NamedTuple):
         draws = f" of {self.max_samples:,} rows" if self.max_samples else ""
         return f"{self.n_rows:,} x {self.n_columns:,}, {self.n_trees} trees{draws}"
 
-    def scaled(self, share: float) -> "Shape":
-        n_rows = max(round(self.n_rows * share), FEWEST_ROWS)
+    def scaled(self, run: Run) -> "Shape":
+        n_rows = run.rows(self.n_rows)
         max_samples = self.max_samples and min(self.max_samples, n_rows)
-        return self._replace(n_rows=n_rows, max_samples=max_samples)
+        return Shape(n_rows, self.n_columns, run.trees or self.n_trees, max_samples)
 
     @property
     def settings(self) -> dict[str, Any]:
         return {"n_estimators": self.n_trees, "max_samples": self.max_samples, "random_state": 0}
 
     def problem(self, n_classes: int = 2) -> Problem:
-        return generate(self.n_rows, self.n_columns, n_classes, label_noise=0.05, n_test=0)
+        return generate(self.n_rows, self.n_columns, n_classes, noise=0.05, n_test=0)
 
     def frame(self) -> pd.DataFrame:
         """Return decimals, a column with gaps, two of strings, one of dates, and the target."""
@@ -59,13 +57,6 @@ SHAPES = {
 }
 
 
-def compare(ours: float, theirs: float | None) -> Row:
-    """Return both times, and how many times faster ours is."""
-    if theirs is None:
-        return [duration(ours), ABSENT, ABSENT]
-    return [duration(ours), duration(theirs), times(theirs / ours)]
-
-
-def _labels(stem: str, n_levels: int, shares: np.ndarray) -> Any:
-    names = pd.array([f"{stem} {i}" for i in range(n_levels)], dtype="str")
-    return names.take((shares * n_levels).astype(np.intp))
+def _labels(stem: str, n_categories: int, shares: np.ndarray) -> Any:
+    names = pd.array([f"{stem} {i}" for i in range(n_categories)], dtype="str")
+    return names.take((shares * n_categories).astype(np.intp))

@@ -13,7 +13,6 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import mean_absolute_error
 
-from bench import storage as benchmark
 from gpuforest import QuantileForestRegressor, RandomForestClassifier, RandomForestRegressor, load
 from tests.export.cases import every_case, fitted, make_table, make_target, new_rows, votes
 
@@ -243,9 +242,3 @@ def test_a_default_forest_takes_under_20_bytes_a_node(kind, path):
     forest = kind(5).fit(rng.normal(size=(3000, 5)), y)
     forest.save(path)
     assert path.stat().st_size < 20 * sum(tree.tree_.node_count for tree in forest)
-
-
-def test_the_benchmark_runs(monkeypatch, capsys):
-    monkeypatch.setattr("sys.argv", ["storage", "--rows", "2000", "--trees", "3"])
-    benchmark.main()
-    assert "(target 20: met)" in capsys.readouterr().out

@@ -1,16 +1,18 @@
 """The two engines under comparison. CUDA modules are imported late, to get the fixture's copy."""
 
 import os
+import tomllib
+from pathlib import Path
 
 import numpy as np
 from numpy.testing import assert_array_equal
 
-from bench.gpu.instruments import SHRUNK as SHRUNK
 from gpuforest.engines.cpu.engine import CpuEngine
 from gpuforest.model.forest import Forest, Shares, move_forest
 from tests.engines.cpu.problems import Problem, with_values
 
 CPU = CpuEngine(min(os.cpu_count() or 1, 8))
+SHRUNK = tomllib.loads((Path(__file__).parents[3] / "emulator" / "shrunk.toml").read_text())
 
 
 def cuda_engine(**tuning: int):

@@ -10,7 +10,7 @@ from importlib.resources import files
 import numpy as np
 import pytest
 
-from bench.registers import compile_for
+from emulator.nvrtc import compile_for
 from emulator import emulated_cuda
 from tests.engines.cuda.engines import CPU
 from tests.engines.cuda.problems import RECIPES

@@ -2,37 +2,34 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
 
-from bench import datasets
-from bench.problems import REGRESSION, Problem, generate, hold_out
+from bench.data import REGRESSION, Problem, diamonds, fashion_mnist, flights, generate
 
 PEERS = ("scikit-learn", "intelex", "YDF")
 # Intelex hands missing values, several outputs, entropy, Poisson and sparse input back to
 # scikit-learn. YDF has no several outputs, no Poisson, no sparse input and no ExtraTrees.
 _NO_INTELEX, _NO_YDF, _NEITHER = PEERS[::2], PEERS[:2], PEERS[:1]
+_SHALLOW, _EXTRA = {"max_depth": 8}, {"family": "ExtraTrees"}
 
 
-class Workload(NamedTuple):
+class CpuWorkload(NamedTuple):
     title: str
     load: Callable[[], Problem]
     n_trees: int  # the same for all, and few enough for the slowest to end in seconds
-    max_depth: int | None = None
-    family: str = "RandomForest"
+    settings: dict[str, Any] | None = None  # without a bootstrap, rows get uneven weights
     peers: tuple[str, ...] = PEERS
-    exempt: bool = False  # from the targets
-    criterion: str | None = None
-    weighted: bool = False  # see Settings
 
 
 def generated(n_rows: int, n_columns: int, n_classes: int, n_test: int = 50_000) -> Problem:
-    return generate(n_rows, n_columns, n_classes, label_noise=0.05, n_test=n_test)
+    return generate(n_rows, n_columns, n_classes, 0.05, n_test)
 
 
 binary = partial(generated, 50_000, 28, 2)
+smaller = partial(generated, 20_000, 28, 2, 20_000)
 
 
 def _with_tables(problem: Problem, change: Callable[[np.ndarray], object]) -> Problem:
@@ -55,12 +52,6 @@ def _sparse() -> Problem:
     return _with_tables(generated(10_000, 1000, 2, 10_000), keep_largest)
 
 
-def _strings() -> Problem:
-    table = datasets.r_table("ggplot2", "diamonds")
-    price = table.pop("price").to_numpy(np.float32)
-    return hold_out(table, price, is_regression=True)
-
-
 def _outputs(n_rows: int, n_outputs: int, n_test: int = 50_000) -> Problem:
     """All but 16 columns of a generated table join its target."""
     X, y, X_test, y_test, _ = generated(n_rows, 15 + n_outputs, REGRESSION, n_test)
@@ -74,8 +65,7 @@ def _integers() -> Problem:
 
 def _doubles() -> Problem:
     rng = np.random.default_rng(0)
-    problem = generated(20_000, 28, 2, 20_000)
-    return _with_tables(problem, lambda X: X + rng.normal(0, 1e-6, X.shape))
+    return _with_tables(smaller(), lambda X: X + rng.normal(0, 1e-6, X.shape))
 
 
 def _counts() -> Problem:
@@ -95,34 +85,32 @@ def _grid() -> Problem:
 
 
 WORKLOADS = {
-    "flights": Workload("flights, regression", datasets.flights, 6),
-    "diamonds": Workload("diamonds, regression", datasets.diamonds, 40),
-    "strings": Workload("diamonds, a frame with strings", _strings, 30),
-    "fashion": Workload("Fashion-MNIST, 10 classes", datasets.fashion_mnist, 12),
-    "tiny": Workload("2 classes", partial(generated, 500, 20, 2, 500), 100),
-    "binary": Workload("2 classes", binary, 24),
-    "shallow": Workload("2 classes, Fortran order", _by_column, 40, max_depth=8),
-    "tall": Workload("2 classes", partial(generated, 2_000_000, 5, 2, 200_000), 2),
-    "narrow": Workload("2 classes", partial(generated, 50_000, 5, 2), 16),
-    "wide": Workload("2 classes", partial(generated, 5000, 2000, 2, 5000), 24),
-    "classes": Workload("200 classes", partial(generated, 20_000, 28, 200, 20_000), 10),
-    "mixed": Workload("200 classes", partial(generated, 50_000, 5, 200), 20, max_depth=8),
-    "grid": Workload("up to 2,000 classes", _grid, 2),
-    "integers": Workload("2 classes, integers from -3 to 3", _integers, 16),
-    "entropy": Workload("entropy, float64", _doubles, 12, peers=_NO_INTELEX, criterion="entropy"),
-    "weights": Workload(
-        "sample weights, no bootstrap", partial(generated, 20_000, 28, 2, 20_000), 12, weighted=True
+    "flights": CpuWorkload("flights, regression", flights, 6),
+    "diamonds": CpuWorkload("diamonds, regression", diamonds, 40),
+    "strings": CpuWorkload("diamonds, a frame with strings", partial(diamonds, lambda X: X), 30),
+    "fashion": CpuWorkload("Fashion-MNIST, 10 classes", fashion_mnist, 12),
+    "tiny": CpuWorkload("2 classes", partial(generated, 500, 20, 2, 500), 100),
+    "binary": CpuWorkload("2 classes", binary, 24),
+    "shallow": CpuWorkload("2 classes, Fortran order, depth 8", _by_column, 40, _SHALLOW),
+    "tall": CpuWorkload("2 classes", partial(generated, 2_000_000, 5, 2, 200_000), 2),
+    "narrow": CpuWorkload("2 classes", partial(generated, 50_000, 5, 2), 16),
+    "wide": CpuWorkload("2 classes", partial(generated, 5000, 2000, 2, 5000), 24),
+    "classes": CpuWorkload("200 classes", partial(generated, 20_000, 28, 200, 20_000), 10),
+    "mixed": CpuWorkload("200 classes, depth 8", partial(generated, 50_000, 5, 200), 20, _SHALLOW),
+    "grid": CpuWorkload("up to 2,000 classes", _grid, 2),
+    "integers": CpuWorkload("2 classes, integers from -3 to 3", _integers, 16),
+    "entropy": CpuWorkload("entropy, float64", _doubles, 12, {"criterion": "entropy"}, _NO_INTELEX),
+    "weights": CpuWorkload("sample weights, no bootstrap", smaller, 12, {"bootstrap": False}),
+    "poisson": CpuWorkload("Poisson", _counts, 4, {"criterion": "poisson"}, _NEITHER),
+    "regression": CpuWorkload("regression", partial(generated, 50_000, 32, REGRESSION), 6),
+    "outputs": CpuWorkload(
+        "regression, 3 outputs", partial(_outputs, 20_000, 3), 24, peers=_NEITHER
     ),
-    "poisson": Workload("Poisson", _counts, 4, peers=_NEITHER, criterion="poisson"),
-    "regression": Workload("regression", partial(generated, 50_000, 32, REGRESSION), 6),
-    "outputs": Workload("regression, 3 outputs", partial(_outputs, 20_000, 3), 24, peers=_NEITHER),
-    "vectors": Workload(
+    "vectors": CpuWorkload(
         "regression, 32 outputs", partial(_outputs, 5000, 32, 5000), 8, peers=_NEITHER
     ),
-    "missing": Workload("2 classes, 10% missing", _missing, 20, peers=_NO_INTELEX),
-    "extra": Workload("ExtraTrees, 2 classes", binary, 60, None, "ExtraTrees", _NO_YDF),
-    "extra-regression": Workload(
-        "ExtraTrees, diamonds", datasets.diamonds, 16, None, "ExtraTrees", _NO_YDF
-    ),
-    "sparse": Workload("2 classes, sparse (exempt)", _sparse, 20, peers=_NEITHER, exempt=True),
+    "missing": CpuWorkload("2 classes, 10% missing", _missing, 20, peers=_NO_INTELEX),
+    "extra": CpuWorkload("ExtraTrees, 2 classes", binary, 60, _EXTRA, _NO_YDF),
+    "extra-regression": CpuWorkload("ExtraTrees, diamonds", diamonds, 16, _EXTRA, _NO_YDF),
+    "sparse": CpuWorkload("2 classes, sparse (exempt)", _sparse, 20, peers=_NEITHER),
 }

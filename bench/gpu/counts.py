@@ -1,11 +1,8 @@
 """What the CUDA kernels ask of a GPU, counted under the emulator, beside the least they could.
 
-    python -m bench.counts --cases binary --lines 8
-
-These are counts, never timings. docs/testing.md defines them. It needs the tests' packages.
+These are counts, never timings. docs/testing.md defines them. They need the tests' packages.
 """
 
-import argparse
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
@@ -15,10 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bench.gpu.fit import fit
-from bench.problems import REGRESSION, Problem, generate
-from bench.tables import markdown
-from emulator import Machine, emulated_cuda
+from bench.data import REGRESSION, Problem, generate
+from bench.harness import Run
+from bench.internals import tuning
+from bench.report import Lines, header
+from emulator import Machine, emulated_cuda, nvrtc
 from emulator.counting import CountedLaunch, idle_share
 
 SECTOR = 32  # bytes
@@ -37,33 +35,13 @@ STAGES = {
     "assemble.cu": "assemble",
     "leaves.cu": "leaves",
 }
-COLUMNS = {
-    "Launches": "launches",
-    "Syncs": "syncs",
-    "Sectors read": "sectors_read",
-    "Sectors written": "sectors_written",
-    "Distinct read": "distinct_read",
-    "Distinct written": "distinct_written",
-    "Shared atomics": "shared_atomics",
-    "Global atomics": "global_atomics",
-    "Barriers": "barriers",
-    "Shared requests": "shared_requests",
-    "Warp operations": "warp_ops",
-}
-TOTALS = ("launches", "syncs")  # the other events are shown per unit
-LEGEND = """\
-Launches and syncs are totals, and the other counts are per unit. CuPy's sorts and sums are left
-out. In brackets is the least that the job needs; every stage also needs a launch.
+HOT = "find_ranges search_chunks partition_chunks grow_subtrees"
+HOT += " find_leaves find_packed_leaves add_values add_shares"
+TOTALS = ["launches", "syncs"]
+PER_UNIT = ["sectors_read", "sectors_written", "distinct_read", "distinct_written"]
+PER_UNIT += ["shared_atomics", "global_atomics", "barriers", "shared_requests", "warp_ops"]
 
-- A *visit* is a row in a node that is split. It must read the row's entry and each sector of the
-  row that holds a drawn code, write the entry, and add to a histogram once per draw, or twice in
-  regression. Tiny nodes need no histogram. Large ones need a launch per level.
-- Ranking reads a value and writes a code. Drawing reads a target and writes an entry. Assembling
-  reads a split and two values, and writes the split. Leaves read each entry and write each leaf.
-- A *step* takes a row past one split. At best a warp's 32 steps share one sector, each row is read
-  once, and its sums are written once."""
-
-Lines = dict[str, Counter[str]]  # events by place in the source
+Places = dict[str, Counter[str]]  # events by place in the source
 
 
 class Stage(NamedTuple):
@@ -71,34 +49,31 @@ class Stage(NamedTuple):
     unit: str
     n_units: int
     least: dict[str, float]
-    lines: Lines
+    lines: Places
 
-    @property
-    def total(self) -> Counter[str]:
-        total: Counter[str] = Counter()
-        for events in self.lines.values():
-            total.update(events)
-        return total
+    def cells(self, events: Counter[str], least: dict[str, float]) -> Iterator[str]:
+        for event in TOTALS + PER_UNIT:
+            found = _figure(events[event] / (1 if event in TOTALS else max(self.n_units, 1)))
+            yield f"{found} ({_figure(least[event])})" if event in least else found
+        yield f"{idle_share(events):.0%}"
 
 
 @contextmanager
 def counting_gpu() -> Iterator[Machine]:
     with emulated_cuda(check=False, counting=True, memory_bytes=1 << 34) as gpu:
-        from gpuforest.engines.cuda.engine import CudaEngine
-
-        CudaEngine()  # the first one launches a probe
+        generate(10, 1, 2, 0, 0).fit("cuda", 1)  # the first fit launches a probe
         gpu.counted.clear()
         yield gpu
 
 
 def count(
     gpu: Machine, work: Callable[[], Any], stage_of: Callable[[CountedLaunch], str]
-) -> tuple[Any, dict[str, Lines]]:
+) -> tuple[Any, dict[str, Places]]:
     """Return the work's result, and its events by stage. A sync goes with the launch before it."""
     gpu.counted.clear()
     result = work()
     syncs = np.diff([*(launch.syncs_before for launch in gpu.counted), gpu.counts["syncs"]])
-    stages: dict[str, Lines] = defaultdict(lambda: defaultdict(Counter))
+    stages: dict[str, Places] = defaultdict(lambda: defaultdict(Counter))
     for launch, n_syncs in zip(gpu.counted, syncs, strict=True):
         lines = stages[stage_of(launch)]
         lines[launch.kernel].update(launches=1, syncs=n_syncs)
@@ -125,11 +100,9 @@ def growth(gpu: Machine, name: str, problem: Problem) -> Iterator[Stage]:
     """Grow one tree. The tiny nodes' part is what goes away when they are left unsplit."""
     import cupy
 
-    from gpuforest.engines.cuda.runtime.tuning import Tuning
-
-    tuning, grow = Tuning(), partial(fit, problem.moved(cupy.asarray), "cuda", 1)
+    tiers, grow = tuning(), partial(problem.moved(cupy.asarray).fit, "cuda", 1)
     forest, lines = count(gpu, grow, growth_stage)
-    _, cut_short = count(gpu, partial(grow, min_samples_split=tuning.tiny_rows + 1), growth_stage)
+    _, cut_short = count(gpu, partial(grow, min_samples_split=tiers.tiny_rows + 1), growth_stage)
     lines["tiny"], lines["small"] = lines["small"], cut_short["small"]
     for place, events in lines["small"].items():
         lines["tiny"][place].subtract(events)
@@ -137,7 +110,7 @@ def growth(gpu: Machine, name: str, problem: Problem) -> Iterator[Stage]:
     tree, n_draws = forest[0].tree_, forest[0].max_features_
     is_split = tree.children_left >= 0
     rows, n_entries = tree.n_node_samples[is_split], tree.n_node_samples[0]
-    is_large, is_tiny = rows > tuning.small_rows, rows <= tuning.tiny_rows
+    is_large, is_tiny = rows > tiers.small_rows, rows <= tiers.tiny_rows
     n_levels = tree.compute_node_depths()[is_split][is_large].max(initial=0)
     code = np.min_scalar_type(len(problem.X)).itemsize
     entry, target, leaf, planes = (16, 8, 24, 2) if problem.is_regression else (8, 4, 16, 1)
@@ -159,7 +132,7 @@ def prediction(gpu: Machine, problem: Problem) -> Iterator[Stage]:
     """Walk float64 rows through the plain trees, and float32 rows through the packed ones."""
     import cupy
 
-    forest = fit(problem, "cpu", WALKED_TREES)
+    forest = problem.fit("cpu", WALKED_TREES)
     depths = [tree.tree_.compute_node_depths() - 1 for tree in forest]
     leaves = [tree.apply(problem.X_test) for tree in forest]
     steps = np.sum([depth[reached] for depth, reached in zip(depths, leaves, strict=True)], axis=0)
@@ -186,54 +159,56 @@ def _figure(value: float) -> str:
     return np.format_float_positional(value, 3 if value >= 1 else 2, fractional=False, trim="-")
 
 
-def _cells(events: Counter[str], stage: Stage, least: dict[str, float]) -> Iterator[str]:
-    for event in COLUMNS.values():
-        found = _figure(events[event] / (1 if event in TOTALS else max(stage.n_units, 1)))
-        yield f"{found} ({_figure(least[event])})" if event in least else found
-    yield f"{idle_share(events):.0%}"
+def counts(run: Run) -> Lines:
+    def measure(name: str, sizes: tuple[int, int]) -> Iterator[Any]:
+        if name == "predict":
+            n_ordered = math.ceil(tuning().order_visits / (WALKED_TREES - 1))
+            found = prediction(gpu, run.generate(N_ROWS, *sizes, n_test=n_ordered))
+        else:
+            found = growth(gpu, name, run.generate(N_ROWS, *sizes, n_test=0))
+        for stage in found:
+            stages.append(stage)
+            total: Counter[str] = Counter()
+            for events in stage.lines.values():
+                total.update(events)
+            yield [stage.name, f"{stage.n_units:,} {stage.unit}", *stage.cells(total, stage.least)]
 
+    def traffic(line: tuple[str, Counter[str]]) -> int:
+        return sum(line[1][event] for event in [*PER_UNIT[:2], "shared_requests", "warp_ops"])
 
-def table(stages: list[Stage]) -> str:
-    rows = ([s.name, f"{s.n_units:,} {s.unit}", *_cells(s.total, s, s.least)] for s in stages)
-    return markdown(["Stage", "Units", *COLUMNS, "Idle lanes"], rows)
-
-
-def line_table(stage: Stage, n_lines: int) -> str:
-    def cost(place: str) -> int:
-        events = ("sectors_read", "sectors_written", "shared_requests", "warp_ops")
-        return sum(stage.lines[place][event] for event in events)
-
-    places = sorted(stage.lines, key=cost, reverse=True)[:n_lines]
-    rows = (
-        [place, *list(_cells(stage.lines[place], stage, {}))[len(TOTALS) :]] for place in places
-    )
-    return markdown([stage.name, *list(COLUMNS)[len(TOTALS) :], "Idle lanes"], rows)
-
-
-def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    add = parser.add_argument
-    add("--cases", nargs="+", choices=[*CASES, "predict"], default=[*CASES, "predict"])
-    add("--rows", type=int, default=N_ROWS)
-    add("--lines", type=int, default=0, help="also show each stage's busiest source lines")
-    options = parser.parse_args(arguments)
     stages: list[Stage] = []
+    yield "Launches and syncs are totals, the rest is per unit. In brackets is the least needed."
+    yield header("Stage | Units", *TOTALS, *PER_UNIT, "idle_lanes")
     with counting_gpu() as gpu:
-        from gpuforest.engines.cuda.runtime.tuning import Tuning
-
-        n_ordered = math.ceil(Tuning().order_visits / (WALKED_TREES - 1))
-        for name in options.cases:
-            if name == "predict":
-                problem = generate(options.rows, *CASES["binary"], n_test=n_ordered)
-                stages += prediction(gpu, problem)
-            else:
-                stages += growth(gpu, name, generate(options.rows, *CASES[name], n_test=0))
-    print(table(stages), LEGEND, sep="\n\n")
-    for stage in stages if options.lines else []:
-        print("", line_table(stage, options.lines), sep="\n")
+        yield from run.each({**CASES, "predict": CASES["binary"]}, measure)
+    for stage in stages if run.lines else []:
+        yield header(stage.name, *TOTALS, *PER_UNIT, "idle_lanes")
+        for place, events in sorted(stage.lines.items(), key=traffic, reverse=True)[: run.lines]:
+            yield [place, *stage.cells(events, {})]
 
 
-if __name__ == "__main__":
-    main()
+def registers(run: Run) -> Lines:
+    """Compile what a fit launches for sm_90. Two levels of a few trees choose any fit's sizes."""
+
+    def measure(name: str, sizes: tuple[int, int]) -> Lines:
+        with counting_gpu() as gpu:
+            problem = run.generate(N_ROWS, *sizes, n_test=256)
+            forest = problem.fit("cuda", 3, max_depth=2)
+            forest.predict(problem.X_test[:1].astype(np.float64))  # repays no faster form
+            forest.predict(problem.X_test)
+        last = {launch.kernel: launch for launch in gpu.counted}
+        for launch in (last[kernel] for kernel in HOT.split() if kernel in last):
+            used = nvrtc.compile_for(launch.module.code, launch.module.options, 90)[launch.kernel]
+            shared = used.static_shared + launch.dynamic_shared
+            limits = nvrtc.resident_blocks(launch.threads, used.registers, shared)
+            blocks = min(limits.values())
+            occupancy = blocks * math.ceil(launch.threads / 32) / nvrtc.MOST_WARPS
+            bounds = ", ".join(bound for bound, limit in limits.items() if limit == blocks)
+            figures = launch.threads, used.registers, used.spilled, used.stack, shared, blocks
+            yield [name, launch.kernel, *figures, f"{occupancy:.0%}", bounds]
+
+    yield header(
+        "Case | Kernel | Threads | Registers | Spilled bytes | Stack bytes | Shared bytes",
+        "Blocks | Occupancy | Bound by",
+    )
+    yield from run.each(CASES, measure)

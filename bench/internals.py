@@ -1,0 +1,70 @@
+"""Every use of gpuforest's private modules. CUDA ones are imported late, for the emulator."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+
+def tuning(**fields: int) -> Any:
+    from gpuforest.cuda.tuning import Tuning
+
+    return Tuning(**fields)
+
+
+def tuned(fields: dict[str, int]) -> AbstractContextManager:
+    """Make every estimator use these values of Tuning."""
+    from gpuforest.cuda import engine
+
+    make = partial(engine.CudaEngine, tuning=tuning(**fields))
+    return mock.patch.object(engine, "CudaEngine", make)
+
+
+@contextmanager
+def around_launches(observe: Callable[[str], Any]) -> Iterator[None]:
+    """Start each of gpuforest's kernels inside `observe(its name)`, made by `contextmanager`."""
+    from gpuforest.cuda.launch import Program
+
+    find = Program._kernel
+
+    def find_observed(program: Program, name: str, shared: int) -> Callable[..., None]:
+        return observe(name)(find(program, name, shared))
+
+    with mock.patch.object(Program, "_kernel", find_observed):
+        yield
+
+
+def around_ranking(observe: Any) -> AbstractContextManager:
+    from gpuforest.cuda import encode
+
+    return mock.patch.object(encode, "encode", observe(encode.encode))
+
+
+def out_of_bag(forest: Any, X: Any, y: Any) -> Callable[[], Any]:
+    """Return that stage of `fit` alone: the difference between two fits would drown it in noise."""
+    from gpuforest.devices import cpu_engine, gpu_engine
+
+    engine = cpu_engine(None) if forest.device == "cpu" else gpu_engine(None)
+    return partial(forest._out_of_bag, engine, forest._model, forest._plan(X, y, None, None))
+
+
+def separators() -> list[str]:
+    from gpuforest.cli.delimited import SEPARATORS
+
+    return list(SEPARATORS)
+
+
+def read_cells(path: Path, target: str) -> Any:
+    """Read a file as the command line does, up to its `header` and `columns` of text."""
+    from gpuforest.cli.reading import read_table
+    from gpuforest.cli.table import Dialect
+
+    return read_table(path, [target], Dialect())
+
+
+def read_typed(path: Path, target: str) -> Any:
+    from gpuforest.cli.examples import Roles, read_training
+
+    return read_training(read_cells(path, target), Roles(target))

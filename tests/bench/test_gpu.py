@@ -1,0 +1,75 @@
+"""The GPU check and the tools for tuning run, with the emulator or the CPU in the GPU's place."""
+
+import re
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.bench.conftest import rows
+
+FAKES = Path(__file__).with_name("fakes")
+EMULATED = "--rehearse emulator --scale 0.0001"
+
+
+@pytest.mark.emulated
+def test_the_faster_cuml_counts_and_only_at_equal_trees(bench):
+    printed = bench(f"gpu-fit:multiclass {EMULATED} --trees 9 --peer-seconds 0 --cuml", FAKES)
+    pool, plain = rows(printed, "multiclass")
+    assert (pool[1:3], plain[1:3]) == (["pool", "8"], ["no pool", "8"])
+    assert pool[4] != plain[4]
+    equal, more = rows(printed, "1.5M x 16, 10 classes")
+    assert (equal[2], equal[6:9]) == ("8", pool[3:])
+    assert (more[2], more[6:]) == ("9", ["-"] * 4)
+    assert "on the geometric mean" in printed
+
+
+def test_nvforest_must_agree(bench):
+    arguments = "gpu-predict:regression,small --rehearse cpu --scale 0.0001 --trees 3 --cuml"
+    printed = bench(arguments, FAKES, fails=True)
+    assert rows(printed, "2M x 128, regression")[0][7] == "100.000%"
+    assert rows(printed, "50k x 128, 2 classes")[0][7].endswith("FAILED")
+
+
+def test_the_other_steps_run_on_the_cpu(bench):
+    names = "features break-even:binary kinds:missing,categories,frame-with-strings gpu-start"
+    printed = bench(f"{names} --rehearse cpu --scale 0.0001 --trees 3 --in-process")
+    for name in ("oob", "shap", "predict, binary", "frame-with-strings", "classifier"):
+        assert rows(printed, name)
+
+
+@pytest.mark.emulated
+def test_parity_and_the_profile_run_on_the_emulator(bench):
+    arguments = "parity:binary profile:deep --trees 1 --variants small_rows=64 --in-process"
+    printed = bench(f"{arguments} {EMULATED}")
+    assert rows(printed, "binary")[0][-1] == "same bits"
+    assert "| deep, predict: ms (launches) | defaults | small_rows=64 |" in printed
+    ((_, default, shrunk),) = rows(printed, "find_ranges")
+    assert default != shrunk
+    assert len(rows(printed, "ranking, with its kernels and CuPy's sort")) == 1
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        pytest.param("--rehearse emulator", marks=pytest.mark.emulated, id="emulated"),
+        pytest.param("", marks=pytest.mark.gpu, id="gpu"),
+    ],
+)
+def test_the_sanitizer_cases_reach_every_kernel(bench, where):
+    printed = bench(f"kernels --in-process {where}")
+    assert int(re.findall(r"All (\d+) kernels ran", printed)[0]) > 20
+
+
+@pytest.mark.emulated
+def test_no_stage_of_a_fit_does_less_than_the_least(bench):
+    printed = bench("counts:binary --scale 0.036 --lines 1 --in-process")
+    stages = [line for line in printed.splitlines() if re.match(r"\| binary, \w+ \| [1-9]", line)]
+    assert len(stages) == 7
+    for stage in stages:
+        pairs = re.findall(r"([\d.]+) \(([\d.]+)\)", stage)
+        assert pairs and all(float(found) >= float(least) for found, least in pairs), stage
+    # A visit reads an entry of 8 bytes, and the sectors of 16 codes that hold one of 5 draws.
+    sectors = [len({column // 16 for column in drawn}) for drawn in combinations(range(28), 5)]
+    assert rows(printed, "binary, small")[0][4].endswith(f"({8 / 32 + np.mean(sectors):.3g})")
