@@ -20,7 +20,7 @@ def test_it_carries_on_past_a_failed_case_and_writes_as_it_goes(bench, tmp_path)
 
 
 def test_a_comparison_is_stopped_at_the_limit(bench):
-    printed = bench("categories huge --seconds 3", fails=True)
+    printed = bench("categories huge --seconds 5", fails=True)
     assert "ran out of time" in rows(printed, "categories")[0][1]
     assert "no time was left" in rows(printed, "huge")[0][1]
 

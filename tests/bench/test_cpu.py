@@ -34,8 +34,12 @@ def test_parameters_methods_and_files_are_timed(bench):
 
 
 def test_errors_are_compared_on_real_tables(bench):
-    names = "accuracy:diabetes raw-tables:credit_data categories:VerbAgg category-costs:VerbAgg"
-    printed = bench(f"{names} category-noise:mlc_churn --in-process {TINY}")
+    printed = bench(f"accuracy:diabetes raw-tables:credit_data --in-process {TINY}")
     ratios = [row[6] for row in rows(printed, "diabetes") + rows(printed, "credit_data")]
     assert [0.8 < float(ratio.split()[0]) < 1.2 for ratio in ratios] == [True] * 3
+
+
+def test_categories_are_compared(bench):
+    names = "categories:VerbAgg category-costs:VerbAgg"
+    printed = bench(f"{names} category-noise:mlc_churn --in-process {TINY} --trees 30")
     assert [len(row) for row in rows(printed, "VerbAgg") + rows(printed, "mlc_churn")] == [7, 4, 8]

@@ -32,6 +32,12 @@ def test_nvforest_must_agree(bench):
     assert rows(printed, "50k x 128, 2 classes")[0][7].endswith("FAILED")
 
 
+def test_a_check_that_runs_no_test_fails(bench):
+    arguments = "checks:tests --rehearse emulator --pytest"
+    printed = bench(arguments, "tests/emulator/test_nvrtc.py -n0", fails=True)
+    assert rows(printed, "tests")[0][2].startswith("FAILED")
+
+
 def test_the_other_steps_run_on_the_cpu(bench):
     names = "features break-even:binary kinds:missing,categories,frame-with-strings gpu-start"
     printed = bench(f"{names} --rehearse cpu --scale 0.0001 --trees 3 --in-process")

@@ -51,4 +51,12 @@ def test_the_guide_shows_exactly_the_pictures_that_are_drawn():
     drawn = {name for names in figures.values() for name in names}
     guide = (ROOT / "docs/guide.md").read_text(encoding="utf-8")
     assert set(re.findall(r"images/(\w+)\.svg", guide)) == drawn
-    assert {path.stem for path in (ROOT / "docs/images").glob("*.svg")} == drawn
+    assert {path.stem for path in (ROOT / "docs/images").glob("*.svg")} == drawn | {"speed"}
+
+
+def test_the_speed_chart_shows_the_times_of_the_benchmarks_page():
+    times = runpy.run_path(str(ROOT / "docs/images/draw.py"))["fit_times"]()
+    chart = (ROOT / "docs/images/speed.svg").read_text(encoding="utf-8")
+    shown = re.findall(r">([\d.]+ m?s)<", chart)
+    assert shown == [cell for cells in times.values() for cell in cells.values()]
+    assert len(shown) == 6
