@@ -9,14 +9,14 @@ from unittest import mock
 
 
 def tuning(**fields: int) -> Any:
-    from gpuforest.cuda.tuning import Tuning
+    from gpuforest.engines.cuda.runtime.tuning import Tuning
 
     return Tuning(**fields)
 
 
 def tuned(fields: dict[str, int]) -> AbstractContextManager:
     """Make every estimator use these values of Tuning."""
-    from gpuforest.cuda import engine
+    from gpuforest.engines.cuda import engine
 
     make = partial(engine.CudaEngine, tuning=tuning(**fields))
     return mock.patch.object(engine, "CudaEngine", make)
@@ -25,7 +25,7 @@ def tuned(fields: dict[str, int]) -> AbstractContextManager:
 @contextmanager
 def around_launches(observe: Callable[[str], Any]) -> Iterator[None]:
     """Start each of gpuforest's kernels inside `observe(its name)`, made by `contextmanager`."""
-    from gpuforest.cuda.launch import Program
+    from gpuforest.engines.cuda.runtime.launch import Program
 
     find = Program._kernel
 
@@ -37,34 +37,34 @@ def around_launches(observe: Callable[[str], Any]) -> Iterator[None]:
 
 
 def around_ranking(observe: Any) -> AbstractContextManager:
-    from gpuforest.cuda import encode
+    from gpuforest.engines.cuda.grow import encode
 
     return mock.patch.object(encode, "encode", observe(encode.encode))
 
 
 def out_of_bag(forest: Any, X: Any, y: Any) -> Callable[[], Any]:
     """Return that stage of `fit` alone: the difference between two fits would drown it in noise."""
-    from gpuforest.devices import cpu_engine, gpu_engine
+    from gpuforest.engines.devices import cpu_engine, gpu_engine
 
     engine = cpu_engine(None) if forest.device == "cpu" else gpu_engine(None)
     return partial(forest._out_of_bag, engine, forest._model, forest._plan(X, y, None, None))
 
 
 def separators() -> list[str]:
-    from gpuforest.cli.delimited import SEPARATORS
+    from gpuforest.cli.files.delimited import SEPARATORS
 
     return list(SEPARATORS)
 
 
 def read_cells(path: Path, target: str) -> Any:
     """Read a file as the command line does, up to its `header` and `columns` of text."""
-    from gpuforest.cli.reading import read_table
-    from gpuforest.cli.table import Dialect
+    from gpuforest.cli.files.reading import read_table
+    from gpuforest.cli.files.table import Dialect
 
     return read_table(path, [target], Dialect())
 
 
 def read_typed(path: Path, target: str) -> Any:
-    from gpuforest.cli.examples import Roles, read_training
+    from gpuforest.cli.fit.examples import Roles, read_training
 
     return read_training(read_cells(path, target), Roles(target))

@@ -18,7 +18,7 @@ from bench.report import Lines, duration, header, shape
 
 CHECKS = ("tests", "memcheck", "racecheck", "initcheck", "synccheck")
 # Folders of tests that cannot be imported without an extra, which such a machine may lack.
-NEEDS = {"cli": "python_calamine", "cluster": "distributed", "export": "treelite"}
+NEEDS = {"cli": "python_calamine", "dask": "distributed", "export": "treelite"}
 TREE_ARRAYS = "children_left feature threshold missing_go_to_left n_node_samples value"
 
 

@@ -10,8 +10,8 @@ from importlib.resources import files
 import numpy as np
 import pytest
 
-from emulator.nvrtc import compile_for
 from emulator import emulated_cuda
+from emulator.nvrtc import compile_for
 from tests.engines.cuda.engines import CPU
 from tests.engines.cuda.problems import RECIPES
 
