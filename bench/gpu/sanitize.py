@@ -100,7 +100,7 @@ def every_kernel(run: Run) -> Lines:
     warnings.filterwarnings("ignore", "Some inputs do not have OOB scores")
     yield header("Case | Launches so far")
     yield from run.each(CASES, measure)
-    source = "".join(path.read_text("utf-8") for path in (ROOT / "kernels").rglob("*.cu"))
+    source = "".join(path.read_text("utf-8") for path in (ROOT / "kernels").rglob("*.cu*"))
     kernels = set(re.findall(KERNEL, source))
     missed = ", ".join(sorted(kernels.difference(launched)))
     yield f"FAILED: no case ran {missed}." if missed else f"All {len(kernels)} kernels ran."
