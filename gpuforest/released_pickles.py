@@ -11,10 +11,10 @@ from types import ModuleType
 from gpuforest.engines.objectives import ENTROPY, GINI, POISSON, VARIANCE, Objective
 from gpuforest.engines.problem import Sampling
 from gpuforest.estimators.selection import OOBFeatureSelector
-from gpuforest.explain.quantiles import Quantiles
 from gpuforest.model.bags import Bags
 from gpuforest.model.fitted import Facts, Model, Stage
 from gpuforest.model.forest import Forest, Shares
+from gpuforest.model.quantiles import Quantiles
 from gpuforest.model.voting import Voting
 
 
@@ -25,6 +25,7 @@ def _objective(number: int) -> Objective:
 
 _MOVED: dict[str, dict[str, object]] = {
     "estimators.model": {"Facts": Facts, "Model": Model, "Stage": Stage},
+    "estimators.quantile_forest": {"QuantileModel": Model},
     "forest": {"Forest": Forest, "Shares": Shares},
     "oob": {"Bags": Bags},
     "params": {"Criterion": _objective, "Sampling": Sampling},

@@ -14,10 +14,12 @@ from sklearn.base import clone, is_classifier
 import gpuforest
 from gpuforest.engines.devices import cpu_engine
 from gpuforest.engines.problem import FEW_LEVELS
+from gpuforest.estimators.base import begin_fit
 from gpuforest.inputs import read_rows
 from gpuforest.model.forest import Forest, Shares
 from gpuforest.model.visiting import Reader
 from gpuforest.training.categories.as_grown import visit_as_grown
+from gpuforest.training.plan import make_plan
 from tests.estimators.problems import FOREST_NAMES
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB scores")
@@ -167,7 +169,7 @@ def test_training_rows_reach_the_leaves_that_counted_them(fitted):
     case, forest = fitted
     trees, facts = trees_of(forest), forest._model.facts
     rows, bags = Reader(cpu_engine(1), read_rows(case.X, facts.schema)), facts.all_bags[0]
-    targets = forest._plan(case.X, case.y, case.weights, None).targets
+    targets = make_plan(begin_fit(forest), case.X, case.y, case.weights).targets
     all_leaves = visit_as_grown(rows, targets, trees, bags, bags.trees).leaves
     if facts.schema.n_levels.max() <= FEW_LEVELS:  # no order by mean places a row by its fold
         assert_array_equal(all_leaves.T + np.diff(trees.split_start), forest.apply(case.X))

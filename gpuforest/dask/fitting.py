@@ -4,26 +4,24 @@ import math
 from collections.abc import Mapping
 from concurrent.futures import CancelledError
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeVar
 
 from distributed import Client, get_client
 from distributed.comm import CommClosedError
 from sklearn.utils import check_scalar
 
 from gpuforest.dask.cluster import Cluster
+from gpuforest.dask.growing import Finished
 from gpuforest.dask.pairing import Reloaded
 from gpuforest.dask.partitioned import fit_partitioned
 from gpuforest.dask.parts import Size, loaded
-from gpuforest.dask.remote import (
-    Estimator,
-    Fitted,
-    Request,
-    bare_copy,
-    check_forest,
-    repeat_warnings,
-)
+from gpuforest.dask.remote import check_forest, repeat_warnings
 from gpuforest.dask.shared import fit_shared
 from gpuforest.engines.problem import MAX_ROWS
+from gpuforest.estimators.base import BaseForest, adopt_fit, begin_fit
+from gpuforest.training.settings import FitRequest
+
+Estimator = TypeVar("Estimator", bound=BaseForest)
 
 IDLE_BYTES = 400 * 10**6  # a worker with its libraries loaded
 MEMORY_SHARE = 0.6  # of the rest of its limit; by default Dask starts to spill to disk there
@@ -92,19 +90,18 @@ def fit(
     array([0, 1, 2])
     """
     check_forest(estimator)
-    estimator._check_parameters()
     if n_shards is not None:
         check_scalar(n_shards, "n_shards", Integral, min_val=1)
+    request = begin_fit(estimator)
     client = client or _current_client()
-    earlier = estimator._earlier()
-    if earlier is not None and not estimator._continues(earlier):
+    if request is None:
         return estimator
-    request = Request(bare_copy(estimator), earlier, estimator._seed(earlier), estimator.verbose)
     _check_shards(request, n_shards or 1, f"n_shards={n_shards} partitions the data")
     arguments = {"X": X, "y": y, "sample_weight": sample_weight, "groups": groups}
-    fitted = _fit_despite_losses(client, request, arguments, n_shards)
-    repeat_warnings(fitted.warnings)
-    return estimator._adopt(fitted.attributes)
+    fitted, warnings = _fit_despite_losses(client, request, arguments, n_shards)
+    repeat_warnings(warnings)
+    adopt_fit(estimator, fitted)
+    return estimator
 
 
 def count_shards(size: Size, workers: Mapping[str, Mapping[str, Any]], device: str) -> int:
@@ -129,8 +126,8 @@ def _current_client() -> Client:
 
 
 def _fit_despite_losses(
-    client: Client, request: Request, arguments: dict[str, Any], n_shards: int | None
-) -> Fitted:
+    client: Client, request: FitRequest, arguments: dict[str, Any], n_shards: int | None
+) -> Finished:
     """Dask repeats a dead worker's tasks, but only the client can send it data again."""
     for _ in range(RETRIES):
         try:
@@ -142,10 +139,10 @@ def _fit_despite_losses(
 
 
 def _fit(
-    client: Client, request: Request, arguments: dict[str, Any], n_shards: int | None
-) -> Fitted:
+    client: Client, request: FitRequest, arguments: dict[str, Any], n_shards: int | None
+) -> Finished:
     with Cluster(client) as cluster, loaded(cluster, arguments) as data:
-        n = int(n_shards or count_shards(data.size, cluster.workers, request.estimator.device))
+        n = int(n_shards or count_shards(data.size, cluster.workers, request.settings.device))
         if n == 1:
             return fit_shared(cluster, request, data)
         cause = f"X needs {n} shards to fit the workers"
@@ -156,13 +153,12 @@ def _fit(
     return fitted
 
 
-def _check_shards(request: Request, n_shards: int, cause: str) -> None:
+def _check_shards(request: FitRequest, n_shards: int, cause: str) -> None:
     if n_shards == 1:
         return
-    estimator = request.estimator
-    if estimator._needs_rows_again():
-        what = "oob_score" if estimator.oob_score else f"a {type(estimator).__name__}"
-        other = "score on held-out rows" if estimator.oob_score else "fit on a sample"
+    if request.settings.out_of_bag_use:
+        what = "oob_score" if request.settings.oob_score else "a QuantileForestRegressor"
+        other = "score on held-out rows" if request.settings.oob_score else "fit on a sample"
         raise ValueError(
             f"{cause}, and {what} needs all rows in one place. Pass n_shards=1 with workers "
             f"that can hold them, or {other}."

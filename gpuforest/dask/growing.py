@@ -10,17 +10,23 @@ from distributed import Future, get_worker
 
 from gpuforest.dask.cluster import Cluster
 from gpuforest.dask.parts import even_runs, overlap
-from gpuforest.dask.remote import on_this_worker
-from gpuforest.engines import devices
-from gpuforest.estimators.fitting import Fitting
-from gpuforest.model.fitted import Facts, Model
+from gpuforest.dask.remote import engine_on_worker
+from gpuforest.model.fitted import HOST, Facts, Model
 from gpuforest.model.forest import Forest, concatenate, move_forest
 from gpuforest.runtime.progress import Progress, progress_bar, silent
-from gpuforest.training.growing import Job, grow_trees
+from gpuforest.training.growing import grow_trees
+from gpuforest.training.plan import Plan
+from gpuforest.training.run import Fitted
+from gpuforest.training.settings import Settings
 
 
 class Planned(NamedTuple):
-    job: Job
+    plan: Plan
+    warnings: list[Warning]
+
+
+class Finished(NamedTuple):
+    fitted: Fitted
     warnings: list[Warning]
 
 
@@ -32,7 +38,7 @@ class Grove(NamedTuple):
     plan: Callable[[Any], Planned]  # is given their values, on the worker
 
 
-class Grown(NamedTuple):
+class GrownTrees(NamedTuple):
     """What one worker made of one grove."""
 
     forest: Forest
@@ -42,9 +48,9 @@ class Grown(NamedTuple):
 
 
 def start_growing(
-    cluster: Cluster, estimator: Fitting, groves: Sequence[Grove], topic: str | None
+    cluster: Cluster, settings: Settings, groves: Sequence[Grove], topic: str | None
 ) -> list[Future]:
-    """Give each worker one even run of the trees. Return futures of Grown, in tree order.
+    """Give each worker one even run of the trees. Return futures of GrownTrees, in tree order.
 
     A worker thus fetches and ranks the rows of a grove once, and few groves have two workers.
     """
@@ -56,20 +62,22 @@ def start_growing(
         for grove in groves:
             if trees := overlap(share, grove.trees):
                 is_first = trees.start == grove.trees.start
-                task = partial(_grow, estimator, grove.plan, trees, is_first, topic)
+                task = partial(_grow, settings, grove.plan, trees, is_first, topic)
                 # Waiting for the previous one keeps a worker from holding two groves at once.
                 previous = cluster.submit(task, grove.held, previous, on=worker)
                 futures.append(previous)
     return futures
 
 
-def name_devices(names: Sequence[str]) -> str:
-    return ", ".join(sorted(set(names)))
+def name_devices(grown: Sequence[GrownTrees]) -> str:
+    return ", ".join(sorted({one.device for one in grown}))
 
 
-def join_trees(earlier: Model | None, grown: Sequence[Grown]) -> Forest:
+def join_trees(earlier: Model | None, grown: Sequence[GrownTrees], facts: Facts) -> Finished:
     before = [] if earlier is None else [earlier.host_forest()]
-    return concatenate(before + [one.forest for one in grown])
+    model = Model(concatenate(before + [one.forest for one in grown]), HOST, facts)
+    warnings = [warning for one in grown for warning in one.warnings]
+    return Finished(Fitted(model, name_devices(grown)), warnings)
 
 
 @contextmanager
@@ -96,21 +104,20 @@ def watching(cluster: Cluster, n_trees: int, verbose: int) -> Iterator[str | Non
 
 
 def _grow(
-    estimator: Fitting,
+    settings: Settings,
     plan: Callable[[Any], Planned],
     trees: range,
     is_first: bool,
     topic: str | None,
     held: Any,
-    previous: Grown | None,
-) -> Grown:
+    previous: GrownTrees | None,
+) -> GrownTrees:
     whole, warnings = plan(held)
-    job = whole.with_bags(whole.bags._replace(trees=trees))
-    n_jobs = on_this_worker(estimator).n_jobs
-    with devices.fit_engine(estimator.device, n_jobs, job.work, None) as engine:
-        forest = grow_trees(engine, job, _reporter(topic, trees.start) if topic else silent)
+    own = whole.for_trees(trees)
+    with engine_on_worker(own, settings) as engine:
+        forest = grow_trees(engine, own, _reporter(topic, trees.start) if topic else silent)
         forest = move_forest(forest, engine.to_host)
-    return Grown(forest, engine.name, whole.facts if is_first else None, warnings)
+    return GrownTrees(forest, engine.name, whole.facts if is_first else None, warnings)
 
 
 def _reporter(topic: str, first: int) -> Progress:

@@ -9,22 +9,23 @@ import numpy as np
 from gpuforest.dask.cluster import Cluster
 from gpuforest.dask.dealing import Dealt, deal, deal_groups
 from gpuforest.dask.growing import (
+    Finished,
     Grove,
     Planned,
     join_trees,
-    name_devices,
     start_growing,
     watching,
 )
 from gpuforest.dask.parts import Data, Part, even_runs, join, map_parts
-from gpuforest.dask.remote import Fitted, Request, caught_warnings
-from gpuforest.dask.survey import Survey, read_answers, survey
+from gpuforest.dask.remote import caught_warnings
+from gpuforest.dask.survey import Survey, read_part, survey
 from gpuforest.engines import devices
 from gpuforest.engines.problem import MAX_ROWS, Targets
-from gpuforest.estimators.fitting import Fitting
 from gpuforest.inputs import Table, read_more, read_rows
-from gpuforest.model.fitted import HOST, Model, Stage
-from gpuforest.training.targets import Labels
+from gpuforest.model.fitted import Stage
+from gpuforest.training.plan import plan_bags, plan_stage
+from gpuforest.training.settings import FitRequest
+from gpuforest.training.targets import Answers, read_answers
 from gpuforest.training.weights import read_weights
 
 
@@ -37,8 +38,8 @@ class Piece(NamedTuple):
     groups: np.ndarray | None
 
 
-def fit_partitioned(cluster: Cluster, request: Request, data: Data, n_shards: int) -> Fitted:
-    estimator, earlier, seed = request.estimator, request.earlier, request.seed
+def fit_partitioned(cluster: Cluster, request: FitRequest, data: Data, n_shards: int) -> Finished:
+    settings, seed, _, earlier = request
     _check_rows(data.size.n_rows, n_shards)
     parts = data.parts(n_shards)
     shard_of = _deal_parts(cluster, seed, parts, n_shards)
@@ -49,18 +50,16 @@ def fit_partitioned(cluster: Cluster, request: Request, data: Data, n_shards: in
     shards = cluster.exchange(map_parts(cluster, split, parts, sent), n_shards)
     parts.clear()  # each is freed once it is split
     groves = [
-        Grove(trees, [sent, *pieces], partial(_plan, estimator, seed, trees))
+        Grove(trees, [sent, *pieces], partial(_plan, FitRequest(settings, seed, trees, None)))
         for trees, pieces in zip(even_runs(request.trees, n_shards), shards, strict=True)
     ]
-    with watching(cluster, len(request.trees), request.verbose) as topic:
-        grown = cluster.gather(start_growing(cluster, estimator, groves, topic))
+    with watching(cluster, len(request.trees), settings.verbose) as topic:
+        grown = cluster.gather(start_growing(cluster, settings, groves, topic))
 
     all_facts = [one.facts for one in grown if one.facts is not None]
     stages = [_among_all(one.stages[0], shard_of == i) for i, one in enumerate(all_facts)]
     facts = all_facts[0]._replace(stages=(*(earlier.facts.stages if earlier else ()), *stages))
-    model = Model(join_trees(earlier, grown), HOST, facts)
-    attributes = estimator._attributes(model, name_devices([one.device for one in grown]))
-    return Fitted(attributes, [warning for one in grown for warning in one.warnings])
+    return join_trees(earlier, grown, facts)
 
 
 def _deal_parts(cluster: Cluster, seed: int, parts: list[Part], n_shards: int) -> np.ndarray:
@@ -83,7 +82,7 @@ def _check_rows(n_rows: int, n_shards: int) -> None:
 
 
 def _split(seed: int, n_shards: int, is_warm: bool, found: Survey, part: Part) -> list[Piece]:
-    labels, weights = read_answers(found, part)
+    labels, weights = read_part(found, part)
     values, keep = labels.targets.values, None if weights is None else weights > 0
     rows = read_more(part.X, found.schema, keep) if is_warm else read_rows(part.X, found.schema)
     shard_of, groups = part.groups or Dealt(deal(seed, part.rows, n_shards), None)
@@ -98,23 +97,22 @@ def _take(values: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
     return None if values is None else values[rows]
 
 
-def _plan(estimator: Fitting, seed: int, trees: range, held: Sequence[Any]) -> Planned:
+def _plan(request: FitRequest, held: Sequence[Any]) -> Planned:
     found, *pieces = held
     rows = type(pieces[0].rows)(join([piece.rows.X for piece in pieces]))
     values = join([piece.targets for piece in pieces])
     with caught_warnings() as warnings:
         if found.classes:
-            labels = Labels(Targets(values, tuple(map(len, found.classes))), found.classes)
+            labels = Answers(Targets(values, tuple(map(len, found.classes))), found.classes)
         else:
-            labels = estimator._read_labels(values, devices.cpu_engine(1), [])
+            labels = read_answers(values, request.settings.objective, devices.cpu_engine(1))
         groups = None if pieces[0].groups is None else join([piece.groups for piece in pieces])
-        bags = estimator._bags(len(values), _join_weights(pieces, labels), None, groups)
-        bags = bags._replace(trees=trees, sampling=bags.sampling._replace(seed=seed))
-        job = estimator._job(rows, found.schema, labels, bags, ())
-    return Planned(job, warnings)
+        bags = plan_bags(request, len(values), _join_weights(pieces, labels), groups)
+        plan = plan_stage(request.settings, rows, found.schema, labels, bags)
+    return Planned(plan, warnings)
 
 
-def _join_weights(pieces: Sequence[Piece], labels: Labels) -> np.ndarray | None:
+def _join_weights(pieces: Sequence[Piece], labels: Answers) -> np.ndarray | None:
     if all(piece.weights is None for piece in pieces):
         return None
     weights = join([np.ones(len(p.targets)) if p.weights is None else p.weights for p in pieces])

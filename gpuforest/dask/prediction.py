@@ -10,14 +10,16 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 from dask.delayed import Delayed
-from sklearn.base import is_classifier
+from sklearn.base import clone, is_classifier
 
 from gpuforest.dask.graphs import empty_like
 from gpuforest.dask.parts import check_collection, even_runs, shape_of, take_each, whole_rows
-from gpuforest.dask.remote import bare_copy, check_forest
+from gpuforest.dask.remote import check_forest
 from gpuforest.engines.devices import to_host
+from gpuforest.estimators.base import adopt_fit
 from gpuforest.inputs import read_rows
 from gpuforest.inputs.reading import open_source
+from gpuforest.training.run import Fitted
 
 # The most of a table in memory for each task. A task has one thread, so there must be several.
 BLOCK_ROWS, BLOCK_CELLS = 2**15, 2**24
@@ -104,7 +106,9 @@ class _Predictor:
     """One method of a forest as it is now, without the attributes that have a value per row."""
 
     def __init__(self, model: Any, method: str, width: tuple[int, ...], dtype: np.dtype) -> None:
-        self.estimator = bare_copy(model, _model=model._fitted_model())
+        self.estimator = clone(model)
+        self.estimator.verbose = 0
+        adopt_fit(self.estimator, Fitted(model._fitted_model(), model.device_))
         self.method = method
         self.empty = np.empty((0, *width), dtype)
 

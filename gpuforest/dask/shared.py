@@ -5,8 +5,9 @@ from typing import Any
 
 from gpuforest.dask.cluster import Cluster
 from gpuforest.dask.growing import (
+    Finished,
     Grove,
-    Grown,
+    GrownTrees,
     Planned,
     join_trees,
     name_devices,
@@ -14,34 +15,31 @@ from gpuforest.dask.growing import (
     watching,
 )
 from gpuforest.dask.parts import Data, join
-from gpuforest.dask.remote import Fitted, Request, caught_warnings, on_this_worker
-from gpuforest.estimators.fitting import Fitting
-from gpuforest.model.fitted import HOST, Model
+from gpuforest.dask.remote import caught_warnings, engine_on_worker
+from gpuforest.model.fitted import Model
 from gpuforest.model.forest import concatenate
+from gpuforest.training.plan import make_plan
+from gpuforest.training.run import run_plan
+from gpuforest.training.settings import FitRequest, Settings
 
 
-def fit_shared(cluster: Cluster, request: Request, data: Data) -> Fitted:
+def fit_shared(cluster: Cluster, request: FitRequest, data: Data) -> Finished:
     """One worker reads the table. The others fetch the floats that it makes of it."""
-    estimator, earlier = request.estimator, request.earlier
-    sent = cluster.send(earlier)
-    planned = cluster.submit(partial(_plan, estimator, request.seed), sent, *data.whole())
-    with watching(cluster, len(request.trees), request.verbose) as topic:
-        futures = start_growing(cluster, estimator, [Grove(request.trees, planned, _as_is)], topic)
-        if estimator._needs_rows_again() or not futures:
-            finished = cluster.submit(partial(_finish, estimator), sent, planned, futures)
+    settings, earlier = request.settings, cluster.send(request.earlier)
+    planned = cluster.submit(partial(_plan, request._replace(earlier=None)), earlier, *data.whole())
+    with watching(cluster, len(request.trees), settings.verbose) as topic:
+        futures = start_growing(cluster, settings, [Grove(request.trees, planned, _as_is)], topic)
+        if settings.out_of_bag_use or not futures:
+            finished = cluster.submit(partial(_finish, settings), earlier, planned, futures)
             return cluster.gather([finished])[0]
         grown = cluster.gather(futures)
-    model = Model(join_trees(earlier, grown), HOST, grown[0].facts)
-    device = name_devices([one.device for one in grown])
-    return Fitted(estimator._attributes(model, device), grown[0].warnings)
+    return join_trees(request.earlier, grown, grown[0].facts)
 
 
-def _plan(estimator: Fitting, seed: int, earlier: Model | None, *blocks: list[Any]) -> Planned:
-    X, y, sample_weight, groups = map(join, blocks)
+def _plan(request: FitRequest, earlier: Model | None, *blocks: list[Any]) -> Planned:
     with caught_warnings() as warnings:
-        job = estimator._plan(X, y, sample_weight, earlier, groups)
-    sampling = job.bags.sampling._replace(seed=seed)
-    return Planned(job.with_bags(job.bags._replace(sampling=sampling)), warnings)
+        plan = make_plan(request._replace(earlier=earlier), *map(join, blocks))
+    return Planned(plan, warnings)
 
 
 def _as_is(planned: Planned) -> Planned:
@@ -49,13 +47,13 @@ def _as_is(planned: Planned) -> Planned:
 
 
 def _finish(
-    estimator: Fitting, earlier: Model | None, planned: Planned, grown: list[Grown]
-) -> Fitted:
+    settings: Settings, earlier: Model | None, planned: Planned, grown: list[GrownTrees]
+) -> Finished:
     """Out-of-bag sums are added in tree order, so one worker takes all the trees."""
-    job = planned.job._replace(grown=concatenate([one.forest for one in grown]) if grown else None)
+    forest = concatenate([one.forest for one in grown]) if grown else None
     with caught_warnings() as warnings:
-        attributes = on_this_worker(estimator)._run(job, earlier)
-    attributes["_model"].copy_to_host()
-    if grown:
-        attributes["device_"] = name_devices([one.device for one in grown])
-    return Fitted(attributes, planned.warnings + warnings)
+        engine = engine_on_worker(planned.plan, settings)
+        fitted = run_plan(planned.plan, engine, earlier, grown=forest)
+    fitted.model.copy_to_host()
+    device = name_devices(grown) or fitted.device
+    return Finished(fitted._replace(device=device), planned.warnings + warnings)

@@ -5,16 +5,15 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.base import is_classifier
 
 from gpuforest.dask import tallies
 from gpuforest.dask.cluster import Cluster
 from gpuforest.dask.parts import Part, map_parts
-from gpuforest.dask.remote import Request
 from gpuforest.engines import devices
 from gpuforest.engines.objectives import VARIANCE
 from gpuforest.inputs import Schema
-from gpuforest.training.targets import Labels, as_columns, read_classes, read_numbers
+from gpuforest.training.settings import FitRequest
+from gpuforest.training.targets import Answers, as_columns, read_classes, read_numbers
 from gpuforest.training.weights import ClassWeight, as_given, balanced, read_weights
 
 
@@ -33,16 +32,16 @@ class _Glance(NamedTuple):
     totals: list[np.ndarray]  # the sample weight in each of those
 
 
-def survey(cluster: Cluster, request: Request, parts: Sequence[Part], n_shards: int) -> Survey:
-    estimator, earlier = request.estimator, request.earlier
+def survey(cluster: Cluster, request: FitRequest, parts: Sequence[Part], n_shards: int) -> Survey:
+    settings, earlier = request.settings, request.earlier
     known = earlier.facts.classes if earlier else []
-    has_classes = is_classifier(estimator)
-    glance = partial(_glance, has_classes, estimator.categorical_features, not earlier)
+    has_classes = settings.objective.has_classes
+    glance = partial(_glance, has_classes, settings.categorical_features, not earlier)
     glances = cluster.gather(map_parts(cluster, glance, parts))
     if earlier and glances[0].n_outputs != earlier.facts.n_outputs:
         raise ValueError("A warm start cannot change the number of outputs.")
     classes, totals = _merge_classes(glances, known)
-    class_weights = _class_weights(estimator._class_weight(), classes, totals)
+    class_weights = _class_weights(settings.fixed_class_weight, classes, totals)
     if earlier:
         return Survey(earlier.facts.schema, classes, class_weights)
     outline = tallies.merge_outlines([one.outline for one in glances])
@@ -50,7 +49,7 @@ def survey(cluster: Cluster, request: Request, parts: Sequence[Part], n_shards: 
     return found._replace(schema=_learn_schema(cluster, outline, found, parts, n_shards))
 
 
-def read_answers(found: Survey, part: Part) -> tuple[Labels, np.ndarray | None]:
+def read_part(found: Survey, part: Part) -> tuple[Answers, np.ndarray | None]:
     """Return a part's targets, and its weights or None. Unlike a whole table's, all may be 0."""
     labels = _read_labels(part, bool(found.classes), found.classes)
     weights = _sample_weights(part, labels)
@@ -71,14 +70,14 @@ def _glance(has_classes: bool, categorical_features: object, is_new: bool, part:
     return _Glance(outline, labels.targets.values.shape[1], labels.classes, totals)
 
 
-def _read_labels(part: Part, has_classes: bool, known: list[np.ndarray]) -> Labels:
+def _read_labels(part: Part, has_classes: bool, known: list[np.ndarray]) -> Answers:
     home = devices.cpu_engine(1)
     y = as_columns(part.y, home)
     # Poisson's own checks wait for the shards: a part of a sorted file may be all zeros.
     return read_classes(y, home, known) if has_classes else read_numbers(y, VARIANCE, home)
 
 
-def _sample_weights(part: Part, labels: Labels) -> np.ndarray | None:
+def _sample_weights(part: Part, labels: Answers) -> np.ndarray | None:
     if part.sample_weight is not None and np.all(np.asarray(part.sample_weight) == 0):
         return np.zeros(len(part.rows))
     return read_weights(part.sample_weight, None, labels)
@@ -135,7 +134,7 @@ def _learn_schema(
 def _tally(
     outline: tallies.Outline, found: Survey, n_buckets: int, part: Part
 ) -> list[tallies.Tally]:
-    weights = read_answers(found, part)[1]
+    weights = read_part(found, part)[1]
     return tallies.tally(
         part.X, outline, slice(None) if weights is None else weights > 0, n_buckets
     )

@@ -1,7 +1,6 @@
 """Forests that predict classes."""
 
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,39 +10,31 @@ from sklearn.utils import Tags
 
 from gpuforest.engines.devices import cpu_engine, engine_holding, to_host
 from gpuforest.engines.interface import Engine
-from gpuforest.engines.problem import WEIGHT_RANGE
-from gpuforest.estimators.base import BaseForest, deliver
-from gpuforest.estimators.evaluation import Evaluation
-from gpuforest.model.fitted import Facts, Model
+from gpuforest.estimators import constraints
+from gpuforest.estimators.base import BaseForest
+from gpuforest.model.fitted import Model
 from gpuforest.model.forest import Array, Forest, LeafTable
 from gpuforest.model.voting import Voting, mean_votes, winning_classes
-from gpuforest.runtime.sklearn_private import Interval, StrOptions
-from gpuforest.training.targets import Labels, find_hits, look_up, read_classes
+from gpuforest.training.targets import find_hits, look_up
 from gpuforest.training.weights import ClassWeight
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class ForestClassifier(ClassifierMixin, Evaluation):
+class ForestClassifier(ClassifierMixin, BaseForest):
     criterion: str = "gini"
     max_features: float | str | None = "sqrt"
     class_weight: ClassWeight = None
     voting: str = "soft"
     leaf_smoothing: float = 0.0
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **BaseForest._parameter_constraints,
-        "criterion": [StrOptions({"gini", "entropy", "log_loss"})],
-        "class_weight": [StrOptions({"balanced", "balanced_subsample"}), dict, list, None],
-        "voting": [StrOptions({"soft", "hard"})],
-        "leaf_smoothing": [Interval(Real, 0.0, WEIGHT_RANGE[1], closed="both")],
-    }
+    _parameter_constraints: ClassVar = constraints.CLASSIFIER
 
     def predict(self, X: Any) -> Array:
         """Return the likeliest class: (n_rows,), or (n_rows, n_outputs).
 
         Rows on a GPU give classes on that GPU, unless the classes are strings.
         """
-        model, rows, engine = self._prepare(X, hurry=True)
+        model, rows, engine, _ = self._query(X, hurry=True)
         classes = model.facts.classes
         with engine:
             numbers = winning_classes(engine, *_voters(model, engine), rows)
@@ -53,9 +44,9 @@ class ForestClassifier(ClassifierMixin, Evaluation):
 
     def predict_proba(self, X: Any) -> Array:
         """Return the mean vote for each class: (n_rows, n_classes), or a list of one per output."""
-        model, rows, engine = self._prepare(X, hurry=True)
+        model, rows, engine, _ = query = self._query(X, hurry=True)
         with engine:
-            shares = deliver(mean_votes(engine, *_voters(model, engine), rows), engine, rows)
+            shares = query.deliver(mean_votes(engine, *_voters(model, engine), rows))
         if model.facts.n_outputs == 1:
             return shares
         return [shares[:, classes] for classes in model.facts.voting.class_ranges]
@@ -74,42 +65,6 @@ class ForestClassifier(ClassifierMixin, Evaluation):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
-
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
-        if self.leaf_smoothing and self.voting == "hard":
-            raise ValueError("leaf_smoothing cannot change a hard vote. Pass voting='soft'.")
-        if self.leaf_smoothing and self.monotonic_cst is not None:
-            raise ValueError(
-                "leaf_smoothing moves small leaves further than large ones, which would break "
-                "monotonic_cst. Use one of the two."
-            )
-
-    def _class_weight(self) -> ClassWeight:
-        return None if self._balances_each_tree() else self.class_weight
-
-    def _balances_each_tree(self) -> bool:
-        return self._draws_rows() and self.class_weight == "balanced_subsample"
-
-    def _voting(self, n_classes: tuple[int, ...]) -> Voting:
-        return Voting(n_classes, self.voting == "hard", float(self.leaf_smoothing))
-
-    def _read_labels(self, y: Array, home: Engine, known: list[np.ndarray]) -> Labels:
-        return read_classes(y, home, known)
-
-    def _describe(self, facts: Facts) -> dict[str, Any]:
-        classes, n_classes = facts.classes, list(facts.voting.n_classes)
-        if facts.n_outputs == 1:
-            return super()._describe(facts) | {"classes_": classes[0], "n_classes_": n_classes[0]}
-        return super()._describe(facts) | {"classes_": classes, "n_classes_": n_classes}
-
-    def _name_votes(self, means: np.ndarray, facts: Facts) -> dict[str, np.ndarray]:
-        if facts.n_outputs == 1:
-            return {"oob_decision_function_": means}
-        padded = np.zeros((len(means), max(facts.voting.n_classes), facts.n_outputs))
-        for output, classes in enumerate(facts.voting.class_ranges):
-            padded[:, : classes.stop - classes.start, output] = means[:, classes]
-        return {"oob_decision_function_": padded}
 
 
 class RandomForestClassifier(ForestClassifier):
@@ -148,7 +103,7 @@ class ExtraTreesClassifier(ForestClassifier):
     bootstrap: bool = False
 
     _sklearn_name = "ExtraTreesClassifier"
-    _random_cuts = True
+    _fixed_settings: ClassVar = {"random_cuts": True}
 
 
 def _voters(model: Model, engine: Engine) -> tuple[Forest, LeafTable, Voting]:

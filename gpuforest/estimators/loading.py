@@ -4,10 +4,10 @@ import os
 import warnings
 from typing import Any
 
+from gpuforest.estimators.attributes import model_attributes
 from gpuforest.estimators.classifiers import ExtraTreesClassifier, RandomForestClassifier
 from gpuforest.estimators.quantile_forest import QuantileForestRegressor
 from gpuforest.estimators.regressors import ExtraTreesRegressor, RandomForestRegressor
-from gpuforest.estimators.saving import as_model
 from gpuforest.storage.container import FilePath
 from gpuforest.storage.model_file import read_model
 
@@ -30,7 +30,6 @@ def load(path: FilePath) -> Any:
     known = dict(vars(estimator))  # get_params() alone takes longer than reading a small file
     if unknown := sorted(saved.parameters.keys() - known.keys()):
         warnings.warn(f"This release has no parameters {unknown}, and ignores them.", stacklevel=2)
-    model = as_model(saved)
     state = {name: saved.parameters.get(name, default) for name, default in known.items()}
-    vars(estimator).update(state | estimator._describe(model.facts) | saved.results, _model=model)
+    vars(estimator).update(state | model_attributes(saved.model) | saved.results)
     return estimator

@@ -4,34 +4,24 @@ import warnings
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
 from gpuforest.engines.devices import to_host
-from gpuforest.engines.interface import Engine
-from gpuforest.estimators.base import BaseForest, deliver, squeeze_outputs
-from gpuforest.estimators.evaluation import Evaluation
-from gpuforest.estimators.parameters import CRITERIA
-from gpuforest.model.fitted import Facts
+from gpuforest.estimators import constraints
+from gpuforest.estimators.base import BaseForest
 from gpuforest.model.forest import Array
 from gpuforest.model.voting import mean_and_spread, mean_votes
-from gpuforest.runtime.sklearn_private import Hidden, StrOptions
-from gpuforest.training.targets import Labels, read_numbers, refuse_masked
+from gpuforest.training.scoring import squeeze_outputs
+from gpuforest.training.targets import refuse_masked
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class ForestRegressor(RegressorMixin, Evaluation):
+class ForestRegressor(RegressorMixin, BaseForest):
     criterion: str = "squared_error"
     max_features: float | str | None = 1.0
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **BaseForest._parameter_constraints,
-        "criterion": [
-            StrOptions({"squared_error", "poisson"}),
-            Hidden(StrOptions({"friedman_mse", "absolute_error"})),
-        ],
-    }
+    _parameter_constraints: ClassVar = constraints.REGRESSOR
 
     def __post_init__(self) -> None:
         if isinstance(self.criterion, str) and self.criterion == "friedman_mse":
@@ -43,32 +33,19 @@ class ForestRegressor(RegressorMixin, Evaluation):
 
         With `return_std`, return it together with the standard deviation between the trees.
         """
-        model, rows, engine = self._prepare(X, hurry=not return_std)
+        model, rows, engine, _ = query = self._query(X, hurry=not return_std)
         with engine:
             forest = model.forest(engine)
             if return_std:
                 both = mean_and_spread(engine, forest, rows)
-                return tuple(squeeze_outputs(deliver(one, engine, rows)) for one in both)
+                return tuple(squeeze_outputs(query.deliver(one)) for one in both)
             mean = mean_votes(engine, forest, forest.values, model.facts.voting, rows)
-            return squeeze_outputs(deliver(mean, engine, rows))
+            return squeeze_outputs(query.deliver(mean))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return R², the coefficient of determination."""
         refuse_masked(y, "y")
         return r2_score(to_host(y), to_host(self.predict(X)), sample_weight=to_host(sample_weight))
-
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
-        if self.criterion == "absolute_error":
-            raise ValueError(
-                "criterion='absolute_error' is not supported. Use 'squared_error' or 'poisson'."
-            )
-
-    def _read_labels(self, y: Array, home: Engine, known: list[np.ndarray]) -> Labels:
-        return read_numbers(y, CRITERIA[self.criterion], home)
-
-    def _name_votes(self, means: np.ndarray, facts: Facts) -> dict[str, np.ndarray]:
-        return {"oob_prediction_": squeeze_outputs(means)}
 
 
 class RandomForestRegressor(ForestRegressor):
@@ -91,4 +68,4 @@ class ExtraTreesRegressor(ForestRegressor):
     bootstrap: bool = False
 
     _sklearn_name = "ExtraTreesRegressor"
-    _random_cuts = True
+    _fixed_settings: ClassVar = {"random_cuts": True}

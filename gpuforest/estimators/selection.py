@@ -14,8 +14,8 @@ from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from gpuforest.engines.devices import engine_holding, to_host
-from gpuforest.estimators.evaluation import Evaluation
-from gpuforest.estimators.parameters import COUNT, NON_NEGATIVE, monotonic_signs
+from gpuforest.estimators.base import BaseForest
+from gpuforest.estimators.constraints import COUNT, NON_NEGATIVE
 from gpuforest.inputs import read_rows
 from gpuforest.inputs.sources.arrays import as_array
 from gpuforest.inputs.sources.frames import FrameSource
@@ -26,6 +26,7 @@ from gpuforest.storage.columns import describe_schema, read_schema
 from gpuforest.storage.container import pack_document, read_document
 from gpuforest.storage.fields import Fields
 from gpuforest.training.drawing import Copies
+from gpuforest.training.rule import monotonic_signs
 from gpuforest.training.targets import as_columns
 
 N_FOLDS = 5
@@ -83,7 +84,7 @@ class OOBFeatureSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "estimator": [Evaluation],
+        "estimator": [BaseForest],
         "step": [COUNT, Interval(RealNotInt, 0, 1, closed="neither")],
         "min_features_to_select": [COUNT],
         "tolerance": [NON_NEGATIVE],
@@ -93,7 +94,7 @@ class OOBFeatureSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
 
     def __init__(
         self,
-        estimator: Evaluation,
+        estimator: BaseForest,
         step: float = 0.2,
         *,
         min_features_to_select: int = 1,

@@ -3,12 +3,21 @@
 import numpy as np
 
 from gpuforest.engines.objectives import Objective
+from gpuforest.model.fitted import Model
 from gpuforest.model.forest import Forest
 from gpuforest.model.nodes import Tree
 from gpuforest.runtime.threads import map_in_threads, spans
 
 _LEAST_SPLITS = 2000  # per tree, for threads: in smaller ones the time goes to Python
 _BATCH_SHARES = 2**22
+
+
+def feature_importances(model: Model, n_threads: int) -> np.ndarray:
+    if model.importances is None:
+        forest, facts = model.host_forest(), model.facts
+        widths = facts.schema.n_columns, facts.n_outputs
+        model.importances = impurity_importances(forest, facts.objective, *widths, n_threads)
+    return model.importances.copy()
 
 
 def impurity_importances(

@@ -7,9 +7,38 @@ from gpuforest.engines.interface import Engine, Residents
 from gpuforest.inputs import Table
 from gpuforest.model import visiting
 from gpuforest.model.forest import Array, Forest
+from gpuforest.model.query import Query
 from gpuforest.model.visiting import Reader, sorted_by_leaf, visit_in_chunks
-from gpuforest.runtime.progress import Progress
+from gpuforest.runtime.memory import require_memory
+from gpuforest.runtime.progress import Progress, progress_bar
 from gpuforest.runtime.threads import spans
+
+
+def proximities(query: Query, others: Table | None, n_neighbors: int | None) -> Array:
+    """Compare the query's rows with the others, or with each other."""
+    model, rows, engine, verbose = query
+    with engine, progress_bar("Comparing", rows.shape[0], "row", verbose) as progress:
+        out = None if n_neighbors else _full_matrix(engine, rows, others or rows)
+        forest = model.forest(engine)
+        job = engine, forest, rows, find_residents(Reader(engine, others or rows), forest)
+        if n_neighbors:
+            return nearest_proximities(*job, int(n_neighbors), others is None, progress)
+        fill_proximities(*job, out, progress)
+        return out
+
+
+def _full_matrix(engine: Engine, rows: Table, others: Table) -> Array:
+    """Return room for the result, where the rows came from."""
+    shape = (rows.shape[0], others.shape[0])
+    purpose = f"A matrix of {shape[0]:,} x {shape[1]:,} proximities"
+    advice = "Pass n_neighbors to keep only each row's nearest."
+    needed = 8 * shape[0] * shape[1]
+    if rows.device is None:
+        require_memory(needed, purpose, advice)
+    try:
+        return (np if rows.device is None else engine.xp).empty(shape)
+    except MemoryError as error:
+        raise MemoryError(f"{purpose} needs {needed / 2**30:,.1f} GiB. {advice}") from error
 
 
 def find_residents(rows: Reader, forest: Forest) -> Residents:

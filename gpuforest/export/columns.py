@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from gpuforest.engines.devices import cpu_engine, to_host
 from gpuforest.engines.order_splits import going_left
 from gpuforest.export import ExportError
-from gpuforest.inputs import Column, Schema
+from gpuforest.inputs import Column, Schema, read_rows
 from gpuforest.model import nodes
 from gpuforest.model.forest import CATEGORICAL, MISSING_LEFT
 
@@ -40,6 +41,15 @@ def require_plain_numbers(schema: Schema, library: str) -> None:
             f"The model takes {mark:g} to mean missing, and {library} would take it for a "
             "number. Use to_treelite() or to_onnx(), or fit on a table with NaN in its place."
         )
+
+
+def encode(X: Any, schema: Schema) -> np.ndarray:
+    """Return the numbers that an exported model reads."""
+    rows = read_rows(to_host(X), exported_schema(schema))
+    encoded = np.empty(rows.shape)
+    for block, numbers in rows.blocks(cpu_engine(1)):
+        encoded[block] = numbers
+    return encoded
 
 
 def exported_schema(schema: Schema) -> Schema:

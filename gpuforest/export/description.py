@@ -20,6 +20,7 @@ from gpuforest.export.wording import (
     rows_text,
 )
 from gpuforest.inputs import Schema
+from gpuforest.model.fitted import Model
 from gpuforest.model.forest import CATEGORICAL, COLUMN_MASK, MISSING_LEFT, Forest
 
 _MISSING = np.zeros(1, np.int64)  # code 0. Level n has the code n + 1
@@ -77,6 +78,10 @@ class _Place(NamedTuple):
     leaf: int
     size: int
     codes: dict[int, np.ndarray]  # ascending. Of numbers, only whether missing ones can
+
+
+def describe_tree(model: Model, tree: int) -> "Description":
+    return Description(model.host_forest(), tree, model.facts.schema, model.facts.classes)
 
 
 class Description:

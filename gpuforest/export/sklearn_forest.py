@@ -1,28 +1,14 @@
 """A fitted model as scikit-learn's own trees and forests."""
 
-from typing import Any
-
 import numpy as np
 from sklearn.base import BaseEstimator
 
 from gpuforest.engines.devices import cpu_engine
 from gpuforest.export.lent_trees import DrawnRows, is_bootstrap, keep_the_same_rows
-from gpuforest.model.fitted import Facts, Model
+from gpuforest.model.fitted import TREE_PARAMS, Facts, Model
 from gpuforest.model.voting import Voting, leaf_votes
 from gpuforest.runtime.sklearn_private import metric_of, read_categories_by_number, set_draws
 
-_TREE_PARAMS = (
-    "criterion",
-    "max_depth",
-    "min_samples_split",
-    "min_samples_leaf",
-    "min_weight_fraction_leaf",
-    "max_features",
-    "max_leaf_nodes",
-    "min_impurity_decrease",
-    "ccp_alpha",
-    "monotonic_cst",
-)
 _SHARED_ATTRIBUTES = (
     "n_features_in_",
     "feature_names_in_",
@@ -34,10 +20,6 @@ _SHARED_ATTRIBUTES = (
     "oob_prediction_",
     "oob_decision_function_",
 )
-
-
-def tree_params(estimator: BaseEstimator) -> dict[str, Any]:
-    return {name: getattr(estimator, name) for name in _TREE_PARAMS}
 
 
 def sklearn_forest(name: str) -> BaseEstimator:
@@ -93,7 +75,7 @@ def _convert_tree(model: Model, index: int, tree_class: type, exact: bool = Fals
     n_classes, n_columns = facts.voting.n_classes, facts.schema.n_columns
     stage = next(stage for stage in facts.stages if index in stage.bags.trees)
     # A loaded model's stage may name parameters that this release does not have.
-    params = {name: value for name, value in stage.tree_params.items() if name in _TREE_PARAMS}
+    params = {name: value for name, value in stage.tree_params.items() if name in TREE_PARAMS}
     rows = DrawnRows(stage.bags, index, is_bootstrap(facts.all_bags))
     tree = tree_class(**params, random_state=rows)
     tree.tree_ = to_sklearn_tree(

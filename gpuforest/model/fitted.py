@@ -2,20 +2,35 @@
 
 import os
 import weakref
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from gpuforest.engines.devices import gpu_engine, named_gpu
 from gpuforest.engines.interface import Engine
 from gpuforest.engines.objectives import Objective
-from gpuforest.explain.quantiles import Quantiles
 from gpuforest.inputs import Schema
 from gpuforest.model.bags import Bags
-from gpuforest.model.forest import Forest, LeafTable, move_forest
+from gpuforest.model.forest import Array, Forest, LeafTable, move_forest
+from gpuforest.model.quantiles import Quantiles
 from gpuforest.model.voting import Voting, vote_table
 
+T = TypeVar("T")
+
 HOST = "cpu"
+TREE_PARAMS = (
+    "criterion",
+    "max_depth",
+    "min_samples_split",
+    "min_samples_leaf",
+    "min_weight_fraction_leaf",
+    "max_features",
+    "max_leaf_nodes",
+    "min_impurity_decrease",
+    "ccp_alpha",
+    "monotonic_cst",
+)
 
 
 class Stage(NamedTuple):
@@ -48,48 +63,75 @@ class Facts(NamedTuple):
         return np.isin(np.arange(self.schema.n_columns), categorical) if categorical else None
 
 
-class Model:
-    """A forest that stays where it grew, and is copied to each other place that asks for it.
+class _Placed(Generic[T]):
+    """Arrays that stay where they were made, and are copied to each other place that asks.
 
     Threads need no lock: two that race each make an equal copy, and `setdefault` keeps one.
     """
 
-    def __init__(self, forest: Forest, place: str, facts: Facts) -> None:
+    def __init__(self, value: T, place: str, move: Callable[[T, Callable[[Array], Array]], T]):
+        self.copies, self._place, self._move = {place: value}, place, move
+
+    def on_host(self) -> T:
+        if HOST not in self.copies:
+            with gpu_engine(named_gpu(self._place)) as engine:
+                self.copies.setdefault(HOST, self._move(self.copies[self._place], engine.to_host))
+        return self.copies[HOST]
+
+    def on(self, engine: Engine) -> T:
+        if engine.name == HOST:
+            return self.on_host()
+        if engine.name not in self.copies:
+            self.copies.setdefault(engine.name, self._move(self.on_host(), engine.adopt))
+        return self.copies[engine.name]
+
+
+class Model:
+    """A fitted forest, which never changes, and what is derived from it when first needed."""
+
+    def __init__(
+        self, forest: Forest, place: str, facts: Facts, quantiles: Quantiles | None = None
+    ) -> None:
         self.facts = facts
         self.n_trees, self.n_leaves = forest.n_trees, len(forest.leaf_rows)
+        self.interval_levels = np.empty(0) if quantiles is None else quantiles.levels
         self.sklearn_trees: dict[int, Any] = {}
-        self._importances: np.ndarray | None = None
-        self._place = place
+        self.importances: np.ndarray | None = None
         self._gpu = named_gpu(place)
-        self._forests = {place: forest}
+        self._forest = _Placed(forest, place, move_forest)
+        self._quantiles = quantiles and _Placed(quantiles, place, Quantiles.moved)
         self._tables: dict[str, LeafTable] = {}
         if place != HOST:
             _GROWN_ON_GPU.add(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self.host_forest(), HOST, self.facts)
+        return Model, (self.host_forest(), HOST, self.facts, self.host_quantiles())
+
+    def with_facts(self, facts: Facts) -> "Model":
+        """Return the same trees, on the host."""
+        return Model(self.host_forest(), HOST, facts, self.host_quantiles())
 
     @property
     def only_on_gpu(self) -> int | None:
         """The GPU that holds the forest, if the host does not."""
-        return None if HOST in self._forests else self._gpu
-
-    def host_forest(self) -> Forest:
-        if HOST not in self._forests:
-            with gpu_engine(self._gpu) as engine:
-                copy = move_forest(self._forests[self._place], engine.to_host)
-            self._forests.setdefault(HOST, copy)
-        return self._forests[HOST]
+        return None if HOST in self._forest.copies else self._gpu
 
     def copy_to_host(self) -> None:
         self.host_forest()
+        self.host_quantiles()
+
+    def host_forest(self) -> Forest:
+        return self._forest.on_host()
 
     def forest(self, engine: Engine) -> Forest:
-        if engine.name == HOST:
-            return self.host_forest()
-        if engine.name not in self._forests:
-            self._forests.setdefault(engine.name, move_forest(self.host_forest(), engine.adopt))
-        return self._forests[engine.name]
+        return self._forest.on(engine)
+
+    def host_quantiles(self) -> Quantiles | None:
+        return self._quantiles.on_host() if self._quantiles else None
+
+    def quantiles(self, engine: Engine) -> Quantiles:
+        assert self._quantiles, "Only a quantile forest has these."
+        return self._quantiles.on(engine)
 
     def table(self, engine: Engine) -> LeafTable:
         """What the leaves vote."""
@@ -97,44 +139,6 @@ class Model:
             table = vote_table(self.forest(engine), self.facts.voting, engine.xp)
             self._tables.setdefault(engine.name, table)
         return self._tables[engine.name]
-
-    def importances(self, n_threads: int) -> np.ndarray:
-        if self._importances is None:
-            from gpuforest.explain.impurity import impurity_importances  # loads Numba
-
-            facts = self.facts
-            widths = facts.schema.n_columns, facts.n_outputs
-            forest = self.host_forest()
-            self._importances = impurity_importances(forest, facts.objective, *widths, n_threads)
-        return self._importances
-
-
-class QuantileModel(Model):
-    """A model whose Quantiles go wherever its forest goes."""
-
-    def __init__(self, forest: Forest, place: str, facts: Facts, quantiles: Quantiles) -> None:
-        self._quantiles = {place: quantiles}
-        self.levels = quantiles.levels
-        super().__init__(forest, place, facts)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return QuantileModel, (self.host_forest(), HOST, self.facts, self.host_quantiles())
-
-    def copy_to_host(self) -> None:
-        super().copy_to_host()
-        self.host_quantiles()
-
-    def host_quantiles(self) -> Quantiles:
-        if HOST not in self._quantiles:
-            with gpu_engine(self._gpu) as engine:
-                copy = self._quantiles[self._place].moved(engine.to_host)
-            self._quantiles.setdefault(HOST, copy)
-        return self._quantiles[HOST]
-
-    def quantiles(self, engine: Engine) -> Quantiles:
-        if engine.name not in self._quantiles:
-            self._quantiles.setdefault(engine.name, self.host_quantiles().moved(engine.adopt))
-        return self._quantiles[engine.name]
 
 
 _GROWN_ON_GPU: weakref.WeakSet[Model] = weakref.WeakSet()

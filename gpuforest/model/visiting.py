@@ -42,6 +42,12 @@ class Reader:
         return Visits(leaves, forest.leaf_start[trees.start : trees.stop])
 
 
+def find_leaves(engine: Engine, forest: Forest, rows: Table) -> Array:
+    """Return `Engine.apply` for all trees and rows."""
+    parts = [engine.apply(forest, X, range(forest.n_trees)) for _, X in rows.blocks(engine)]
+    return parts[0] if len(parts) == 1 else engine.xp.concatenate(parts, axis=1)
+
+
 def visit_in_chunks(
     engine: Engine, forest: Forest, rows: Table, row_cells: int
 ) -> Iterator[tuple[slice, Visits]]:

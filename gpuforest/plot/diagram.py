@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpuforest.estimators.text import describe_tree
-from gpuforest.export.description import Description, ShownNode
+from gpuforest.export.description import Description, ShownNode, describe_tree
 from gpuforest.export.wording import rows_text
 from gpuforest.plot import canvas
 from gpuforest.plot.arguments import fitted_model

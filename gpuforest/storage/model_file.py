@@ -1,14 +1,13 @@
 """A whole model as a file's document, and back."""
 
 import os
-from collections.abc import Sequence
 from importlib import metadata
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuforest.engines.objectives import OBJECTIVES, Objective
+from gpuforest.engines.objectives import OBJECTIVES
 from gpuforest.engines.problem import (
     MAX_CLASSES,
     MAX_OUTPUTS,
@@ -18,11 +17,9 @@ from gpuforest.engines.problem import (
     Sampling,
 )
 from gpuforest.engines.sampling import drawn_units
-from gpuforest.explain.quantiles import Quantiles
-from gpuforest.inputs import Schema
 from gpuforest.inputs.names import heading
 from gpuforest.model.bags import Bags
-from gpuforest.model.forest import Forest
+from gpuforest.model.fitted import HOST, Facts, Model, Stage
 from gpuforest.model.voting import Voting
 from gpuforest.storage import ModelFileError
 from gpuforest.storage.columns import describe_schema, read_schema
@@ -56,8 +53,6 @@ RESULTS = (
     "oob_decision_function_",
 )
 
-SavedStage = tuple[Bags, dict[str, Any], int]  # with its trees' parameters and max_features
-
 
 class Saved(NamedTuple):
     """All that a file holds, on the host."""
@@ -65,34 +60,28 @@ class Saved(NamedTuple):
     estimator: str  # one of ESTIMATORS
     parameters: dict[str, Any]
     results: dict[str, Any]  # some of RESULTS
-    schema: Schema
-    objective: Objective
-    n_outputs: int
-    classes: list[np.ndarray]
-    voting: Voting
-    stages: Sequence[SavedStage]
-    forest: Forest
-    quantiles: Quantiles | None
+    model: Model
 
 
 def describe_model(saved: Saved) -> dict[str, Any]:
+    facts = saved.model.facts
     document = {
         "written_by": f"gpuforest {_release()}",
         "estimator": saved.estimator,
         "parameters": describe_named(_with_plain_names(saved.parameters)),
         "results": describe_named(saved.results),
-        "columns": describe_schema(saved.schema),
-        "criterion": saved.objective.name,
-        "n_outputs": int(saved.n_outputs),
-        "stages": [_describe_stage(*stage) for stage in saved.stages],
-        "trees": describe_forest(saved.forest),
+        "columns": describe_schema(facts.schema),
+        "criterion": facts.objective.name,
+        "n_outputs": int(facts.n_outputs),
+        "stages": [_describe_stage(*stage) for stage in facts.stages],
+        "trees": describe_forest(saved.model.host_forest()),
     }
-    if saved.classes:
-        document["classes"] = describe_value(saved.classes)
-        document["hard_votes"] = bool(saved.voting.hard)
-        document["smoothing"] = float(saved.voting.smoothing)
-    if saved.quantiles is not None:
-        document["quantiles"] = describe_quantiles(saved.quantiles)
+    if facts.classes:
+        document["classes"] = describe_value(facts.classes)
+        document["hard_votes"] = bool(facts.voting.hard)
+        document["smoothing"] = float(facts.voting.smoothing)
+    if quantiles := saved.model.host_quantiles():
+        document["quantiles"] = describe_quantiles(quantiles)
     return document
 
 
@@ -136,19 +125,13 @@ def _read_saved(fields: Fields) -> Saved:
     schema = read_schema(fields.part("columns"))
     forest = read_forest(fields.part("trees"), schema, n_outputs, voting.n_classes)
     n_leaves, results = len(forest.leaf_rows), read_named(fields, "results")
-    return Saved(
-        estimator=estimator,
-        parameters=read_named(fields, "parameters"),
-        results={name: results[name] for name in RESULTS if name in results},
-        schema=schema,
-        objective=criteria[fields.choice("criterion", criteria)],
-        n_outputs=n_outputs,
-        classes=classes,
-        voting=voting,
-        stages=_read_stages(fields, forest.n_trees, schema.n_columns),
-        forest=forest,
-        quantiles=read_quantiles(fields.part("quantiles"), n_leaves) if has_quantiles else None,
-    )
+    objective = criteria[fields.choice("criterion", criteria)]
+    stages = _read_stages(fields, forest.n_trees, schema.n_columns)
+    facts = Facts(schema, objective, n_outputs, classes, voting, stages)
+    quantiles = read_quantiles(fields.part("quantiles"), n_leaves) if has_quantiles else None
+    results = {name: results[name] for name in RESULTS if name in results}
+    model = Model(forest, HOST, facts, quantiles)
+    return Saved(estimator, read_named(fields, "parameters"), results, model)
 
 
 def _read_classes(fields: Fields, n_outputs: int) -> list[np.ndarray]:
@@ -190,17 +173,17 @@ def _describe_groups(groups: Groups) -> dict[str, Any]:
     return {"of_row": of_row, "n_draws": groups.n_draws, "are_copies": groups.are_copies}
 
 
-def _read_stages(fields: Fields, n_trees: int, n_columns: int) -> list[SavedStage]:
+def _read_stages(fields: Fields, n_trees: int, n_columns: int) -> tuple[Stage, ...]:
     stages, first = [], 0
     for stage in fields.parts("stages"):
         trees = range(first, first + stage.number("n_trees", int, 0, n_trees))
         max_features = stage.number("max_features", int, 1, n_columns)
         stages.append(
-            (_read_bags(stage, trees), read_named(stage, "tree_parameters"), max_features)
+            Stage(_read_bags(stage, trees), read_named(stage, "tree_parameters"), max_features)
         )
         first = trees.stop
     fields.check(first == n_trees, "stages", "does not account for the trees")
-    return stages
+    return tuple(stages)
 
 
 def _read_bags(fields: Fields, trees: range) -> Bags:

@@ -8,7 +8,6 @@ import numpy as np
 from gpuforest.engines.interface import FULL_HEIGHT
 from gpuforest.engines.order_splits import order_rows
 from gpuforest.engines.problem import MAX_LEVELS, MAX_ROWS
-from gpuforest.explain.quantiles import LEVEL_STEPS, Quantiles
 from gpuforest.inputs import Schema
 from gpuforest.model.forest import (
     CATEGORICAL,
@@ -22,6 +21,7 @@ from gpuforest.model.forest import (
     LeafTable,
     Shares,
 )
+from gpuforest.model.quantiles import LEVEL_STEPS, Quantiles
 from gpuforest.storage.fields import (
     LARGEST,
     SMALLEST,

@@ -1,11 +1,13 @@
 """Whether X and y are those on which the trees were grown, as all that is out of bag assumes."""
 
 import zlib
+from types import ModuleType
 
 import numpy as np
 from scipy.sparse import issparse
 
 from gpuforest.engines import devices
+from gpuforest.engines.hashes import GOLDEN, mix
 from gpuforest.engines.problem import Targets
 from gpuforest.engines.sampling import weigh
 from gpuforest.inputs import Table
@@ -18,6 +20,7 @@ from gpuforest.training.categories.as_grown import visit_as_grown
 
 SAMPLE_CELLS = 2**16  # of X in a fingerprint. Changing it would refuse the rows of saved models
 _GRID_WIDTH = 1024
+_LEAST_NORMAL = np.finfo(np.float32).tiny
 CHECKED_TREES = 3  # of a stage that has no fingerprint
 
 
@@ -25,22 +28,23 @@ def fingerprint(rows: Table, y: Array) -> int:
     """Return a checksum of all `Targets.values`, and of evenly spaced rows as float32."""
     n_rows, n_columns = rows.shape
     sample = rows.X[:: -(-n_rows // max(SAMPLE_CELLS // n_columns, 1))]
-    sample = sample.toarray() if issparse(sample) else devices.to_host(sample)
-    with np.errstate(over="ignore", invalid="ignore"):
-        cells = sample.astype("<f4", order="C") + np.float32(0)  # -0.0 becomes 0.0
-    cells[np.isnan(cells)] = np.nan
-    return zlib.crc32(_digest(y).data, zlib.crc32(cells.data))
-
-
-def _digest(y: Array) -> np.ndarray:
-    """Return the sums of y's bits along both sides of a grid. Any one change or swap shows."""
+    sample = sample.toarray() if issparse(sample) else sample
+    with devices.engine_holding(sample) as home, np.errstate(over="ignore", invalid="ignore"):
+        xp, cells = home.xp, sample.astype(np.float32).ravel()
+        # Zeros of either sign, and tiny values that a GPU flushes to zero, all count as 0.
+        bits = cells.view(np.uint32) * (xp.abs(cells) >= _LEAST_NORMAL) + xp.isnan(cells)
+        of_cells = _digest(bits, xp)
     with devices.engine_holding(y) as home:
-        bits = home.xp.ascontiguousarray(y).view(f"u{y.itemsize}").ravel()
-        grid = bits[: len(bits) - len(bits) % _GRID_WIDTH].reshape(-1, _GRID_WIDTH)
-        sums = [grid.sum(axis=axis, dtype=np.uint64) for axis in (0, 1)]
-        return np.concatenate(
-            [home.to_host(one) for one in (*sums, bits[-_GRID_WIDTH:])], dtype="<u8"
-        )
+        of_y = _digest(home.xp.ascontiguousarray(y).view(f"u{y.itemsize}").ravel(), home.xp)
+    return zlib.crc32(np.array([of_cells, of_y], "<u8").tobytes())
+
+
+def _digest(bits: Array, xp: ModuleType) -> int:
+    """Hash the sums along both sides of a grid, where they lie. Any one change or swap shows."""
+    grid = bits[: len(bits) - len(bits) % _GRID_WIDTH].reshape(-1, _GRID_WIDTH)
+    sums = [grid.sum(axis=axis, dtype=np.uint64) for axis in (0, 1)]
+    parts = xp.concatenate([*sums, bits[-_GRID_WIDTH:].astype(np.uint64)])
+    return int(mix(parts + xp.arange(len(parts), dtype=np.uint64) * GOLDEN).sum())
 
 
 def check_same_rows(model: Model, rows: Table, targets: Targets, purpose: str, advice: str) -> None:

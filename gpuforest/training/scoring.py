@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer, get_scorer_names
 
 from gpuforest.model.fitted import Facts
+from gpuforest.model.forest import Array
 from gpuforest.model.voting import Voting, likeliest
 from gpuforest.runtime.sklearn_private import metric_of, with_labels
 from gpuforest.training.targets import look_up
@@ -88,18 +89,19 @@ def describe_scoring(scoring: Any) -> str:
 def true_labels(values: np.ndarray, classes: Sequence[np.ndarray]) -> np.ndarray:
     """Return y as it was given, from `Targets.values` on the host."""
     if not classes:
-        return _squeezed(values)
+        return squeeze_outputs(values)
     ranges = Voting(tuple(map(len, classes))).class_ranges
     return look_up(classes, [values[:, i] - one.start for i, one in enumerate(ranges)], np)
 
 
 def predictions(means: np.ndarray, facts: Facts) -> np.ndarray:
     if not facts.classes:
-        return _squeezed(means)
+        return squeeze_outputs(means)
     return look_up(facts.classes, likeliest(means, facts.voting), np)
 
 
-def _squeezed(values: np.ndarray) -> np.ndarray:
+def squeeze_outputs(values: Array) -> Array:
+    """Return (n_rows, 1) as (n_rows,), and several outputs as they are."""
     return values[:, 0] if values.shape[1] == 1 else values
 
 

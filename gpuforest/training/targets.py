@@ -24,7 +24,7 @@ from gpuforest.model.forest import Array
 TABLE_SPAN = 2**20  # whole-number labels no further apart than this are found without a sort
 
 
-class Labels(NamedTuple):
+class Answers(NamedTuple):
     targets: Targets
     classes: list[np.ndarray]  # per output, ascending, on the host; empty in regression
 
@@ -52,7 +52,16 @@ def as_columns(y: Any, home: Engine) -> Array:
     return y
 
 
-def read_numbers(y: Array, objective: Objective, home: Engine) -> Labels:
+def read_answers(
+    y: Array, objective: Objective, home: Engine, known: Sequence[np.ndarray] = ()
+) -> Answers:
+    """Return the targets that the objective takes, from the result of `as_columns`."""
+    if objective.has_classes:
+        return read_classes(y, home, known)
+    return read_numbers(y, objective, home)
+
+
+def read_numbers(y: Array, objective: Objective, home: Engine) -> Answers:
     """Return a regressor's targets."""
     if y.dtype.kind in "mM":
         raise ValueError(f"y holds {y.dtype} values. Convert them to numbers, such as seconds.")
@@ -66,10 +75,10 @@ def read_numbers(y: Array, objective: Objective, home: Engine) -> Labels:
         advice = f"Targets must be finite and at most {MAX_TARGET:g} in size"
         _refuse_value(host, ~(np.abs(host) <= MAX_TARGET), advice)
     objective.check_range(low, high)
-    return Labels(Targets(values, ()), [])
+    return Answers(Targets(values, ()), [])
 
 
-def read_classes(y: Array, home: Engine, known: Sequence[np.ndarray] = ()) -> Labels:
+def read_classes(y: Array, home: Engine, known: Sequence[np.ndarray] = ()) -> Answers:
     """Return a classifier's targets. A warm start numbers them by the `known` classes."""
     classes: list[np.ndarray] = []
     columns = []
@@ -88,7 +97,7 @@ def read_classes(y: Array, home: Engine, known: Sequence[np.ndarray] = ()) -> La
             "If y is a quantity, use a regressor."
         )
     values = home.xp.stack(columns, axis=1) if len(columns) > 1 else columns[0][:, None]
-    return Labels(Targets(values, tuple(map(len, classes))), classes)
+    return Answers(Targets(values, tuple(map(len, classes))), classes)
 
 
 def look_up(classes: Sequence[Array], numbers: Sequence[Array], xp: ModuleType) -> Array:

@@ -9,13 +9,13 @@ import numpy as np
 
 from gpuforest.engines.devices import to_host
 from gpuforest.engines.problem import MAX_ROWS, WEIGHT_RANGE
-from gpuforest.training.targets import Labels, refuse_masked
+from gpuforest.training.targets import Answers, refuse_masked
 
 ClassWeight = str | Mapping[Any, float] | Sequence[Mapping[Any, float]] | None
 
 
 def read_weights(
-    sample_weight: Any, class_weight: ClassWeight, labels: Labels
+    sample_weight: Any, class_weight: ClassWeight, labels: Answers
 ) -> np.ndarray | None:
     """Return float64 (n_rows,): sample weight times class weight, or None if all are 1.
 

@@ -16,6 +16,7 @@ from gpuforest import QuantileForestRegressor, RandomForestClassifier, RandomFor
 from gpuforest.dask import fitting
 from gpuforest.dask.partitioned import deal
 from gpuforest.dask.parts import Size
+from gpuforest.estimators.base import begin_fit
 from tests.dask import spies
 from tests.dask.cases import assert_same_fit, in_partitions, messy, numbers
 
@@ -44,7 +45,7 @@ def test_a_shards_trees_are_the_single_machines_with_no_weight_on_other_rows(cli
     weights = np.where(np.arange(600) < 100, 0, np.arange(600) % 4)  # one block has none
     estimator = RandomForestRegressor(7, max_samples=150, random_state=0)
     fitted = fit(client, estimator, da.from_array(X, chunks=100), y, 3, sample_weight=weights)
-    shard_of = deal(estimator._seed(None), range(600), 3)
+    shard_of = deal(begin_fit(estimator).seed, range(600), 3)
     for shard, trees in enumerate([range(2), range(2, 4), range(4, 7)]):
         alone = clone(estimator).fit(X, y, weights * (shard_of == shard))
         for tree in trees:

@@ -11,6 +11,7 @@ import gpuforest
 import gpuforest.dask
 from gpuforest import QuantileForestRegressor, RandomForestClassifier, RandomForestRegressor
 from gpuforest.dask.dealing import deal
+from gpuforest.estimators.base import begin_fit
 from tests.dask.cases import assert_same_fit, in_partitions, numbers
 
 BOTH = pytest.mark.parametrize("n_shards", [1, 2], ids=["shared", "partitioned"])
@@ -70,7 +71,7 @@ def test_each_shard_orders_thousands_of_categories_as_one_machine_would(client, 
     estimator = RandomForestRegressor(6, random_state=0)
     fitted = fit(client, estimator, X, y, 2)
     assert len(fitted._model.facts.schema.column(0).levels) == 2000
-    shard_of = deal(estimator._seed(None), range(len(X)), 2)
+    shard_of = deal(begin_fit(estimator).seed, range(len(X)), 2)
     for shard, trees in enumerate([slice(3), slice(3, 6)]):
         alone = clone(estimator).fit(X[shard_of == shard], y[shard_of == shard])
         assert_array_equal(fitted.apply(X)[:, trees], alone.apply(X)[:, trees])

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from gpuforest import RandomForestClassifier, RandomForestRegressor
 from gpuforest.runtime import memory
-from gpuforest.training import growing
+from gpuforest.training import run
 from tests.estimators.problems import amounts, classes
 
 MEMINFO = "MemTotal:  900 kB\nMemAvailable:  80 kB\nSwapFree:  2 kB\nHugePages_Total:  0\n"
@@ -64,7 +64,7 @@ def test_fit_that_cannot_fit_stops_early_and_leaves_the_earlier_one(leave_free, 
 
 
 def test_too_many_leaves_are_refused(monkeypatch):
-    monkeypatch.setattr(growing, "MAX_LEAVES", 100)
+    monkeypatch.setattr(run, "MAX_LEAVES", 100)
     forest = RandomForestRegressor(2, bootstrap=False, warm_start=True).fit(*amounts(50))
     with pytest.raises(ValueError, match="150 leaves, and the limit is 100"):
         forest.set_params(n_estimators=3).fit(*amounts(50))

@@ -19,7 +19,7 @@ from sklearn.model_selection import GridSearchCV
 
 from gpuforest import RandomForestClassifier, RandomForestRegressor
 from gpuforest.engines import devices
-from gpuforest.estimators import fitting
+from gpuforest.training import run as running
 from tests.estimators.problems import amounts, classes, run_python
 
 
@@ -120,7 +120,7 @@ def test_ctrl_c_answers_at_once_and_leaves_the_earlier_fit(fast_device, request)
 
 
 @pytest.mark.filterwarnings("ignore:Some inputs do not have OOB scores")
-@pytest.mark.parametrize("step", ["grow_model", "trace_out_of_bag"])
+@pytest.mark.parametrize("step", ["grow_trees", "trace_out_of_bag"])
 def test_running_out_of_memory_changes_nothing(device, monkeypatch, step):
     def run_out(*_):
         raise MemoryError
@@ -129,7 +129,7 @@ def test_running_out_of_memory_changes_nothing(device, monkeypatch, step):
     fitted = RandomForestClassifier(2, oob_score=True, device=device).fit(X, y)
     unfitted = RandomForestClassifier(2, oob_score=True, device=device)
     before = joblib.hash(fitted)
-    monkeypatch.setattr(fitting, step, run_out)
+    monkeypatch.setattr(running, step, run_out)
     for forest in (fitted, unfitted):
         with pytest.raises(MemoryError):
             forest.fit(X[:, :2], y > 0)

@@ -7,8 +7,8 @@ import pytest
 import gpuforest
 from gpuforest import ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
 from gpuforest.engines.problem import MAX_CLASSES, MAX_COLUMNS, MAX_OUTPUTS, MAX_ROWS, MAX_TREES
-from gpuforest.estimators import fitting
 from gpuforest.inputs.sources import arrays
+from gpuforest.training import run as running
 from gpuforest.training import targets
 from tests.estimators.problems import FOREST_NAMES
 
@@ -19,7 +19,7 @@ NULLABLE_TEXT = np.dtypes.StringDType(na_object=None)
 
 @pytest.fixture(autouse=True)
 def no_work(monkeypatch):
-    monkeypatch.setattr(fitting, "grow_model", lambda *_: pytest.fail("The fit began."))
+    monkeypatch.setattr(running, "grow_trees", lambda *_: pytest.fail("The fit began."))
 
 
 def with_row_4(value, dtype=float):

@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 
 import gpuforest
 from gpuforest import RandomForestClassifier, RandomForestRegressor
-from gpuforest.estimators import fitting
+from gpuforest.training import run as running
 from tests.estimators.problems import FOREST_NAMES, amounts, classes
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB scores")
@@ -60,7 +60,7 @@ def test_new_trees_take_new_rows_and_parameters():
 def test_no_new_trees_means_no_new_work(monkeypatch):
     X, y = amounts(40)
     forest = RandomForestRegressor(5, warm_start=True, oob_score=True).fit(X, y)
-    monkeypatch.setattr(fitting, "trace_out_of_bag", lambda *_: pytest.fail("Scored twice."))
+    monkeypatch.setattr(running, "trace_out_of_bag", lambda *_: pytest.fail("Scored twice."))
     with pytest.warns(UserWarning, match="without increasing n_estimators"):
         forest.fit(X, y)
 

@@ -80,11 +80,12 @@ def shrink_batches(monkeypatch: pytest.MonkeyPatch, cells: int) -> None:
 def grow_on_cpu(monkeypatch: pytest.MonkeyPatch) -> None:
     """Leave to a GPU fit only what follows the growth, which is slow to compile and to emulate."""
     from gpuforest.engines.devices import cpu_engine
-    from gpuforest.estimators import fitting
-    from gpuforest.training import growing
+    from gpuforest.model.forest import move_forest
+    from gpuforest.training import growing, run
 
-    def grow_model(engine, job, *rest):
-        targets = job.targets._replace(values=engine.to_host(job.targets.values))
-        return growing.grow_model(cpu_engine(1), job._replace(targets=targets), *rest)
+    def grow_trees(engine, plan, progress):
+        targets = plan.targets._replace(values=engine.to_host(plan.targets.values))
+        forest = growing.grow_trees(cpu_engine(1), plan._replace(targets=targets), progress)
+        return forest if plan.is_trimmed else move_forest(forest, engine.adopt)
 
-    monkeypatch.setattr(fitting, "grow_model", grow_model)
+    monkeypatch.setattr(run, "grow_trees", grow_trees)

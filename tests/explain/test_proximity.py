@@ -9,7 +9,8 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from gpuforest import RandomForestRegressor
-from gpuforest.estimators import evaluation
+from gpuforest.estimators import base
+from gpuforest.inputs import Table
 from tests.engines.cuda.engines import assert_same_bits
 from tests.explain.cases import CASES, fitted, shrink_batches, table
 
@@ -107,7 +108,7 @@ def test_bad_input_is_refused(monkeypatch):
         forest.proximity(X, n_neighbors=0)
     with pytest.raises(ValueError, match="has 3 features"):
         forest.proximity(X, X[:, :3])
-    endless = evaluation.Table(np.broadcast_to(X[0], (2**28, 4)))
-    monkeypatch.setattr(evaluation, "read_rows", lambda *_: endless)
+    endless = Table(np.broadcast_to(X[0], (2**28, 4)))
+    monkeypatch.setattr(base, "read_rows", lambda *_: endless)
     with pytest.raises(MemoryError, match="Pass n_neighbors"):
         forest.proximity(np.tile(X, (2000, 1)), X)

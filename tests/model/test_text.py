@@ -11,7 +11,7 @@ import pytest
 from sklearn.exceptions import NotFittedError
 
 from gpuforest import ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
-from gpuforest.export.wording import comparisons, percent
+from gpuforest.export.wording import comparisons, level_names, percent
 from gpuforest.inputs import Column
 
 OPERATORS = {"<=": operator.le, "<": operator.lt, ">": operator.gt, ">=": operator.ge}
@@ -151,9 +151,9 @@ def test_awkward_names_stay_on_one_line_and_cannot_be_misread():
         assert f"two\\nlines = {level!r}" in text
 
 
-def test_labels_that_share_a_level_are_counted():
-    X = pd.DataFrame({"x": np.repeat([f"n{i:03}" for i in range(300)], 5)})
-    assert "(46 rare categories)" in one_tree(X, np.arange(1500) >= 1270).export_text()
+def test_labels_that_share_a_number_in_a_model_of_format_1_are_counted():
+    names = level_names(Column("category", {"a": 0, "b": 1, "c": 1}))
+    assert names == ["a", "(2 rare categories)"]
 
 
 def test_a_tree_deeper_than_the_recursion_limit_prints():

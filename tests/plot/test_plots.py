@@ -72,7 +72,10 @@ PLOTS = {
     "oob_curve": (lambda c, r, ax: plot.oob_curve(c, ax=ax), "Out-of-bag error rate"),
     "confusion": (lambda c, r, ax: plot.confusion_matrix(c, X, LABELS, ax=ax), CLASSES[0]),
     "roc": (lambda c, r, ax: plot.roc_curve(c, X, LABELS, ax=ax), CLASSES[0]),
-    "calibration": (lambda c, r, ax: plot.calibration_curve(c, None, LABELS, ax=ax), "the predicted class"),
+    "calibration": (
+        lambda c, r, ax: plot.calibration_curve(c, None, LABELS, ax=ax),
+        "the predicted class",
+    ),
     "tree": (lambda c, r, ax: plot.tree(c, ax=ax), COST),
     "classes": (lambda c, r, ax: plot.decision_regions(c, X, LABELS, ax=ax), CLASSES[0]),
     "amounts": (lambda c, r, ax: plot.decision_regions(r, X, AMOUNTS, ax=ax), LEVELS[1]),

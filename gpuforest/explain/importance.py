@@ -1,38 +1,38 @@
 """`permutation_importance`: its checks, and the choice among its measures."""
 
+from dataclasses import replace
 from functools import lru_cache
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.utils import Bunch, check_random_state, check_scalar
 
 from gpuforest.engines import devices
 from gpuforest.engines.interface import Engine, Truth
 from gpuforest.engines.objectives import VARIANCE
 from gpuforest.engines.problem import Targets
-from gpuforest.estimators.base import BaseForest
 from gpuforest.explain.breiman import Rises, own_loss_rises, own_score_falls, spread, standard_error
 from gpuforest.explain.permutation import Trial, permutation_importances, scored_importances
-from gpuforest.inputs import Table
 from gpuforest.model.bags import weighted_rows
-from gpuforest.model.fitted import Facts, Model
+from gpuforest.model.fitted import TREE_PARAMS, Facts, Model
 from gpuforest.model.forest import Array
+from gpuforest.model.query import Query
 from gpuforest.model.visiting import Reader
 from gpuforest.model.voting import Voting, leaf_votes, vote_table
 from gpuforest.runtime.progress import progress_bar
 from gpuforest.training.drawing import seek_copies
-from gpuforest.training.growing import grow_model
+from gpuforest.training.plan import plan_stage
+from gpuforest.training.run import run_plan
 from gpuforest.training.same_rows import check_same_rows
 from gpuforest.training.scoring import (
     Judge,
     check_scoring,
     describe_scoring,
-    needs_the_table,
     true_labels,
 )
-from gpuforest.training.targets import Labels, as_columns, read_classes, read_numbers
+from gpuforest.training.settings import Settings
+from gpuforest.training.targets import Answers, as_columns, read_classes, read_numbers
 from gpuforest.training.weights import read_weights
 
 WALKS_PER_REPEAT = 4  # about what a repeat costs, in predictions
@@ -44,111 +44,82 @@ class _Question(NamedTuple):
     model: Model
     rows: Reader
     truth: Truth
-    labels: Labels  # numbered among themselves
+    labels: Answers  # numbered among themselves
     weights: np.ndarray | None
     scoring: Any
     seeds: list[int]
 
 
-class Importance(BaseForest):
-    def permutation_importance(
-        self,
-        X: Any,
-        y: Any,
-        *,
-        n_repeats: int = 3,
-        oob: bool = False,
-        scoring: Any = None,
-        random_state: int | np.random.RandomState | None = None,
-        sample_weight: Any = None,
-    ) -> Bunch:
-        """Return the rise in loss when each column in turn is shuffled.
+def draw_seeds(n_repeats: int, random_state: Any) -> list[int]:
+    n_repeats = int(check_scalar(n_repeats, "n_repeats", Integral, min_val=1))
+    return check_random_state(random_state).randint(2**64, size=n_repeats, dtype=np.uint64).tolist()
 
-        Parameters
-        ----------
-        X, y : held-out rows, or with `oob` those of `fit`, in their order
-        n_repeats : int
-            Shuffles per column.
-        oob : bool
-            False judges the whole forest, by its error rate or MSE. True gives Breiman's measure:
-            each tree is judged alone on the rows that it did not draw, by its Brier score or MSE.
-        scoring : str or callable, optional
-            A scorer of scikit-learn's, or its name. The loss is then minus the score.
-        random_state : int, RandomState or None
-        sample_weight : (n_rows,), optional
-            Weighs the rows in the loss.
 
-        Returns
-        -------
-        A Bunch on the host, of `importances`, (n_columns, n_repeats), `importances_mean`,
-        `importances_std` between the repeats, and `importances_se`, the mean's standard error:
-        over the trees with `oob`, and else over the repeats. `error` is the loss before any
-        shuffle, and `measure` says in words what was measured.
-        """
-        n_repeats = int(check_scalar(n_repeats, "n_repeats", Integral, min_val=1))
-        check_scalar(oob, "oob", (bool, np.bool_))
-        seeds = check_random_state(random_state).randint(2**64, size=n_repeats, dtype=np.uint64)
-        model, rows, engine = self._prepare(X, walks=WALKS_PER_REPEAT * n_repeats)
-        labels = _read_answers(y, rows.shape[0], model.facts)
-        weights = read_weights(sample_weight, None, labels)
-        if scoring is not None:
-            check_scoring(scoring, model.facts)
-        if scoring is not None and needs_the_table(scoring) and not oob:
-            rises = self._by_predicting(X, y, scoring, seeds.tolist(), weights)
-            return _as_bunch(rises, f"fall in {describe_scoring(scoring)}")
-        with engine:
-            truth = _as_truth(engine, labels, weights, model.facts)
-            if oob:
-                model = self._bagged_model(engine, model, rows, Targets(*truth[:2]))
-            question = _Question(
-                model, Reader(engine, rows), truth, labels, weights, scoring, seeds.tolist()
-            )
-            rises = (_out_of_bag if oob else _held_out)(question, self.verbose)
-        return _as_bunch(rises, _describe(scoring, bool(oob), model.facts))
+def permutation_importance(
+    query: Query,
+    y: Any,
+    sample_weight: Any,
+    scoring: Any,
+    seeds: list[int],
+    bagged: Settings | None,
+) -> Bunch:
+    """bagged: for Breiman's measure, the settings that grew the trees. None for held-out rows."""
+    model, rows, engine, verbose = query
+    labels = _read_answers(y, rows.shape[0], model.facts)
+    weights = read_weights(sample_weight, None, labels)
+    if scoring is not None:
+        check_scoring(scoring, model.facts)
+    with engine:
+        truth = _as_truth(engine, labels, weights, model.facts)
+        if bagged:
+            model = _bagged_model(query, Targets(*truth[:2]), bagged)
+        question = _Question(model, Reader(engine, rows), truth, labels, weights, scoring, seeds)
+        rises = (_out_of_bag if bagged else _held_out)(question, verbose)
+    return _as_bunch(rises, _describe(scoring, bool(bagged), model.facts))
 
-    def _by_predicting(
-        self, X: Any, y: Any, scoring: Any, seeds: list[int], weights: np.ndarray | None
-    ) -> Rises:
-        """A function may read X itself or ask anything of the forest, so it gets the real ones."""
-        from sklearn.inspection import permutation_importance  # is slow to import
 
-        X, y = devices.to_host(X), devices.to_host(y)
-        options = {} if weights is None else {"sample_weight": weights}
-        found = permutation_importance(
-            self,
-            X,
-            y,
-            scoring=scoring,
-            n_repeats=len(seeds),
-            random_state=seeds[0] % 2**32,
-            **options,
+def importance_by_predicting(
+    query: Query, forest: Any, X: Any, y: Any, sample_weight: Any, scoring: Any, seeds: list[int]
+) -> Bunch:
+    """A function may read X itself or ask anything of the forest, so it gets the real ones."""
+    from sklearn import inspection  # is slow to import
+
+    facts = query.model.facts
+    weights = read_weights(sample_weight, None, _read_answers(y, query.rows.shape[0], facts))
+    check_scoring(scoring, facts)
+    X, y = devices.to_host(X), devices.to_host(y)
+    options = {} if weights is None else {"sample_weight": weights}
+    repeats = {"n_repeats": len(seeds), "random_state": seeds[0] % 2**32}
+    found = inspection.permutation_importance(forest, X, y, scoring=scoring, **repeats, **options)
+    before = float(scoring(forest, X, y, **options))
+    rises = Rises(found.importances, standard_error(found.importances), -before)
+    return _as_bunch(rises, _describe(scoring, False, facts))
+
+
+def _bagged_model(query: Query, targets: Targets, settings: Settings) -> Model:
+    """Return trees whose out-of-bag rows are new to them."""
+    model, rows, engine, verbose = query
+    facts, all_bags = model.facts, model.facts.all_bags
+    if not all(bags.sampling.n_draws for bags in all_bags):
+        raise ValueError("oob=True needs trees that were grown with bootstrap=True or max_samples.")
+    check_same_rows(model, rows, targets, "oob=True", "For other rows, pass oob=False.")
+    # Groups that cover all rows leave no copy behind, as those of one Dask shard may.
+    if all(one.copies_sought or (one.sampling.groups and one.keep is None) for one in all_bags):
+        return model
+    copies = seek_copies(rows, facts.schema, targets.values, weighted_rows(all_bags))
+    if copies.of_row is None:
+        return model
+    # The trees saw copies of most rows, so judge those that oob_score=True would grow.
+    regrown, answers = None, Answers(targets, facts.classes)
+    for stage in facts.stages:
+        own = {name: value for name, value in stage.tree_params.items() if name in TREE_PARAMS}
+        plain = replace(settings, **own, oob_score=False, learns_quantiles=False)
+        plan = plan_stage(
+            plain, rows, facts.schema, answers, copies.applied_to(stage.bags), regrown
         )
-        before = float(scoring(self, X, y, **options))
-        return Rises(found.importances, standard_error(found.importances), -before)
-
-    def _bagged_model(self, engine: Engine, model: Model, rows: Table, targets: Targets) -> Model:
-        """Return trees whose out-of-bag rows are new to them."""
-        facts, all_bags = model.facts, model.facts.all_bags
-        if not all(bags.sampling.n_draws for bags in all_bags):
-            raise ValueError(
-                "oob=True needs trees that were grown with bootstrap=True or max_samples."
-            )
-        check_same_rows(model, rows, targets, "oob=True", "For other rows, pass oob=False.")
-        # Groups that cover all rows leave no copy behind, as those of one Dask shard may.
-        if all(one.copies_sought or (one.sampling.groups and one.keep is None) for one in all_bags):
-            return model
-        copies = seek_copies(rows, facts.schema, targets.values, weighted_rows(all_bags))
-        if copies.of_row is None:
-            return model
-        # The trees saw copies of most rows, so judge those that oob_score=True would grow.
-        regrown, labels = None, Labels(targets, facts.classes)
-        for stage in facts.stages:
-            twin, before = clone(self), regrown.facts.stages if regrown else ()
-            vars(twin).update(stage.tree_params)
-            job = twin._job(rows, facts.schema, labels, copies.applied_to(stage.bags), before)
-            regrown = grow_model(engine, job, regrown, self.verbose)
-        assert regrown is not None
-        return regrown
+        regrown = run_plan(plan, engine, regrown, verbose).model
+    assert regrown is not None
+    return regrown
 
 
 def _held_out(question: _Question, verbose: int) -> Rises:
@@ -223,11 +194,11 @@ def _describe(scoring: Any, oob: bool, facts: Facts) -> str:
     )
 
 
-def _true_labels(labels: Labels) -> np.ndarray:
+def _true_labels(labels: Answers) -> np.ndarray:
     return true_labels(devices.to_host(labels.targets.values), labels.classes)
 
 
-def _read_answers(y: Any, n_rows: int, facts: Facts) -> Labels:
+def _read_answers(y: Any, n_rows: int, facts: Facts) -> Answers:
     with devices.engine_holding(y) as home:
         y = as_columns(y, home)
         if y.shape != (n_rows, facts.n_outputs):
@@ -238,7 +209,7 @@ def _read_answers(y: Any, n_rows: int, facts: Facts) -> Labels:
         return read_classes(y, home) if facts.classes else read_numbers(y, VARIANCE, home)
 
 
-def _as_truth(engine: Engine, labels: Labels, weights: np.ndarray | None, facts: Facts) -> Truth:
+def _as_truth(engine: Engine, labels: Answers, weights: np.ndarray | None, facts: Facts) -> Truth:
     values = engine.adopt(labels.targets.values)
     if facts.classes:
         values = engine.adopt(_known_numbers(labels.classes, facts))[values]

@@ -1,0 +1,1 @@
+"""Learning the distribution of the targets in each leaf, and calibrating intervals."""

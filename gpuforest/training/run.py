@@ -1,0 +1,112 @@
+"""From a plan to a fitted model: grow, join the earlier trees, and look out of bag."""
+
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuforest.engines.interface import Engine, Truth
+from gpuforest.engines.problem import MAX_LEAVES
+from gpuforest.model.fitted import HOST, Model
+from gpuforest.model.forest import Array, Forest, concatenate
+from gpuforest.model.visiting import Reader
+from gpuforest.model.voting import average
+from gpuforest.runtime.progress import progress_bar
+from gpuforest.training.growing import grow_trees
+from gpuforest.training.out_of_bag import OutOfBag, r_squared, trace_out_of_bag
+from gpuforest.training.plan import Plan
+from gpuforest.training.quantiles.learning import learn_quantiles
+from gpuforest.training.scoring import Judge, is_scorer, predictions, true_labels
+
+
+class OutOfBagScores(NamedTuple):
+    """On the host."""
+
+    score: float
+    curve: np.ndarray  # float64 (n_trees,)
+    n_trees: np.ndarray  # int32 (n_rows,): those that did not draw the row
+    means: np.ndarray  # float64 (n_rows, classes or outputs): their mean vote
+
+
+class Fitted(NamedTuple):
+    model: Model
+    device: str
+    scores: OutOfBagScores | None = None
+
+
+def run_plan(
+    plan: Plan,
+    engine: Engine,
+    earlier: Model | None = None,
+    verbose: int = 0,
+    grown: Forest | None = None,
+) -> Fitted:
+    """Return a model of the `earlier` trees and the plan's.
+
+    grown: the plan's trees on the host, if `grow_trees` has made them elsewhere.
+    """
+    with engine:
+        model = _all_trees(plan, engine, earlier, verbose, grown)
+        if plan.learns_quantiles:
+            model = _with_quantiles(plan, engine, model, verbose)
+        scores = _score_out_of_bag(plan, engine, model, verbose) if plan.oob_score else None
+    return Fitted(model, engine.name, scores)
+
+
+def _all_trees(
+    plan: Plan, engine: Engine, earlier: Model | None, verbose: int, forest: Forest | None
+) -> Model:
+    if earlier is not None and not plan.bags.trees:
+        return Model(earlier.forest(engine), engine.name, plan.facts)
+    is_on_host = plan.is_trimmed or forest is not None
+    if forest is None:
+        with progress_bar("Growing", len(plan.bags.trees), "tree", verbose) as progress:
+            forest = grow_trees(engine, plan, progress)
+    if (n_leaves := len(forest.leaf_rows) + (earlier.n_leaves if earlier else 0)) > MAX_LEAVES:
+        raise ValueError(
+            f"The forest has {n_leaves:,} leaves, and the limit is {MAX_LEAVES:,}. "
+            "Grow fewer trees, or raise min_samples_leaf."
+        )
+    if earlier is not None:
+        before = earlier.host_forest() if is_on_host else earlier.forest(engine)
+        forest = concatenate([before, forest], np if is_on_host else engine.xp)
+    return Model(forest, HOST if is_on_host else engine.name, plan.facts)
+
+
+def _with_quantiles(plan: Plan, engine: Engine, model: Model, verbose: int) -> Model:
+    forest, y = model.forest(engine), engine.adopt(plan.targets.values)[:, 0]
+    with progress_bar("Calibrating", model.n_trees, "tree", verbose) as progress:
+        rows = Reader(engine, plan.rows)
+        learnt = learn_quantiles(rows, y, forest, plan.facts.all_bags, progress)
+    return Model(forest, engine.name, plan.facts, learnt)
+
+
+def _score_out_of_bag(plan: Plan, engine: Engine, model: Model, verbose: int) -> OutOfBagScores:
+    facts, forest, table = model.facts, model.forest(engine), model.table(engine)
+    y = engine.xp.ascontiguousarray(engine.adopt(plan.targets.values))
+    rows, truth = Reader(engine, plan.rows), Truth(y, plan.targets.n_classes)
+    with progress_bar("Out of bag", model.n_trees, "tree", verbose) as progress:
+        found = trace_out_of_bag(rows, truth, forest, table, facts.all_bags, progress)
+    if n_unscored := plan.bags.sampling.n_rows - found.n_scored:
+        warnings.warn(
+            f"Some inputs do not have OOB scores: every tree drew {n_unscored} of the rows, which "
+            "are NaN and left out of the score. Grow more trees, or lower max_samples.",
+            stacklevel=4,
+        )
+    with np.errstate(invalid="ignore"):
+        means = average(found.votes.sums, found.votes.n_trees[:, None], facts.voting)
+    score = _score(plan, engine, y, means, found) if found.n_scored else np.nan
+    return OutOfBagScores(score, found.curve, *map(engine.to_host, (found.votes.n_trees, means)))
+
+
+def _score(plan: Plan, engine: Engine, y: Array, means: Array, found: OutOfBag) -> float:
+    scoring, facts = plan.oob_score, plan.facts
+    if not isinstance(scoring, bool | np.bool_):
+        y, means = (engine.to_host(one[found.is_scored]) for one in (y, means))
+        true = true_labels(y, facts.classes)
+        if is_scorer(scoring):
+            return Judge(scoring, facts)(true, means)
+        return scoring(true, predictions(means, facts))
+    if facts.classes:
+        return (found.n_scored - found.total_error) / found.n_scored
+    return r_squared(engine, y, means, found)
