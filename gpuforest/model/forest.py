@@ -1,6 +1,6 @@
 """The model: flat, immutable arrays, the same whichever engine grew them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from types import ModuleType
 from typing import Any, NamedTuple, TypeAlias
 
@@ -26,13 +26,22 @@ PLACES = 2**24
 MAX_SET_ROWS = 2**53 // PLACES  # at which a threshold is still exact
 
 
-class Shares(NamedTuple):
-    """A sparse (n_leaves, width) table in which a leaf lists only its non-zero columns.
+class Deriving:
+    """Arrays that own what an engine derives from them, such as a form that is faster to walk.
 
-    A leaf whose only entry is 1.0 takes no room beyond its label. The others are *mixed*,
-    and are numbered in leaf order.
+    That is freed with them. No copy inherits it, and no pickle or file holds it.
     """
 
+    @property
+    def derived(self) -> dict[Hashable, Any]:
+        """Threads need no lock: two that race make equal values, and `setdefault` keeps one."""
+        return vars(self).setdefault("derived", {})
+
+    def __getstate__(self) -> None:
+        return None
+
+
+class _SharesArrays(NamedTuple):
     label: Array  # int32 (n_leaves,): the column that holds 1.0, or ~m for mixed leaf m
     start: Array  # int64 (n_mixed + 1,): mixed leaf m owns entries start[m]:start[m + 1]
     column: Array  # int32 (n_entries,), ascending within a leaf
@@ -40,11 +49,29 @@ class Shares(NamedTuple):
     width: int
 
 
+class Shares(_SharesArrays, Deriving):
+    """A sparse (n_leaves, width) table in which a leaf lists only its non-zero columns.
+
+    A leaf whose only entry is 1.0 takes no room beyond its label. The others are *mixed*,
+    and are numbered in leaf order.
+    """
+
+
 # What a leaf adds to a row's sums: Shares, or a dense float64 (n_leaves, width) array.
 LeafTable: TypeAlias = Shares | Array
 
 
-class Forest(NamedTuple):
+class _ForestArrays(NamedTuple):
+    split_start: np.ndarray  # int64 (n_trees + 1,), always on the host
+    splits: Array  # uint32 (n_splits, 4), see SPLIT
+    level_sets: Array  # uint32 (n, 8): sets of codes, in which bit 0 is MISSING_LEFT, and orders
+    leaf_rows: Array  # int32 (n_leaves,): distinct training rows
+    leaf_weight: Array  # float64 (n_leaves,)
+    leaf_deviation: Array  # float32 (n_leaves,): the root of the impurity; empty in a classifier
+    values: LeafTable  # means (n_leaves, n_outputs), or class Shares with outputs side by side
+
+
+class Forest(_ForestArrays, Deriving):
     """Trees laid end to end: each tree's splits in preorder, its leaves from left to right.
 
     A subtree of s splits has s + 1 leaves, so sizes stand in for child pointers. A walk starts
@@ -57,14 +84,6 @@ class Forest(NamedTuple):
     level set is set, or the place of x + 1 in the order is low enough. In public, node i of a
     tree is split i, and its leaf j is node s + j.
     """
-
-    split_start: np.ndarray  # int64 (n_trees + 1,), always on the host
-    splits: Array  # uint32 (n_splits, 4), see SPLIT
-    level_sets: Array  # uint32 (n, 8): sets of codes, in which bit 0 is MISSING_LEFT, and orders
-    leaf_rows: Array  # int32 (n_leaves,): distinct training rows
-    leaf_weight: Array  # float64 (n_leaves,)
-    leaf_deviation: Array  # float32 (n_leaves,): the root of the impurity; empty in a classifier
-    values: LeafTable  # means (n_leaves, n_outputs), or class Shares with outputs side by side
 
     @property
     def n_trees(self) -> int:

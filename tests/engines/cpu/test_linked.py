@@ -1,5 +1,7 @@
 """Linked trees send each row where the forest does, and are kept only while they may be."""
 
+import copy
+import pickle
 import weakref
 
 import numpy as np
@@ -91,3 +93,13 @@ def test_a_large_batch_keeps_the_linked_trees_until_the_forest_goes():
     assert nodes() is not None
     del forest
     assert nodes() is None
+
+
+def test_no_copy_of_a_forest_inherits_its_linked_trees():
+    X = np.float32([[3]] * 100)
+    forest = stumps([0], CATEGORICAL, [0] * 8)
+    size = len(pickle.dumps(forest))
+    assert swept(forest, X).all()
+    assert len(pickle.dumps(forest)) == size
+    assert not copy.copy(forest).derived
+    assert not swept(forest._replace(level_sets=~forest.level_sets), X).any()

@@ -1,5 +1,7 @@
 """Both engines find the same leaves, and add up the same votes."""
 
+import weakref
+
 import numpy as np
 import pytest
 
@@ -116,18 +118,20 @@ def test_predictions_match_on_a_large_table(name):
 
 
 def test_what_is_kept_for_the_next_batch_goes_with_the_forest(cuda):
-    from gpuforest.engines.cuda.predict import derived
-
     rng, engine = np.random.default_rng(0), cuda_engine()
     X = rng.random((200, 4), np.float32)
     forest = grow(CPU, plain_problem(X, rng.random(200) * 3, 3, max_depth=3), range(4))
-    on_device, before = move_forest(forest, engine.adopt), set(derived._kept)
+    on_device = move_forest(forest, engine.adopt)
     for rows in (X, X[:1]):
         sums = engine.xp.zeros((len(rows), 3))
         engine.add_votes(on_device, on_device.values, rows, range(4), sums)
         expected = np.zeros(sums.shape)
         CPU.add_votes(forest, forest.values, rows, range(4), expected)
         assert_same_bits(sums.get(), expected)
-    assert len(set(derived._kept) - before) == 3
+    assert len(on_device.derived) == 2
+    kept = (
+        weakref.ref(on_device.derived["split_start"]),
+        weakref.ref(on_device.values.derived["dense"]),
+    )
     del on_device
-    assert set(derived._kept) <= before
+    assert not [made for made in kept if made() is not None]

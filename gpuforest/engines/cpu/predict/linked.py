@@ -12,7 +12,6 @@ the stored threshold times PLACES, under a bit for missing values and a bit that
 """
 
 import functools
-import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -58,9 +57,6 @@ class Linked(NamedTuple):
     child_bits: int
 
 
-_kept: dict[tuple[int, ...], Linked] = {}
-
-
 @struct
 class Linking(Struct):
     short_loops = True
@@ -80,17 +76,15 @@ def keep_linked(forest: Forest, X: np.ndarray, n_threads: int) -> None:
         return
     n_words = 4 * (len(forest.splits) + forest.n_trees)
     if n_words * _word_type(forest, range(forest.n_trees), X).itemsize <= KEPT_BYTES:
-        # In this order, Ctrl-C cannot leave an entry for the next array with the same id.
-        weakref.finalize(forest.splits, _kept.pop, _key(forest, X), None)
-        _kept[_key(forest, X)] = link(forest, range(forest.n_trees), X, n_threads)
+        forest.derived[_key(X)] = link(forest, range(forest.n_trees), X, n_threads)
 
 
 def is_kept(forest: Forest, X: np.ndarray) -> bool:
-    return _key(forest, X) in _kept
+    return _key(X) in forest.derived
 
 
-def _key(forest: Forest, X: np.ndarray) -> tuple[int, ...]:
-    return id(forest.splits), forest.n_trees, X.itemsize, X.shape[1]
+def _key(X: np.ndarray) -> tuple[str, int, int]:
+    return "linked", X.itemsize, X.shape[1]
 
 
 def _word_type(forest: Forest, trees: range, X: np.ndarray) -> np.dtype:
@@ -106,7 +100,7 @@ def _word_type(forest: Forest, trees: range, X: np.ndarray) -> np.dtype:
 
 def link(forest: Forest, trees: range, X: np.ndarray, n_threads: int) -> Linked:
     """Return these consecutive trees, linked for rows like those of X."""
-    if whole := _kept.get(_key(forest, X)):
+    if whole := forest.derived.get(_key(X)):
         return whole._replace(node_start=whole.node_start[trees.start : trees.stop])
     split_start = np.ascontiguousarray(forest.split_start[trees.start : trees.stop + 1], np.int64)
     sizes = np.diff(split_start)

@@ -1,26 +1,23 @@
 """Faster forms of a forest's arrays: made for a batch that repays them, and kept for the next."""
 
-import weakref
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import cupy as cp
 import numpy as np
 
 from gpuforest.engines.cuda.runtime.arrays import upload
 from gpuforest.engines.cuda.runtime.launch import Program, Struct
-from gpuforest.model.forest import Array, Forest, LeafTable, Shares
+from gpuforest.model.forest import Array, Deriving, Forest, LeafTable, Shares
 
 T = TypeVar("T")
 
 MOST_HEAP_LEVELS = 9  # more would crowd the trees' lower levels out of the cache
 
-_kept: dict[tuple[int, Hashable], Any] = {}
-
 
 def trees_struct(kernels: Program, forest: Forest, trees: range) -> Struct:
     # An upload would make each call wait for the kernels before it.
-    split_start = _keep(forest.splits, "split_start", lambda: upload(forest.split_start))
+    split_start = _keep(forest, "split_start", lambda: upload(forest.split_start))
     return kernels.struct(
         "Trees",
         splits=forest.splits,
@@ -60,7 +57,7 @@ def packed_forest(kernels: Program, forest: Forest, X: Array) -> Struct | None:
         return packed
 
     repays = 2 * len(X) * forest.n_trees >= len(forest.splits)
-    return _keep_if(repays, forest.splits, column_bits, pack)
+    return _keep_if(repays, forest, ("packed", column_bits), pack)
 
 
 def fastest_table(kernels: Program, table: LeafTable, n_visits: int) -> LeafTable:
@@ -75,25 +72,22 @@ def fastest_table(kernels: Program, table: LeafTable, n_visits: int) -> LeafTabl
         kernels.launch_each("spread_shares", n_leaves, shares, n_leaves, dense)
         return dense
 
-    dense = _keep_if(n_visits >= 4 * n_leaves, table.share, table.width, spread)
+    dense = _keep_if(n_visits >= 4 * n_leaves, table, "dense", spread)
     return table if dense is None else dense
 
 
-def _keep(source: Array, variant: Hashable, make: Callable[[], T]) -> T:
-    """Return what `make` derives from the unchanging `source`, for as long as that lives."""
-    key = (id(source), variant)
-    if key not in _kept:
+def _keep(owner: Deriving, key: Hashable, make: Callable[[], T]) -> T:
+    """Return what `make` derives from the owner, which keeps it."""
+    if key not in owner.derived:
         made = make()
         cp.cuda.get_current_stream().synchronize()  # another stream may read it next
-        # In this order, Ctrl-C cannot leave an entry for the next array with the same id.
-        weakref.finalize(source, _kept.pop, key, None)
-        _kept.setdefault(key, made)
-    return _kept[key]
+        owner.derived.setdefault(key, made)
+    return owner.derived[key]
 
 
-def _keep_if(repays: bool, source: Array, variant: Hashable, make: Callable[[], T]) -> T | None:
+def _keep_if(repays: bool, owner: Deriving, key: Hashable, make: Callable[[], T]) -> T | None:
     """As `_keep`, for what a call can do without."""
     try:
-        return _keep(source, variant, make) if repays else _kept.get((id(source), variant))
+        return _keep(owner, key, make) if repays else owner.derived.get(key)
     except cp.cuda.memory.OutOfMemoryError:
         return None
