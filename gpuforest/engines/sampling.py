@@ -1,7 +1,11 @@
-"""Row weights, worked out once for both engines."""
+"""Which rows each tree draws, and what they weigh. A new way to draw belongs here.
 
+A grower sees only a count and a factor per row. The engines supply just the loops that draw.
+"""
+
+from collections.abc import Callable
 from types import ModuleType
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -9,6 +13,28 @@ from gpuforest.engines.problem import WEIGHT_RANGE, Sampling, Targets
 from gpuforest.model.forest import Array
 
 _BALANCED_BITS = 44  # of the rows' weights in all, which leaves room for their counts below 2**53
+
+# An engine's hot loop. It takes a Sampling with draws and with no groups or weights, uint64 odds
+# (n_rows,) or None for even odds, and trees. It returns their counts, uint32 (n_trees, n_rows).
+Draw: TypeAlias = Callable[[Sampling, np.ndarray | None, range], Array]
+
+
+class Sampler:
+    """Gives each tree a count per row: with replacement or without, by weight, or by group."""
+
+    def __init__(self, sampling: Sampling, draw: Draw, xp: ModuleType) -> None:
+        self._sampling, self._draw, self._xp = sampling, draw, xp
+        self._odds = _draw_odds(sampling)
+
+    def counts(self, trees: range) -> Array:
+        """Return how often each tree draws each row: uint32 (len(trees), n_rows)."""
+        sampling, xp = self._sampling, self._xp
+        if sampling.n_draws is None:
+            return xp.ones((len(trees), sampling.n_rows), np.uint32)
+        counts = self._draw(drawn_units(sampling), self._odds, trees)
+        if sampling.groups is None:
+            return counts
+        return counts.take(xp.asarray(sampling.groups.of_row), axis=1)
 
 
 class Weighing(NamedTuple):
@@ -26,7 +52,7 @@ def drawn_units(sampling: Sampling) -> Sampling:
     return Sampling(sampling.seed, groups.n_groups, groups.n_draws, replace=sampling.replace)
 
 
-def draw_odds(sampling: Sampling) -> np.ndarray | None:
+def _draw_odds(sampling: Sampling) -> np.ndarray | None:
     """Return the `whole_weights` of `drawn_units`, or None if all are as likely."""
     if sampling.weights is None or not _is_steered(sampling):
         return None

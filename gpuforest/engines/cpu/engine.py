@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuforest.engines.cpu.explain import proximity, quantiles, shap
 from gpuforest.engines.cpu.explain.shuffles import shuffle_votes, tree_losses
-from gpuforest.engines.cpu.grow.bootstrap import fill_counts
+from gpuforest.engines.cpu.grow.bootstrap import sampler_for
 from gpuforest.engines.cpu.grow.forest import grow_forest
 from gpuforest.engines.cpu.predict import dispatch as predict
 from gpuforest.engines.cpu.predict import errors
@@ -22,7 +22,6 @@ from gpuforest.engines.interface import (
     Votes,
 )
 from gpuforest.engines.problem import Codes, Rule, Sampling, Targets
-from gpuforest.engines.sampling import draw_odds
 from gpuforest.engines.shap_terms import Terms
 from gpuforest.model.forest import Array, Forest, LeafTable
 from gpuforest.runtime.threads import map_in_threads, spans
@@ -61,9 +60,9 @@ class CpuEngine:
 
     def bootstrap(self, sampling: Sampling, trees: range) -> np.ndarray:
         counts = np.empty((len(trees), sampling.n_rows), np.uint32)
-        odds = draw_odds(sampling)
+        sampler = sampler_for(sampling)
         map_in_threads(
-            lambda span: fill_counts(counts[span], sampling, odds, trees[span]),
+            lambda span: np.copyto(counts[span], sampler.counts(trees[span])),
             spans(len(trees), max(_TASK_DRAWS // sampling.n_rows, 1)),
             self.n_threads,
         )

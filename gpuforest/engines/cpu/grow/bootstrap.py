@@ -1,4 +1,4 @@
-"""Count how often each tree draws each row."""
+"""The loops that draw rows for `Sampler`. Twin of bootstrap.cu."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from gpuforest.engines.cpu.compiler.keys import DRAWS, SET_ASIDE, as_key, derive
 from gpuforest.engines.cpu.compiler.lanes import LANES, lane_numbers, store
 from gpuforest.engines.cpu.compiler.structs import Int32s, Int64s, Struct, run, struct
 from gpuforest.engines.problem import Sampling
-from gpuforest.engines.sampling import drawn_units
+from gpuforest.engines.sampling import Sampler
 
 _A_TENTH = 429496730  # of 2**32
 
@@ -26,20 +26,14 @@ class Draws(Struct):
     chosen: Int32s  # LANES rows
 
 
-def fill_counts(
-    counts: np.ndarray, sampling: Sampling, odds: np.ndarray | None, trees: range
-) -> None:
-    """Fill uint32 (len(trees), n_rows). `odds` are those of `draw_odds`."""
-    if sampling.groups is not None and sampling.n_draws is not None:
-        by_group = np.empty((len(trees), sampling.groups.n_groups), np.uint32)
-        fill_counts(by_group, drawn_units(sampling), odds, trees)
-        by_group.take(sampling.groups.of_row, axis=1, out=counts, mode="clip")
-        return
-    counts.fill(sampling.n_draws is None)
-    if sampling.n_draws is None:
-        return
-    draws = Draws(seed=as_key(sampling.seed), n_rows=sampling.n_rows, n_draws=sampling.n_draws)
-    draws.first_tree, draws.n_trees, draws.counts = trees.start, len(trees), counts
+def sampler_for(sampling: Sampling) -> Sampler:
+    return Sampler(sampling, _draw, np)
+
+
+def _draw(sampling: Sampling, odds: np.ndarray | None, trees: range) -> np.ndarray:
+    counts = np.zeros((len(trees), sampling.n_rows), np.uint32)
+    draws = Draws(seed=as_key(sampling.seed), n_rows=sampling.n_rows, counts=counts)
+    draws.first_tree, draws.n_trees, draws.n_draws = trees.start, len(trees), sampling.n_draws or 0
     if not sampling.replace:
         draws.reserve(np.empty, chosen=LANES)
         run(_draw_once, draws)
@@ -48,6 +42,7 @@ def fill_counts(
     else:
         draws.odds, draws.running = odds, np.empty_like(odds)
         run(_draw_by_odds, draws)
+    return counts
 
 
 def _draw_once(draws: Draws) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuforest.engines.cpu.compiler.lanes import LANES
 from gpuforest.engines.cpu.compiler.structs import run, step_address
-from gpuforest.engines.cpu.grow.bootstrap import fill_counts
+from gpuforest.engines.cpu.grow.bootstrap import sampler_for
 from gpuforest.engines.cpu.grow.jobs import apart, enlarge_stack, make_job, make_template
 from gpuforest.engines.cpu.grow.piles import Pile
 from gpuforest.engines.cpu.grow.state import SET_WORDS, Grown, Job
@@ -16,7 +16,7 @@ from gpuforest.engines.cpu.grow.tree import grow_trees
 from gpuforest.engines.order_splits import attach_orders
 from gpuforest.engines.orders import draw_orders
 from gpuforest.engines.problem import MAX_ROWS, Codes, Ordering, Rule, Sampling, Targets
-from gpuforest.engines.sampling import Weighing, draw_odds, weigh
+from gpuforest.engines.sampling import Weighing, weigh
 from gpuforest.model.forest import Forest, Shares, shift_level_sets
 from gpuforest.runtime.memory import require_memory
 from gpuforest.runtime.threads import even_spans, stream_from_threads
@@ -42,7 +42,7 @@ def grow_forest(
 ) -> Forest:
     template = make_template(codes, targets, rule, sampling, n_threads)
     step_address(grow_trees)  # compile on this thread, where Ctrl-C can interrupt it
-    odds = draw_odds(sampling)
+    sampler = sampler_for(sampling)
     tree_rows = min(sampling.n_rows, sampling.n_draws or sampling.n_rows)
     tree_leaves = _most_leaves(rule, tree_rows)
     per_thread = threading.local()
@@ -57,8 +57,7 @@ def grow_forest(
             job.grown = emptied.get_nowait()
         except Empty:
             job.grown = apart(_make_grown(job, tasks[0].stop, tree_rows, tree_leaves))
-        counts = np.empty((len(trees[span]), sampling.n_rows), np.uint32)
-        fill_counts(counts, sampling, odds, trees[span])
+        counts = sampler.counts(trees[span])
         weighing = weigh(sampling, targets, counts, np)
         if codes.ordering is None:
             return job.grown, _grow(job, trees[span], counts, *weighing)

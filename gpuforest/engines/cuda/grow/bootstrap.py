@@ -1,4 +1,4 @@
-"""Drawing each tree's rows on the device."""
+"""The launches that draw rows for `Sampler`, and that tally them."""
 
 import cupy as cp
 import numpy as np
@@ -6,19 +6,14 @@ import numpy as np
 from gpuforest.engines.cuda.runtime.arrays import upload
 from gpuforest.engines.cuda.runtime.launch import THREADS, Program, Struct, blocks_for, program
 from gpuforest.engines.problem import Sampling
-from gpuforest.engines.sampling import draw_odds, drawn_units
+from gpuforest.engines.sampling import Sampler
 from gpuforest.model.forest import Array
 
 TALLY_ROWS = 64  # per thread
 
 
 def bootstrap(sampling: Sampling, trees: range) -> Array:
-    if sampling.n_draws is None:
-        return cp.ones((len(trees), sampling.n_rows), np.uint32)
-    counts = _draw(drawn_units(sampling), draw_odds(sampling), trees)
-    if sampling.groups is None:
-        return counts
-    return counts.take(upload(sampling.groups.of_row), axis=1)
+    return Sampler(sampling, _draw, cp).counts(trees)
 
 
 def _draw(sampling: Sampling, odds: np.ndarray | None, trees: range) -> Array:
