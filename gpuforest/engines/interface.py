@@ -103,7 +103,10 @@ class Engine(Protocol):
         """Rank each column of X."""
 
     def adopt_codes(self, codes: Codes) -> Codes:
-        """Return codes that were ranked on the host, in the engine's own layout."""
+        """Return any engine's codes, with no ordering, as its own. This copies only if it must."""
+
+    def empty_codes(self, shape: tuple[int, int], dtype: np.dtype) -> Array:
+        """Return room for `Codes.codes` of so many rows and columns."""
 
     def bootstrap(self, sampling: Sampling, trees: range) -> Array:
         """Return how often each tree drew each row: uint32 (len(trees), n_rows)."""

@@ -100,14 +100,20 @@ class Ordering(NamedTuple):
 class Codes(NamedTuple):
     """A table as ranks. Code 0 is missing, and a column's distinct values count from 1.
 
-    A categorical column's code is its level number + 1, and its values are never read.
+    A categorical column's code is its category's number + 1, and its values are never read.
+    Either engine adopts any codes, and `ranked.py` has all that can be done with them.
     """
 
     codes: Array  # uint8, uint16 or uint32 (n_rows, >= n_columns), in the engine's own layout
-    values: Array  # float64: code c of column j stands for values[value_start[j] + c - 1]
+    # What the codes stand for. Listed, as float64: code c of column j is values[value_start[j] +
+    # c - 1]. On the CPU, the dense table itself may stand in, as that list can be twice as large.
+    values: Array
     value_start: Array  # int64 (n_columns + 1,)
     n_levels: np.ndarray  # int32 (n_columns,), on the host: 0 for a numeric column
     has_missing: bool
-    # The CPU engine reads a dense table itself, and has None for `values`, which can be as large.
-    table: np.ndarray | None = None
-    ordering: Ordering | None = None  # its columns then have an `n_levels` of 0
+    ordering: Ordering | None = None  # of one plan. Its columns then have an `n_levels` of 0
+
+    @property
+    def by_row(self) -> bool:
+        """Whether `values` is the table itself."""
+        return self.values.ndim == 2

@@ -7,9 +7,9 @@ from scipy import sparse
 
 from gpuforest import RandomForestRegressor
 from gpuforest.engines.cpu.engine import CpuEngine
+from gpuforest.engines.ranked import listed
 from gpuforest.inputs import read_training
 from gpuforest.inputs.sources import sparse as sparse_input
-from tests.engines.cpu.problems import with_values
 
 
 def mostly_zeros(n_rows, dtype=np.float64):
@@ -29,7 +29,7 @@ def encode(X, categorical_features):
 def assert_same_codes(X, categorical_features=None):
     ours, dense = (
         encode(X, categorical_features),
-        with_values(encode(X.toarray(), categorical_features)),
+        listed(encode(X.toarray(), categorical_features)),
     )
     assert ours.codes.dtype == dense.codes.dtype
     assert_array_equal(ours.codes, dense.codes)

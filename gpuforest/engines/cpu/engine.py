@@ -9,9 +9,8 @@ from gpuforest.engines.cpu.explain import proximity, quantiles, shap
 from gpuforest.engines.cpu.explain.shuffles import shuffle_votes, tree_losses
 from gpuforest.engines.cpu.grow.bootstrap import sampler_for
 from gpuforest.engines.cpu.grow.forest import grow_forest
-from gpuforest.engines.cpu.predict import dispatch as predict
-from gpuforest.engines.cpu.predict import errors
-from gpuforest.engines.cpu.rank import table as ranks
+from gpuforest.engines.cpu.predict import dispatch, errors
+from gpuforest.engines.cpu.rank.table import empty_codes, encode
 from gpuforest.engines.interface import (
     Distributions,
     Exam,
@@ -53,10 +52,16 @@ class CpuEngine:
         return self.adopt(array)
 
     def encode(self, X: Array, n_levels: np.ndarray) -> Codes:
-        return ranks.encode(self.adopt(X), n_levels, self.n_threads)
+        return encode(self.adopt(X), n_levels, self.n_threads)
 
     def adopt_codes(self, codes: Codes) -> Codes:
-        return ranks.adopt_codes(codes)
+        cells, values, value_start = map(self.adopt, codes[:3])
+        if cells.strides[1] != cells.itemsize:
+            cells = np.ascontiguousarray(cells)
+        return codes._replace(codes=cells, values=values, value_start=value_start)
+
+    def empty_codes(self, shape: tuple[int, int], dtype: np.dtype) -> Array:
+        return empty_codes(shape, dtype)
 
     def bootstrap(self, sampling: Sampling, trees: range) -> np.ndarray:
         counts = np.empty((len(trees), sampling.n_rows), np.uint32)
@@ -81,7 +86,7 @@ class CpuEngine:
         return grow_forest(codes, targets, rule, sampling, trees, progress, self.n_threads)
 
     def apply(self, forest: Forest, X: Array, trees: range, in_bag: Array | None = None) -> Array:
-        return predict.apply(forest, self.adopt(X), trees, self.n_threads, in_bag)
+        return dispatch.apply(forest, self.adopt(X), trees, self.n_threads, in_bag)
 
     def add_votes(
         self,
@@ -92,7 +97,7 @@ class CpuEngine:
         sums: Array,
         centre: Array | None = None,
     ) -> None:
-        predict.add_votes(forest, table, self.adopt(X), trees, sums, centre, self.n_threads)
+        dispatch.add_votes(forest, table, self.adopt(X), trees, sums, centre, self.n_threads)
 
     def add_shap(
         self,

@@ -8,10 +8,9 @@ import numpy as np
 
 from gpuforest.engines.cuda.explain import proximity, quantiles, shap
 from gpuforest.engines.cuda.grow import bootstrap, encode
-from gpuforest.engines.cuda.grow import forest as grow
+from gpuforest.engines.cuda.grow.forest import grow
 from gpuforest.engines.cuda.grow.variant import Problem
-from gpuforest.engines.cuda.predict import dispatch as predict
-from gpuforest.engines.cuda.predict import errors
+from gpuforest.engines.cuda.predict import dispatch, errors
 from gpuforest.engines.cuda.runtime.arrays import as_device_array, upload
 from gpuforest.engines.cuda.runtime.streaming import upload_table
 from gpuforest.engines.cuda.runtime.tuning import Tuning
@@ -25,6 +24,7 @@ from gpuforest.engines.interface import (
     Votes,
 )
 from gpuforest.engines.problem import Codes, Rule, Sampling, Targets
+from gpuforest.engines.ranked import listed
 from gpuforest.engines.shap_terms import Terms
 from gpuforest.model.forest import Array, Forest, LeafTable
 
@@ -71,7 +71,14 @@ class CudaEngine:
         return encode.encode(table, n_levels, self.tuning)
 
     def adopt_codes(self, codes: Codes) -> Codes:
-        return encode.adopt_codes(codes)
+        cells, values, value_start = listed(codes)[:3]
+        if isinstance(cells, np.ndarray):
+            cells = encode.upload_codes(cells[:, : len(codes.n_levels)])
+        cells, values, value_start = map(self.adopt, (cells, values, value_start))
+        return codes._replace(codes=cells, values=values, value_start=value_start)
+
+    def empty_codes(self, shape: tuple[int, int], dtype: np.dtype) -> Array:
+        return encode.empty_codes(shape, dtype)
 
     def bootstrap(self, sampling: Sampling, trees: range) -> Array:
         return bootstrap.bootstrap(sampling, trees)
@@ -85,10 +92,10 @@ class CudaEngine:
         trees: range,
         progress: Callable[[int], object],
     ) -> Forest:
-        return grow.grow(Problem(codes, targets, rule, sampling, self.tuning), trees, progress)
+        return grow(Problem(codes, targets, rule, sampling, self.tuning), trees, progress)
 
     def apply(self, forest: Forest, X: Array, trees: range, in_bag: Array | None = None) -> Array:
-        return predict.apply(forest, self._rows(X), trees, in_bag, self.tuning)
+        return dispatch.apply(forest, self._rows(X), trees, in_bag, self.tuning)
 
     def add_votes(
         self,
@@ -99,7 +106,7 @@ class CudaEngine:
         sums: Array,
         centre: Array | None = None,
     ) -> None:
-        predict.add_votes(forest, table, self._rows(X), trees, sums, centre, self.tuning)
+        dispatch.add_votes(forest, table, self._rows(X), trees, sums, centre, self.tuning)
 
     def add_shap(
         self,

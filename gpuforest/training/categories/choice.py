@@ -16,6 +16,7 @@ from gpuforest.engines.problem import (
     Sampling,
     Targets,
 )
+from gpuforest.engines.ranked import with_ordering
 from gpuforest.model.forest import Array, Forest
 from gpuforest.runtime.progress import silent
 from gpuforest.training.categories.evidence import has_effect, leftovers, score_targets
@@ -43,16 +44,13 @@ def with_orders(
         return codes
     scores, tested = score_targets(targets, engine)
     numbers, has_classes = row_numbers(sampling, engine), bool(targets.n_classes)
-    valued = _with_values(codes, many, engine)
+    n_places = max(TOP_PLACE, _mask(int(codes.n_levels.max())))
 
     def ordered(quiet: Mapping[int, int]) -> Codes:
         orders, choices = _choose_orders(codes.n_levels, many, quiet)
         by_mean = [codes.codes[:, j].copy() for j in many if j not in quiet]
         ordering = Ordering(orders, *choices, sampling.seed, by_mean, scores, has_classes, numbers)
-        # Every order's values are the same 1, 2, 3, ...
-        ends = engine.xp.full(len(orders), int(codes.value_start[-1]), np.int64)
-        value_start = engine.xp.concatenate([codes.value_start, ends])
-        return valued._replace(value_start=value_start, ordering=ordering)
+        return with_ordering(engine, codes, ordering, n_places)
 
     def without_effect(columns: list[int], all_scores: list[Array]) -> list[int]:
         return [j for j in columns if not has_effect(codes.codes[:, j], all_scores, engine)]
@@ -116,22 +114,3 @@ def _choose_orders(
 
 def _mask(highest_code: int) -> int:
     return 2 ** highest_code.bit_length() - 1
-
-
-def _with_values(codes: Codes, many: list[int], engine: Engine) -> Codes:
-    """Return codes in which these columns count as numeric, and whose values list the places."""
-    values = codes.values if codes.table is None else _distinct_values(codes, codes.table)
-    n_places = max(TOP_PLACE, _mask(int(codes.n_levels.max())))
-    values = engine.xp.concatenate([values, engine.xp.arange(1.0, n_places + 1)])
-    n_levels = codes.n_levels.copy()
-    n_levels[many] = 0
-    return codes._replace(values=values, n_levels=n_levels, table=None)
-
-
-def _distinct_values(codes: Codes, table: np.ndarray) -> np.ndarray:
-    values = np.empty(codes.value_start[-1] + 1)
-    # Last to first, as a column's missing values land on the last value of the one before.
-    for j in np.flatnonzero(codes.n_levels == 0)[::-1]:
-        values[codes.value_start[j] :][codes.codes[:, j]] = table[:, j]
-    values += 0.0  # -0.0 becomes 0.0
-    return values[1:]

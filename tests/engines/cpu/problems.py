@@ -139,11 +139,3 @@ def bits(forest):
     """Return something that is equal only for forests with the same bits."""
     values = forest.values[:-1] if isinstance(forest.values, Shares) else [forest.values]
     return [(array.dtype, array.shape, array.tobytes()) for array in (*forest[:-1], *values)]
-
-
-def with_values(codes):
-    """Return the CPU engine's codes with their distinct values listed, in place of the table."""
-    values = np.zeros(codes.value_start[-1])
-    rows, columns = np.nonzero(codes.codes * (codes.n_levels == 0))
-    values[codes.value_start[columns] + codes.codes[rows, columns] - 1] = codes.table[rows, columns]
-    return codes._replace(values=values + 0, table=None)  # -0.0 becomes 0.0

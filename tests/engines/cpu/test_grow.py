@@ -12,9 +12,10 @@ from numpy.testing import assert_array_equal
 from gpuforest.engines.cpu.engine import CpuEngine
 from gpuforest.engines.cpu.grow import jobs
 from gpuforest.engines.problem import Sampling
+from gpuforest.engines.ranked import listed
 from gpuforest.model.forest import concatenate
 from tests.engines.cpu import reference
-from tests.engines.cpu.problems import bits, plain_problem, random_problem, with_values
+from tests.engines.cpu.problems import bits, plain_problem, random_problem
 
 
 @pytest.mark.parametrize("seed", range(16))
@@ -53,7 +54,7 @@ def test_where_the_values_are_read_does_not_change_the_bits(seed, random_cuts):
     rule = problem.rule._replace(random_cuts=random_cuts)
     problem, engine = problem._replace(X=X, rule=rule), CpuEngine(1)
     codes = engine.encode(X, problem.n_levels)
-    distinct = with_values(codes)
+    distinct = listed(codes)
     expected = bits(engine.grow(distinct, *problem[2:], range(2), int))
     for table in (X, np.asfortranarray(X), X[::-1, ::-1].copy()[::-1, ::-1]):
         assert bits(problem._replace(X=table).grow()) == expected

@@ -5,7 +5,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpuforest.engines.cpu.engine import CpuEngine
-from tests.engines.cpu.problems import AWKWARD, with_values
+from gpuforest.engines.ranked import listed
+from tests.engines.cpu.problems import AWKWARD
 
 
 def table(n, dtype):
@@ -23,7 +24,7 @@ def table(n, dtype):
 
 
 def assert_ranked(X, codes):
-    codes = with_values(codes)
+    codes = listed(codes)
     for j, x in enumerate(X.T):
         known = ~np.isnan(x)
         values, ranks = np.unique(x[known], return_inverse=True)

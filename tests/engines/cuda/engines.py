@@ -8,8 +8,9 @@ import numpy as np
 from numpy.testing import assert_array_equal
 
 from gpuforest.engines.cpu.engine import CpuEngine
+from gpuforest.engines.ranked import listed
 from gpuforest.model.forest import Forest, Shares, move_forest
-from tests.engines.cpu.problems import Problem, with_values
+from tests.engines.cpu.problems import Problem
 
 CPU = CpuEngine(min(os.cpu_count() or 1, 8))
 SHRUNK = tomllib.loads((Path(__file__).parents[3] / "emulator" / "shrunk.toml").read_text())
@@ -27,7 +28,7 @@ def grow(engine, problem: Problem, trees: range, code_type: type | None = None) 
     done: list[int] = []
     with engine:
         if code_type:
-            codes = with_values(CPU.encode(problem.X, problem.n_levels))
+            codes = listed(CPU.encode(problem.X, problem.n_levels))
             codes = engine.adopt_codes(codes._replace(codes=codes.codes.astype(code_type)))
         else:
             codes = engine.encode(problem.X, problem.n_levels)

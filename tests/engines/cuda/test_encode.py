@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from tests.engines.cpu.problems import with_values
+from gpuforest.engines.ranked import listed
 from tests.engines.cuda.engines import CPU, SHRUNK, assert_same_bits, cuda_engine
 from tests.engines.cuda.problems import LAYOUTS, VARIANCE, Recipe, as_type
 
 
 def assert_same_codes(engine, X, n_levels, given=None):
-    expected = with_values(CPU.encode(X, n_levels))
+    expected = listed(CPU.encode(X, n_levels))
     with engine:
         found = engine.encode(X if given is None else given, n_levels)
         assert_same_bits(engine.to_host(found.codes)[:, : X.shape[1]], expected.codes)

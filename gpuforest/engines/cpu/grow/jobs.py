@@ -110,7 +110,8 @@ def _set_table(job: Job, codes: Codes) -> None:
     job.code_bytes = codes.codes.itemsize
     job.row_stride = codes.codes.strides[0] // job.code_bytes
     job.most_cached_rows = _NEAR_BYTES // (job.n_columns * job.code_bytes)
-    if (X := codes.table) is not None:
+    if codes.by_row:
+        X = codes.values
         job.values, job.values_by_row = X, True
         job.value_stride, column_stride = (each // X.itemsize for each in X.strides)
         job.column_start = np.arange(job.n_columns, dtype=np.int64) * column_stride

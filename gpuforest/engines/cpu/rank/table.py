@@ -23,20 +23,6 @@ _TASKS_PER_THREAD = 8
 _TASK_CELLS = (2**16, 2**22)  # the least and the most, unless one column has more
 
 
-def adopt_codes(codes: Codes) -> Codes:
-    cells = codes.codes
-    if cells.strides[1] != cells.itemsize:
-        cells = np.ascontiguousarray(cells)
-    if codes.table is not None:
-        return codes._replace(codes=cells)
-    return codes._replace(
-        codes=cells,
-        values=np.ascontiguousarray(codes.values, np.float64),
-        value_start=np.ascontiguousarray(codes.value_start, np.int64),
-        n_levels=np.ascontiguousarray(codes.n_levels, np.int32),
-    )
-
-
 def encode(X: np.ndarray, n_levels: np.ndarray, n_threads: int) -> Codes:
     X = np.require(X, np.float32 if X.dtype == np.float32 else np.float64, "A")
     n_levels = np.ascontiguousarray(n_levels, np.int32)
@@ -45,7 +31,7 @@ def encode(X: np.ndarray, n_levels: np.ndarray, n_threads: int) -> Codes:
     wanted = int(np.clip(n_columns // (_TASKS_PER_THREAD * n_threads), *_TASK_COLUMNS))
     shared = min(wanted, -(-n_columns // n_threads), _TASK_CELLS[1] // n_rows)
     task_columns = min(max(shared, _TASK_CELLS[0] // n_rows, 1), n_columns)
-    codes, written = _make_codes(X.shape, np.dtype(np.uint8)), 0
+    codes, written = empty_codes(X.shape, np.dtype(np.uint8)), 0
     value_start = np.zeros(n_columns + 1, np.int64)
     per_thread, writing = threading.local(), threading.Lock()
 
@@ -60,7 +46,7 @@ def encode(X: np.ndarray, n_levels: np.ndarray, n_threads: int) -> Codes:
         dtype = np.min_scalar_type(max(block.n_values.max(), block.n_levels.max()))
         with writing:
             if dtype.itemsize > codes.itemsize:
-                narrow, codes = codes[:, :written], _make_codes(X.shape, dtype)
+                narrow, codes = codes[:, :written], empty_codes(X.shape, dtype)
                 codes[:, :written] = narrow
             block.codes, block.code_bytes = codes[:, columns], codes.itemsize
             block.code_stride = codes.strides[0] // codes.itemsize
@@ -69,10 +55,10 @@ def encode(X: np.ndarray, n_levels: np.ndarray, n_threads: int) -> Codes:
         return bool(block.has_missing)
 
     has_missing = any(map_in_threads(rank, spans(n_columns, task_columns), n_threads))
-    return Codes(codes, None, np.cumsum(value_start), n_levels, has_missing, table=X)
+    return Codes(codes, X, np.cumsum(value_start), n_levels, has_missing)
 
 
-def _make_codes(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+def empty_codes(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """Return room whose rows straddle no more cache lines than they must, if that costs little."""
     n_rows, row_bytes = shape[0], shape[1] * dtype.itemsize
     padded = min(1 << (row_bytes - 1).bit_length(), -(-row_bytes // LINE_BYTES) * LINE_BYTES)

@@ -13,11 +13,10 @@ from gpuforest.engines.cuda.runtime.launch import blocks_for
 from gpuforest.engines.cuda.runtime.tuning import Tuning
 from gpuforest.engines.problem import Codes
 from gpuforest.model.forest import Array
+from gpuforest.runtime.threads import spans
 
 SECTOR_BYTES = 32
-KEPT_BYTES = (
-    4 + 8 + 8
-)  # per cell at most: its rank, its value, and that again while slabs are joined
+KEPT_BYTES = 4 + 8 + 8  # per cell at most: its rank, its value, and that again as slabs are joined
 SORT_BYTES = 32  # per cell of a slab: two sets of keys, the sort's own copy, and the running count
 
 
@@ -41,24 +40,18 @@ def encode(X: Array, n_levels: np.ndarray, tuning: Tuning) -> Codes:
     return Codes(codes, values, value_start, n_levels, bool(has_missing.get()[0]))
 
 
-def adopt_codes(host: Codes) -> Codes:
-    """Upload codes that were ranked on the host, in bounded pieces."""
-    n_rows, n_columns = len(host.codes), len(host.n_levels)
-    shape = (n_rows, _padded(n_columns, host.codes.dtype))
-    require_memory(
-        n_rows * shape[1] * host.codes.itemsize, f"A table of {n_rows:,} x {n_columns:,}"
-    )
-    codes = cp.zeros(shape, host.codes.dtype)
-    step = max(1, 2**26 // n_columns)
-    for first in range(0, n_rows, step):
-        codes[first : first + step, :n_columns] = upload(
-            host.codes[first : first + step, :n_columns]
-        )
-    return host._replace(
-        codes=codes,
-        values=upload(host.values),
-        value_start=upload(host.value_start),
-    )
+def empty_codes(shape: tuple[int, ...], dtype: np.dtype) -> Array:
+    (n_rows, n_columns), stride = shape, _padded(shape[1], dtype)
+    require_memory(n_rows * stride * dtype.itemsize, f"A table of {n_rows:,} x {n_columns:,}")
+    return cp.zeros((n_rows, stride), dtype)
+
+
+def upload_codes(host: np.ndarray) -> Array:
+    """Upload in bounded pieces."""
+    codes, n_columns = empty_codes(host.shape, host.dtype), host.shape[1]
+    for rows in spans(len(host), 2**26 // n_columns):
+        codes[rows, :n_columns] = upload(host[rows])
+    return codes
 
 
 def _rank_slab(
