@@ -57,7 +57,9 @@ class ndarray:
     def __cuda_array_interface__(self) -> dict[str, Any]:
         return {**self._array.__array_interface__, "data": (self.data.ptr, False), "stream": 1}
 
-    def __dlpack__(self, **options: object) -> Capsule:
+    def __dlpack__(self, dl_device: tuple[int, int] | None = None, **options: Any) -> Any:
+        if dl_device and dl_device[0] != DLPACK_CUDA:  # CuPy then copies to the host
+            return self.get().__dlpack__(dl_device=dl_device, **options)
         return Capsule(self)
 
     def __dlpack_device__(self) -> tuple[int, int]:

@@ -18,7 +18,7 @@ def take_columns(engine: Engine, whole: Codes, columns: np.ndarray) -> Codes:
     start = engine.to_host(whole.value_start)
     firsts, ends, chosen = start[columns], start[columns + 1], engine.adopt(columns)
     if whole.by_row:
-        values = whole.values.take(columns, axis=1)
+        values = whole.values[:, columns]
     else:
         runs = map(slice, firsts.tolist(), ends.tolist())
         values = engine.xp.concatenate([whole.values[run] for run in runs])
