@@ -1,10 +1,17 @@
 """Fixtures that run one test on the CPU, on the CUDA emulator and on a real GPU."""
 
 import functools
+import os
+import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
+from importlib.metadata import version
 
 import pytest
+from packaging.version import Version
+
+ON_LINUX = sys.platform == "linux"
+collect_ignore = [] if ON_LINUX else ["bench", "emulator", "engines/cuda"]  # need the emulator
 
 CUDA_BACKENDS = [
     pytest.param("emulated", marks=pytest.mark.emulated),
@@ -26,6 +33,13 @@ def has_gpu() -> bool:
 def pytest_runtest_setup(item: pytest.Item) -> None:
     if item.get_closest_marker("gpu") and not has_gpu():
         pytest.skip("needs a GPU")
+    if item.get_closest_marker("emulated") and not ON_LINUX:
+        pytest.skip("the emulator needs Linux")
+    if item.get_closest_marker("posix") and os.name != "posix":
+        pytest.skip("needs forks, signals or limits that Windows lacks")
+    for package, oldest in (marker.args for marker in item.iter_markers("since")):
+        if Version(version(package)) < Version(oldest):
+            pytest.skip(f"needs {package} {oldest}")
 
 
 def backend(name: str) -> AbstractContextManager:

@@ -12,10 +12,12 @@ ROOT = Path(__file__).parents[1]
 SHIPPED = {ROOT / "gpuforest": Path("gpuforest"), ROOT / "kernels": Path("gpuforest/kernels")}
 USE = """
 from importlib import resources
+from importlib.metadata import version
 import gpuforest
 
 forest = gpuforest.RandomForestClassifier(3, bootstrap=False).fit([[0], [1]], ["no", "yes"])
 print(*forest.predict([[0], [1]]))
+assert version("gpuforest") == gpuforest.__version__
 print(gpuforest.__file__)
 print(resources.files("gpuforest.kernels") / "common" / "base.cuh")
 """

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -119,8 +121,8 @@ CONTAINERS: dict[str, Callable[[np.ndarray], Any]] = {
     "lists with None": lambda X: np.where(np.isnan(X), None, X).tolist(),
     "pandas": as_frame,
     "nullable pandas": lambda X: as_frame(X).convert_dtypes(),
-    "Polars": lambda X: pytest.importorskip("polars").from_pandas(as_frame(X).convert_dtypes()),
-    "Arrow": lambda X: pytest.importorskip("pyarrow").table(as_frame(X).convert_dtypes()),
+    "Polars": lambda X: pl.from_pandas(as_frame(X).convert_dtypes()),
+    "Arrow": lambda X: pa.table(as_frame(X).convert_dtypes()),
     "CSR": sparse.csr_array,
     "COO": sparse.coo_matrix,
 }

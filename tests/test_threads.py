@@ -74,6 +74,7 @@ def test_idle_threads_hold_nothing_of_the_last_call(run):
 
 
 @both_ways
+@pytest.mark.posix
 def test_a_fork_leaves_both_sides_with_working_threads(run):
     others = meet(run, 3) - {threading.current_thread()}
     child = multiprocessing.get_context("fork").Process(target=meet, args=(run, 3), daemon=True)

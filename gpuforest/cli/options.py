@@ -39,7 +39,7 @@ def _number_or_word(text: str) -> int | float | str:
 def _separator(text: str) -> str:
     separator = "\t" if text in ("tab", r"\t") else text
     if len(separator.encode()) != 1 or separator in '"\r\n':
-        raise ValueError("Give one ASCII character, or the word tab.")
+        raise click.BadParameter("Give one ASCII character, or the word tab.")
     return separator
 
 
@@ -48,7 +48,7 @@ def _encoding(name: str) -> str:
         "".encode(name)  # refuses codecs such as hex
         return codecs.lookup(name).name
     except LookupError:
-        raise ValueError(f"{name} is not a known text encoding.") from None
+        raise click.BadParameter(f"{name} is not a known text encoding.") from None
 
 
 def take(options: dict[str, Any], fields: tuple[str, ...]) -> dict[str, Any]:

@@ -1,13 +1,11 @@
 """Each test runs in its own folder, and calls the command line in this process."""
 
 import shlex
-from importlib.util import find_spec
 from typing import NamedTuple
 
 import pytest
 
-_NEEDED = ("click", "jinja2", "matplotlib", "openpyxl", "polars", "python_calamine", "xlsxwriter")
-collect_ignore_glob = [] if all(map(find_spec, _NEEDED)) else ["test_*.py"]
+from gpuforest.cli.commands import run
 
 
 class Printed(NamedTuple):
@@ -23,7 +21,6 @@ def _own_folder(tmp_path, monkeypatch):
 @pytest.fixture
 def cli(capsys):
     """Run a command that must succeed."""
-    from gpuforest.cli.commands import run
 
     def succeed(command: str) -> Printed:
         status = run(shlex.split(command))
@@ -37,7 +34,6 @@ def cli(capsys):
 @pytest.fixture
 def refused(capsys, tmp_path):
     """Run a command that must fail in one line and change no file. Return that line."""
-    from gpuforest.cli.commands import run
 
     def contents() -> dict:
         return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}

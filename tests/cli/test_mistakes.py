@@ -41,7 +41,7 @@ def _earlier_run(_own_folder):
         ("fit junk.xls --target price --model m", "cannot be read as a workbook"),
         ("fit junk.parquet --target price --model m", "cannot be read as Parquet"),
         ("train", "No such command"),
-        (f"{FIT} --tree 5", "Did you mean"),
+        (f"{FIT} --tree 5", "--trees"),
         (f"{FIT} --trees 0", "--trees"),
         (f"{FIT} --max-features most", "max_features"),
         (f"{FIT} --criterion gini", "criterion"),
@@ -134,8 +134,10 @@ def scratch(tmp_path, monkeypatch):
         ("predict m new.csv --output out.xlsx", 19_000, "TMPDIR"),  # while they are packed
     ],
 )
+@pytest.mark.posix
 def test_a_full_disk_gets_one_line_and_leaves_nothing(refused, scratch, command, room, named):
-    resource = pytest.importorskip("resource")
+    import resource
+
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (room, before[1]))
     try:
@@ -147,7 +149,7 @@ def test_a_full_disk_gets_one_line_and_leaves_nothing(refused, scratch, command,
     assert "File too large" in line
 
 
-@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+@pytest.mark.posix
 @pytest.mark.parametrize("during", ["zipfile.ZipFile.write", "m.gc.set_threshold"])
 def test_sigterm_gets_one_line_and_leaves_nothing(scratch, during):
     before = sorted(os.listdir())

@@ -8,6 +8,7 @@ from pathlib import Path
 import openpyxl
 import polars as pl
 import pytest
+import xlwt
 from numpy.testing import assert_array_equal
 
 from gpuforest.cli.files.reading import read_table
@@ -129,7 +130,6 @@ def test_a_sheet_may_mix_numbers_with_text_and_merge_cells():
 
 
 def test_an_old_workbook_is_read():
-    xlwt = pytest.importorskip("xlwt")
     book, day = xlwt.Workbook(), xlwt.easyxf(num_format_str="yyyy-mm-dd")
     sheet = book.add_sheet("data")
     for i, row in enumerate(as_rows(HOUSES)):

@@ -44,6 +44,7 @@ def test_no_seed_gives_different_forests(device):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.posix
 def test_forked_child_predicts_and_fits(device, monkeypatch):
     X, y = amounts(40)
     expected = RandomForestRegressor(4, random_state=0, device="cpu").fit(X, y).predict(X)
@@ -104,6 +105,7 @@ def test_memory_stays_flat_over_100_refits(fast_device):
     assert used_after(100) - settled < 10 * len(pickle.dumps(forest))
 
 
+@pytest.mark.posix
 def test_ctrl_c_answers_at_once_and_leaves_the_earlier_fit(fast_device, request):
     X, y = amounts(200_000)
     forest = RandomForestRegressor(2, max_depth=12, device=fast_device).fit(X, y)

@@ -4,6 +4,8 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import chisquare
@@ -125,8 +127,8 @@ CONTAINERS = {
     "list": list,
     "pandas": pd.Series,
     "categorical": pd.Categorical,
-    "polars": lambda y: pytest.importorskip("polars").Series(y),
-    "arrow": lambda y: pytest.importorskip("pyarrow").array(y),
+    "polars": lambda y: pl.Series(y),
+    "arrow": lambda y: pa.array(y),
 }
 
 

@@ -1,5 +1,7 @@
 """Choosing columns by their out-of-bag error."""
 
+from importlib import import_module
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -108,7 +110,7 @@ def test_history_holds_the_error_of_each_set_with_its_own_parameters():
 
 @pytest.mark.parametrize("library", ["pandas", "polars", "pyarrow"])
 def test_a_frame_stays_a_frame_and_goes_by_name(library, capsys):
-    frame_of = getattr(pytest.importorskip(library), "table" if "arrow" in library else "DataFrame")
+    frame_of = getattr(import_module(library), "table" if "arrow" in library else "DataFrame")
     columns = {"noise": np.arange(60.0) % 7, "kind": ["a", "b", None] * 20}
     y = np.arange(60) % 3
     selector = OOBFeatureSelector(RandomForestRegressor(10, random_state=0), verbose=1)

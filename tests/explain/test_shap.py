@@ -4,9 +4,11 @@ import importlib
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from shap import TreeExplainer
 from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 
@@ -125,12 +127,11 @@ def test_values_are_shapley_sums(device, case):
 
 @pytest.mark.parametrize("case", ["regression", "outputs", "two_classes", "many_classes"])
 def test_values_and_shapes_are_the_shap_packages(device, case):
-    package = pytest.importorskip("shap")
     kind, target, _ = CASES[case]
     X, y = make_data(300, 14, missing=0.05)
     X = X.astype(np.float32)
     model = fit(kind, X, target(y), device, n_trees=2, max_features=3)
-    explainer = package.TreeExplainer(model.to_sklearn())
+    explainer = TreeExplainer(model.to_sklearn())
     expected = explainer.shap_values(X[:10])
     assert_allclose(model.shap_values(X[:10]), expected, rtol=0, atol=1e-10, strict=True)
     assert_allclose(model.expected_value_, explainer.expected_value, rtol=1e-12)
@@ -255,7 +256,6 @@ def test_sparse_tables(device, monkeypatch):
 
 
 def test_frames_with_missing_and_unseen_levels(device):
-    pd = pytest.importorskip("pandas")
     X, y = make_data()
     frame = pd.DataFrame({"size": X[:, 0], "kind": np.array([*"abcdef"])[X[:, 2].astype(int)]})
     model = fit(RandomForestRegressor, frame, y, device)

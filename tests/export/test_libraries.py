@@ -4,10 +4,16 @@ import json
 import sys
 
 import numpy as np
+import onnx
+import onnxruntime
 import pandas as pd
 import pytest
 import scipy.sparse
+import shap
+import treelite
+from matplotlib import figure
 from numpy.testing import assert_allclose, assert_array_equal
+from onnx import reference
 from sklearn.exceptions import NotFittedError
 
 from gpuforest import ExportError, RandomForestClassifier, RandomForestRegressor
@@ -17,14 +23,12 @@ pytestmark = pytest.mark.filterwarnings("ignore:Column 'key' holds numbers")
 
 
 def run_onnx(model, rows):
-    runtime = pytest.importorskip("onnxruntime")
-    options = runtime.SessionOptions()
+    options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    return runtime.InferenceSession(model.SerializeToString(), options).run(None, {"X": rows})
+    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, {"X": rows})
 
 
 def by_onnx(forest, rows, **options):
-    pytest.importorskip("onnx")
     found = run_onnx(forest.to_onnx(**options), rows.astype(options.get("dtype", "float64")))
     if hasattr(forest, "classes_"):
         return found[1:]
@@ -32,7 +36,6 @@ def by_onnx(forest, rows, **options):
 
 
 def by_treelite(forest, rows, **options):
-    treelite = pytest.importorskip("treelite")
     found = treelite.gtil.predict(forest.to_treelite(**options), rows, nthread=1)
     widths = np.broadcast_to(getattr(forest, "n_classes_", 1), forest.n_outputs_)
     return [found[:, output, :width] for output, width in enumerate(widths)]
@@ -69,7 +72,6 @@ def test_float64_frames_with_gaps_agree_through_float32(case, run):
 
 @every_case
 def test_onnx_is_valid_and_its_first_output_is_predict(case):
-    onnx = pytest.importorskip("onnx")
     forest, X = fitted(case), new_rows()
     model = forest.to_onnx()
     onnx.checker.check_model(model, full_check=True)
@@ -77,22 +79,20 @@ def test_onnx_is_valid_and_its_first_output_is_predict(case):
     assert_array_equal(run_onnx(model, forest.encode(X[:1]))[0], forest.predict(X[:1]))
 
 
+@pytest.mark.since("onnx", "1.24")  # 1.19 cannot evaluate this Scan
 def test_onnx_follows_the_standard_and_not_just_one_runtime():
     """With no categories: the reference evaluator takes level 0 for the end of a list."""
-    reference = pytest.importorskip("onnx.reference")
     forest, X = fitted("two_smoothed", plain=True), new_rows(plain=True)[-30:]
     found = reference.ReferenceEvaluator(forest.to_onnx()).run(None, {"X": forest.encode(X)})
     assert_agree(found[1:], votes(forest, X))
 
 
 def test_only_categories_shut_out_the_runtimes_that_misread_them():
-    pytest.importorskip("onnx")
     assert fitted("classes").to_onnx().ir_version == 12
     assert fitted("classes", plain=True).to_onnx().ir_version == 10
 
 
 def test_onnx_carries_the_numbers_of_the_levels():
-    pytest.importorskip("onnx")
     forest, X = fitted("classes"), new_rows()
     columns = json.loads(forest.to_onnx().metadata_props[0].value)
     j = columns["names"].index("colour")
@@ -101,7 +101,6 @@ def test_onnx_carries_the_numbers_of_the_levels():
 
 
 def test_treelite_keeps_the_node_numbers():
-    treelite = pytest.importorskip("treelite")
     forest, X = fitted("classes"), new_rows()
     leaves = treelite.gtil.predict_leaf(forest.to_treelite(), forest.encode(X))
     assert_array_equal(leaves, forest.apply(X))
@@ -185,7 +184,6 @@ def test_sklearn_refuses_columns_that_it_would_misread(column, cause):
 
 @pytest.mark.parametrize("case", ["classes", "hard", "smoothed", "amounts", "extra_amounts"])
 def test_shap_explains_the_sklearn_copy(case):
-    shap = pytest.importorskip("shap")
     forest, X = fitted(case, plain=True), new_rows(plain=True)[-20:]
     explainer = shap.TreeExplainer(forest.to_sklearn())
     totals = explainer.shap_values(X).sum(axis=1) + explainer.expected_value
@@ -193,7 +191,6 @@ def test_shap_explains_the_sklearn_copy(case):
 
 
 def test_plot_tree_draws_the_sklearn_copy():
-    figure = pytest.importorskip("matplotlib.figure")
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from sklearn.tree import plot_tree
 
@@ -224,7 +221,6 @@ def test_rows_on_a_gpu_are_encoded_on_the_host(cuda):
 
 
 def test_a_forest_too_large_for_onnx_is_refused(monkeypatch):
-    pytest.importorskip("onnx")
     forest = fitted("two_amounts")
     size = forest.to_onnx().ByteSize()
     monkeypatch.setattr("gpuforest.export.onnx_trees.MOST_BYTES", size)

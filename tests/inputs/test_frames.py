@@ -3,6 +3,7 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
@@ -10,8 +11,6 @@ from numpy.testing import assert_array_equal
 from gpuforest.inputs import read_rows, read_training
 from gpuforest.inputs.table import TALL_ROWS
 from tests.inputs.reading import fitted, later
-
-pl = pytest.importorskip("polars")
 
 NAN = np.nan
 MOMENT = datetime(2024, 3, 31, 1, 30, 0, 123000, UTC)

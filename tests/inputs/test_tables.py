@@ -1,7 +1,10 @@
 """Real tables, through the estimators."""
 
+from importlib import import_module
+
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
@@ -82,7 +85,7 @@ def test_a_noise_column_of_many_levels_does_no_harm(kind, n_labels, missing):
 
 @pytest.mark.parametrize("library", ["pandas", "polars"])
 def test_any_names_are_matched_as_they_are_spelt(library):
-    Frame = pytest.importorskip(library).DataFrame
+    Frame = import_module(library).DataFrame
     columns, y = {"^a.*$": [0, 0, 1, 1], "*": [0, 1, 0, 1], "ab": [5, 5, 5, 5]}, [0, 1, 2, 3]
     model = whole_tree("cpu").fit(Frame(columns), y)
     assert_array_equal(model.predict(Frame(dict(reversed(columns.items())))), y)
@@ -116,7 +119,6 @@ def test_a_time_is_one_level_as_a_category_and_as_a_time(times, names):
 
 
 def test_128_bit_integers_stay_apart():
-    pl = pytest.importorskip("polars")
     X = pl.DataFrame({"key": pl.Series([2**100, 2**100 + 1, None], dtype=pl.Int128)})
     assert_array_equal(whole_tree("cpu").fit(X, [2, 0, 1]).predict(X), [2, 0, 1])
 

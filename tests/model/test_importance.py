@@ -30,6 +30,7 @@ def test_importances_are_scikit_learns_on_the_same_trees(criterion, n_outputs):
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1, 0), (2.0**-600, 0), (2.0**480, 0), (1, 2**30)])
+@pytest.mark.since("scikit-learn", "1.9")  # in 1.6 a tree's decision_path misroutes NaN
 def test_target_scale_and_offset_do_not_matter(scale, offset):
     X, y = make_data("squared_error")
     y = np.round(y * 1024) / 1024  # so that the offset adds exactly

@@ -52,6 +52,7 @@ def test_a_converted_forest_scores_each_tree_on_the_rows_that_it_left_out(case):
 
 
 @pytest.mark.parametrize("case", ["groups", "no replacement"])
+@pytest.mark.since("scikit-learn", "1.9")  # 1.6 asks for the rows as forestci does, and is refused
 def test_other_draws_give_their_rows_but_do_not_pass_for_a_bootstrap(case):
     forest = fitted(case)
     converted = copy.deepcopy(forest.to_sklearn())
@@ -70,6 +71,7 @@ def test_a_tree_reads_ordered_categories_as_numbers():
         forest.to_sklearn()
 
 
+@pytest.mark.since("scikit-learn", "1.9")  # likewise
 def test_trees_of_all_rows_stay_so_after_a_warm_start_that_draws():
     forest = ExtraTreesRegressor(2, warm_start=True).fit(X, Y)
     assert not forest.to_sklearn().bootstrap

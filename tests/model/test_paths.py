@@ -8,6 +8,7 @@ from gpuforest import RandomForestRegressor
 from tests.model.cases import make_data, make_forest
 
 
+@pytest.mark.since("scikit-learn", "1.9")  # in 1.6 a tree's decision_path misroutes NaN
 def test_paths_are_scikit_learns_on_the_same_trees(device):
     X, y = make_data("gini", n_rows=40)
     model = make_forest("gini", device=device).fit(X, y)
@@ -27,6 +28,7 @@ def test_threads_change_neither_paths_nor_importances():
 
 
 @pytest.mark.parametrize("interface", ["spmatrix", "sparray"])
+@pytest.mark.since("scikit-learn", "1.9")  # which has the setting
 def test_a_tree_of_one_leaf_has_a_path_in_the_configured_container(interface):
     X = np.zeros((3, 1), np.float32)
     model = make_forest("gini", 2).fit(X, [0, 1, 0])

@@ -23,6 +23,7 @@ def impurity_and_value(criterion, y, weights, n_classes):
 
 @every_kind
 @every_width
+@pytest.mark.since("scikit-learn", "1.9")  # in 1.6 a tree's decision_path misroutes NaN
 def test_every_node_describes_the_rows_that_reach_it(criterion, n_outputs):
     X, y = make_data(criterion, n_outputs)
     model = make_forest(criterion, 2, min_samples_leaf=4).fit(X, y)

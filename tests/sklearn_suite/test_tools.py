@@ -50,6 +50,7 @@ def test_rfe_keeps_the_useful_columns():
     assert_array_equal(selector.fit(*amounts(300, n_columns=6)).get_support(indices=True), [0, 1])
 
 
+@pytest.mark.since("scikit-learn", "1.7")  # which has custom_values
 def test_partial_dependence_finds_the_effects():
     X, y = amounts(2000)
     table = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "kind": np.where(X[:, 2] > 0, "up", "down")})

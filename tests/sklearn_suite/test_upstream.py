@@ -4,9 +4,12 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from tests.estimators.problems import ROOT
 
 
+@pytest.mark.since("scikit-learn", "1.9")  # whose tests the exclusions name
 def test_sklearns_forest_tests_pass():
     # A process of its own: the plugin swaps classes inside scikit-learn.
     options = ["-q", "-p", "no:cacheprovider", "-p", "tests.sklearn_suite.plugin"]

@@ -10,7 +10,7 @@ import pytest
 
 from gpuforest.storage import atomic
 
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs signals")
+pytestmark = pytest.mark.posix
 
 # The module is run by its path, as importing the package would take seconds.
 SCRIPT = """

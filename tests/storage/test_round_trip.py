@@ -213,7 +213,7 @@ def test_a_failed_save_leaves_the_earlier_file_and_nothing_else(step, error, pat
     assert list(path.parent.iterdir()) == [path]
 
 
-@pytest.mark.skipif(os.name != "posix", reason="needs links, modes and pipes")
+@pytest.mark.posix
 def test_a_save_keeps_links_permissions_and_pipes(path):
     link, pipe = path.with_name("x" * 255), path.with_name("pipe")
     path.touch(0o600)

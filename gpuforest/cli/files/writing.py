@@ -1,5 +1,6 @@
 """The input's cells and the new columns, as CSV, TSV, Parquet or a workbook."""
 
+import codecs
 import io
 from collections.abc import Callable
 from functools import partial
@@ -15,6 +16,7 @@ from gpuforest.cli.files.table import as_frame
 from gpuforest.cli.messages import Mistake, counted, note
 from gpuforest.cli.predicting import Predictions
 
+_CELLS_AT_ONCE = 2**21
 _FORMULA = r"^\s*[-+=@]\s*\S"
 # These start like a formula and compute nothing: "-5", "-1e-07", "+49 30 1234", "-0:30:00", "--".
 _HARMLESS = r"^\s*(?:[-+]\p{Sc}?[\d\s.,:]+(?:[eE][-+]?\d+)?[%\p{Sc}]?|-inf|[-+]+)\s*$"
@@ -59,15 +61,13 @@ def _write_text(result: Predictions, file: BinaryIO, separator: str | None = Non
             "for formulas. Output in .xlsx or .parquet keeps them exactly."
         )
     frame = as_frame(columns).select(pl.all().replace("", None))  # or it would be quoted
-    try:
-        frame.write_csv(
-            file,
-            include_header=False,
-            include_bom=table.has_bom or table.dialect.encoding != "utf-8",
-            separator=separator or (table.separator or ",").replace("\t", ","),
-        )
-    except OSError as error:  # Polars gives only a message, which has no place for a file's name
-        raise OSError(error.errno, error.strerror or str(error)) from None
+    separator = separator or (table.separator or ",").replace("\t", ",")
+    if table.has_bom or table.dialect.encoding != "utf-8":
+        file.write(codecs.BOM_UTF8)
+    for rows in frame.iter_slices(max(_CELLS_AT_ONCE // frame.width, 1)):
+        text = io.BytesIO()  # Polars 1 would not report that its last write met a full disk
+        rows.write_csv(text, include_header=False, separator=separator)
+        file.write(text.getbuffer())
 
 
 def _is_formula(text: pl.Expr) -> pl.Expr:

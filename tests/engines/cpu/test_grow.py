@@ -112,6 +112,7 @@ def _grow_bits(seed):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.posix
 def test_a_forked_child_grows_the_same_forest():
     expected = _grow_bits(1)
     with multiprocessing.get_context("fork").Pool(1) as pool:
