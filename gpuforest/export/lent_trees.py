@@ -64,6 +64,13 @@ class DrawnRows(np.random.RandomState):
     def choice(self, a: Any, size: Any = None, replace: Any = True, p: Any = None) -> Any:
         return self._rows(a)
 
+    def __eq__(self, other: object) -> bool:
+        """Equal as the seeds of scikit-learn's trees are, whatever the data."""
+        return isinstance(other, DrawnRows) and hash(self) == hash(other)
+
+    def __hash__(self) -> int:
+        return hash((self._bags.sampling.seed, self._bags.trees.start))
+
     def __sklearn_clone__(self) -> int:
         """A clone is unfitted, and so has no rows but a seed."""
         return (self._bags.sampling.seed + self._bags.trees.start) % 2**31

@@ -28,11 +28,6 @@ EXCLUSIONS = [
         Reason.PRIVATE,
         "_set_oob_score_and_attributes; test_warm_start.py",
     ),
-    (
-        "test_forest_multioutput_integral_regression_target",
-        Reason.PRIVATE,
-        "_generate_unsampled_indices; test_oob.py",
-    ),
     ("test_mse_criterion_object_segfault_smoke_test", Reason.PRIVATE, "tree._criterion.MSE"),
     (
         "test_classifier_error_oob_score_multiclass_multioutput",
