@@ -163,7 +163,7 @@ def counts(run: Run) -> Lines:
     def measure(name: str, sizes: tuple[int, int]) -> Iterator[Any]:
         if name == "predict":
             n_ordered = math.ceil(tuning().order_visits / (WALKED_TREES - 1))
-            found = prediction(gpu, run.generate(N_ROWS, *sizes, n_test=n_ordered))
+            found = prediction(gpu, generate(run.rows(N_ROWS), *sizes, 0, n_ordered))
         else:
             found = growth(gpu, name, run.generate(N_ROWS, *sizes, n_test=0))
         for stage in found:
