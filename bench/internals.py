@@ -45,9 +45,13 @@ def around_ranking(observe: Any) -> AbstractContextManager:
 def out_of_bag(forest: Any, X: Any, y: Any) -> Callable[[], Any]:
     """Return that stage of `fit` alone: the difference between two fits would drown it in noise."""
     from gpuforest.engines.devices import cpu_engine, gpu_engine
+    from gpuforest.estimators.base import begin_fit
+    from gpuforest.training.plan import make_plan
+    from gpuforest.training.run import _score_out_of_bag
 
     engine = cpu_engine(None) if forest.device == "cpu" else gpu_engine(None)
-    return partial(forest._out_of_bag, engine, forest._model, forest._plan(X, y, None, None))
+    request: Any = begin_fit(forest)
+    return partial(_score_out_of_bag, make_plan(request, X, y), engine, forest._model, 0)
 
 
 def separators() -> list[str]:

@@ -10,7 +10,7 @@ ROOT = Path(__file__).parents[2]
 
 def test_it_carries_on_past_a_failed_case_and_writes_as_it_goes(bench, tmp_path):
     # There is no flights file in tmp_path, so that case fails.
-    arguments = "host:flights,small huge --rehearse cpu --scale 0.001 --trees 2 --out"
+    arguments = "host:flights,small huge --rehearse cpu --scale 0.001 --trees 2 --in-process --out"
     printed = bench(arguments, tmp_path, "--data", tmp_path, fails=True)
     assert "FAILED: FileNotFoundError" in rows(printed, "flights")[0][1]
     assert len(rows(printed, "50k x 128, 2 classes")) == 3
