@@ -33,7 +33,8 @@ STAGES = {
     "large_nodes.cu": "large",
     "small_nodes.cu": "small",
     "assemble.cu": "assemble",
-    "leaves.cu": "leaves",
+    "classes.cuh": "leaves",
+    "means.cuh": "leaves",
 }
 HOT = "find_ranges search_chunks partition_chunks grow_subtrees"
 HOT += " find_leaves find_packed_leaves add_values add_shares"

@@ -6,10 +6,6 @@
 #include "grow/survey.cuh"
 #include "grow/window.cuh"
 
-constexpr i32 ROWS_PLANE = 0;             // if COUNT_ROWS
-constexpr i32 WEIGHT_PLANE = COUNT_ROWS;  // if REGRESSION
-constexpr i32 FIRST_CHANNEL = COUNT_ROWS + REGRESSION;
-
 // One draw's part of a histogram.
 template <class Cell>
 struct Histogram {
@@ -17,15 +13,15 @@ struct Histogram {
     i32 slot_bytes;
     i32 plane_bytes;
     i32 channels;
-    const u32* channel_of;  // renumbers the classes to those in the node; null for all classes
+    const u32* channel_of;  // renumbers sparse channels to those in the node; null for all
 
     INLINE Cell& at(i32 plane, i32 slot) const {
         return *(Cell*)((char*)cells + plane * plane_bytes + slot * slot_bytes);
     }
     INLINE i32 n_channels() const { return FIXED_CHANNELS ? FIXED_CHANNELS : channels; }
     INLINE i32 n_planes() const { return FIRST_CHANNEL + n_channels(); }
-    INLINE u32 channel(u32 label) const {
-        return !FIXED_CHANNELS && channel_of ? channel_of[label] : label;
+    INLINE u32 channel(u32 number) const {
+        return SPARSE_CHANNELS && channel_of ? channel_of[number] : number;
     }
 };
 
@@ -49,7 +45,7 @@ constexpr i32 SWEEP_OUTPUTS = MANY_OUTPUTS ? 4 : 1;
 // What one row adds to a histogram.
 struct Load {
     Sum weight;
-    u64 targets;  // 16 bits for each output of the sweep: a channel, or a whole target
+    u64 targets;  // the whole target of each output of the sweep
 
     INLINE Load from_lane(i32 lane) const {
         if (MANY_OUTPUTS)
@@ -86,8 +82,7 @@ INLINE void fill_histogram(const Job& job, const Node& node, Span span, const Te
         auto prepare = [&](const Entry& entry) {
             Load load = {whole_weight(job, node, scales, entry), 0};
             for (i32 k = 0; k < n_swept; ++k) {
-                u64 target = REGRESSION ? whole_target(job, scales, entry, first + k)
-                                        : histogram.channel(label_of(job, entry, first + k));
+                u64 target = histogram.channel(whole_target(job, scales, entry, first + k));
                 load.targets |= target << 16 * k;
             }
             return load;
@@ -95,14 +90,15 @@ INLINE void fill_histogram(const Job& job, const Node& node, Span span, const Te
         auto add = [&](u32, u32 code, Load load, bool is_own) {
             if (!is_own) load.weight = 0;
             i32 slot = slot_of(window, code);
-            if (COUNT_ROWS && first == 0) add_to(&histogram.at(ROWS_PLANE, slot), is_own);
-            if (REGRESSION && first == 0) add_to(&histogram.at(WEIGHT_PLANE, slot), load.weight);
+            auto add_to_slot = [&](i32 plane, Sum amount) {
+                add_to(&histogram.at(plane, slot), amount);
+            };
+            if (COUNT_ROWS && first == 0) add_to_slot(ROWS_PLANE, is_own);
+            if (first == 0) add_weight(load.weight, add_to_slot);
 #pragma unroll
             for (i32 k = 0; k < SWEEP_OUTPUTS; ++k) {
                 if (k >= n_swept) break;
-                i32 channel = REGRESSION ? first + k : load.target(k);
-                add_to(&histogram.at(FIRST_CHANNEL + channel, slot),
-                       REGRESSION ? load.weight * load.target(k) : load.weight);
+                add_target(load.weight, first + k, load.target(k), add_to_slot);
             }
         };
         sweep(job, node, span, team, source, window.n_slots > 0, prepare, add);

@@ -1,19 +1,15 @@
-// What the growth kernels know about a fit. The upper-case switches come from
-// engines/cuda/grow/variant.py, so data that needs no missing values, categories or weights
-// compiles to code without them.
+// What the growth kernels know about a fit. The macros come from engines/cuda/grow/variant.py, so
+// data that needs no missing values, categories or weights compiles to code without them.
 //
-// Macros: CATEGORIES, CODE, CRITERION, ENTRY, FIXED_CHANNELS, MANY_OUTPUTS, MONOTONIC, MULTIWAY,
-// ORDERS, REAL_WEIGHTS, SUM.
+// Macros: CATEGORIES, CODE, ENTRY, MANY_OUTPUTS, MONOTONIC, MULTIWAY, ORDERS, REAL_WEIGHTS, SUM,
+// TARGET.
 
 #include "common/random.cuh"
 
-constexpr i32 GINI = 0, ENTROPY = 1, VARIANCE = 2, POISSON = 3;
-constexpr bool REGRESSION = CRITERION >= VARIANCE;
-
 using Code = CODE;
+using Target = TARGET;
 using Sum = SUM;  // u32 where the host has shown that no histogram cell can overflow, else u64
 constexpr bool WIDE = sizeof(Sum) == 8;
-constexpr bool BY_CLASS = !REGRESSION && !FIXED_CHANNELS;  // the channels are not known in advance
 constexpr bool LONE_SEARCH = CATEGORIES || MONOTONIC;  // a warp may have to search one column alone
 constexpr i32 NO_COLUMN = -1;
 
@@ -63,9 +59,8 @@ struct Job {
     const i64* value_start;
     const i32* n_levels;
     const i8* monotonic;
-    const i32* labels;   // (n_rows, n_outputs), in classification
-    const f64* targets;  // (n_rows, n_outputs), in regression
-    const f64* factors;  // real weights: row r of tree t is at t * factor_stride + r
+    const Target* targets;  // (n_rows, n_outputs)
+    const f64* factors;     // real weights: row r of tree t is at t * factor_stride + r
     const f64* root_weight;
     Entry* entries;   // two halves of n_entries; a split moves a node's rows to the other half
     Code* staged;     // the drawn codes of nodes above stage_rows: staged_draws for each entry
@@ -127,14 +122,6 @@ INLINE LongEntry read_entry(const LongEntry* entry) {
 }
 
 INLINE Entry entry_at(const Job& job, u32 position) { return read_entry(job.entries + position); }
-
-INLINE u32 label_of(const Job& job, const Entry& entry, i32 output) {
-    return MANY_OUTPUTS ? job.labels[(i64)entry.row * job.n_outputs + output] : u32(entry.target);
-}
-
-INLINE f64 target_of(const Job& job, const Entry& entry, i32 output) {
-    return MANY_OUTPUTS ? job.targets[(i64)entry.row * job.n_outputs + output] : f64(entry.target);
-}
 
 INLINE f64 weight_of(const Job& job, i32 tree, const Entry& entry) {
     if (!REAL_WEIGHTS) return entry.count;

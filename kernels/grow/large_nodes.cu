@@ -84,8 +84,7 @@ extern "C" __global__ void list_rows(Job job, const u32* counts, i32 blocks_per_
         Entry entry;
         entry.row = first + 32 * k;
         entry.count = count[k];
-        i64 at = (i64)entry.row * n_outputs(job);
-        entry.target = REGRESSION ? job.targets[at] : job.labels[at];
+        entry.target = job.targets[(i64)entry.row * n_outputs(job)];
         job.entries[place + __popc(drawn[k] & lanes_below())] = entry;
     }
 }

@@ -6,21 +6,6 @@
 #include "common/model.cuh"
 #include "grow/score.cuh"
 
-constexpr u32 TOP_KEY = (1 << 24) - 1;
-
-// The output, and the class there, by whose mean the node sorts its groups.
-INLINE i32 pivot_output(const Job& job, const Node& node) {
-    return __umulhi(derive(node.key, NODE_PIVOT) >> 32, n_outputs(job));
-}
-
-INLINE u32 pivot_label(const Job& job, const Node& node, const Scales& scales) {
-    return job.labels[(i64)u32(scales.survey[PIVOT]) * n_outputs(job) + pivot_output(job, node)];
-}
-
-INLINE u32 mean_key(f64 sum, f64 weight) {
-    return u32(sum / weight * (REGRESSION ? 1024 : TOP_KEY));
-}
-
 INLINE u32 random_key(const Node& node, i32 column, u32 slot) {
     return scramble(chance_of(node, column), slot) >> 8;
 }
@@ -62,8 +47,7 @@ INLINE u32 group_key(const Job& job, const Node& node, const Scales& scales, i32
                      const Groups<Cell>& groups, i32 slot) {
     if (MULTIWAY) return min(u32(groups.histogram.at(ROWS_PLANE, slot)), TOP_KEY);
     if (RANDOM_CUTS) return random_key(node, column, slot);
-    u32 channel = REGRESSION ? pivot_output(job, node)
-                             : groups.histogram.channel(pivot_label(job, node, scales));
+    u32 channel = groups.histogram.channel(pivot_channel(job, node, scales));
     return mean_key(groups.histogram.at(FIRST_CHANNEL + channel, slot),
                     groups.side(job, slot).weight);
 }

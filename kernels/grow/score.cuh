@@ -1,56 +1,8 @@
-// Scoring one cut, and choosing among cuts. Every formula is written as docs/algorithm.md gives it.
+// The limits on a cut that hold for every objective, and choosing among cuts.
 //
-// Macros: COUNT_ROWS, CRITERION, MONOTONIC.
+// Macros: COUNT_ROWS, MONOTONIC.
 
 #include "grow/histogram.cuh"
-
-struct Side {
-    f64 weight = 0;
-    f64 terms = -0.0;  // adding to which compiles to nothing
-    f64 last_sum = 0;  // of the last channel: the only output, or the second of two classes
-    i32 rows = 0;      // if COUNT_ROWS
-    bool has_zero = false;
-};
-
-INLINE void add_channel(Side& side, f64 sum) {
-    side.last_sum = sum;
-    if (CRITERION == ENTROPY) side.terms += xlogx(sum);
-    else if (CRITERION != POISSON) side.terms += sum * sum;
-    else if (sum > 0) side.terms += sum * own_log(sum / side.weight);
-    else side.has_zero = true;
-}
-
-// sum_of(plane) gives the side's total in that plane.
-template <class SumOf>
-INLINE Side side_of(const Job& job, i32 n_channels, SumOf sum_of) {
-    Side side;
-    if (REGRESSION) side.weight = sum_of(WEIGHT_PLANE);
-    if (COUNT_ROWS) side.rows = sum_of(ROWS_PLANE);
-    u64 weight = 0;
-    for (i32 channel = 0; channel < n_channels; ++channel) {
-        auto sum = sum_of(FIRST_CHANNEL + channel);
-        weight += sum;
-        add_channel(side, sum);
-    }
-    if (!REGRESSION) side.weight = weight / n_outputs(job);
-    return side;
-}
-
-INLINE f64 score_side(const Job& job, const Side& side) {
-    if (CRITERION == ENTROPY) return side.terms - n_outputs(job) * xlogx(side.weight);
-    return CRITERION == POISSON ? side.terms : side.terms / side.weight;
-}
-
-INLINE f64 score_cut(const Job& job, const Side& left, const Side& right) {
-    if (CRITERION == ENTROPY || CRITERION == POISSON)
-        return score_side(job, left) + score_side(job, right);
-    return (left.terms * right.weight + right.terms * left.weight) / (left.weight * right.weight);
-}
-
-INLINE f64 mean_of(const Scales& scales, const Side& side) {
-    f64 mean = side.last_sum / side.weight;
-    return REGRESSION ? scales.low + mean / scales.scale : mean;
-}
 
 INLINE f64 least_weight(const Job& job, const Node& node, const Scales& scales) {
     return job.min_weight_fraction > 0
@@ -60,7 +12,7 @@ INLINE f64 least_weight(const Job& job, const Node& node, const Scales& scales) 
 
 INLINE bool may_be_leaf(const Job& job, const Side& side, f64 least_weight) {
     return (!COUNT_ROWS || side.rows >= job.min_rows_in_leaf) && side.weight >= least_weight &&
-           !side.has_zero;
+           !side.barred;
 }
 
 INLINE bool keeps_order(const Job& job, const Node& node, const Scales& scales, i32 column,
@@ -84,10 +36,7 @@ INLINE u64 merit_of(const Job& job, const Node& node, const Scales& scales, f64 
 
 INLINE bool decreases_enough(const Job& job, const Node& node, const Scales& scales, u64 merit,
                              const Side& whole) {
-    f64 gain = from_key(merit) - score_side(job, whole);
-    if (CRITERION == ENTROPY) gain /= 0.6931471805599453;
-    if (REGRESSION) gain /= scales.scale;
-    if (CRITERION == VARIANCE) gain /= scales.scale;
+    f64 gain = unscale_gain(scales, from_key(merit) - score_side(job, whole));
     return gain / scales.unit / (n_outputs(job) * job.root_weight[node.tree]) + 0x1p-52 >=
            job.min_decrease;
 }

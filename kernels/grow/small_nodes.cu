@@ -20,24 +20,26 @@ struct Subtrees {
     i32 tiny_rows;
 };
 
-// The classes that a node has, numbered in order, so that absent ones cost nothing.
-struct Classes {
+// The sparse channels that a node has, numbered in order, so that absent ones cost nothing.
+struct Channels {
     const u32* channel_of;
     i32 count;
 };
 
-INLINE Classes number_classes(const Job& job, const Node& node, u64* slab) {
+INLINE Channels number_channels(const Job& job, const Node& node, const Scales& scales, u64* slab) {
     u32* channel_of = (u32*)(slab + survey_words(job));
-    for (i32 label = lane_id(); label < job.n_channels; label += 32) channel_of[label] = 0;
+    for (i32 channel = lane_id(); channel < job.n_channels; channel += 32) channel_of[channel] = 0;
     __syncwarp();
     for (i32 i = lane_id(); i < node.n_rows; i += 32)
         for (i32 output = 0; output < n_outputs(job); ++output)
-            atomicOr(&channel_of[label_of(job, entry_at(job, node.start + i), output)], 1u);
+            atomicOr(&channel_of[whole_target(job, scales, entry_at(job, node.start + i), output)],
+                     1u);
     __syncwarp();
     i32 n_present = 0;
-    for (i32 label = lane_id(); label - lane_id() < job.n_channels; label += 32) {
-        u32 present = __ballot_sync(ALL_LANES, label < job.n_channels && channel_of[label]);
-        if (label < job.n_channels) channel_of[label] = n_present + __popc(present & lanes_below());
+    for (i32 channel = lane_id(); channel - lane_id() < job.n_channels; channel += 32) {
+        u32 present = __ballot_sync(ALL_LANES, channel < job.n_channels && channel_of[channel]);
+        if (channel < job.n_channels)
+            channel_of[channel] = n_present + __popc(present & lanes_below());
         n_present += __popc(present);
     }
     __syncwarp();
@@ -45,14 +47,15 @@ INLINE Classes number_classes(const Job& job, const Node& node, u64* slab) {
 }
 
 INLINE void search_tile(const Job& job, const Tier& tier, const Node& node, const Team<false>& team,
-                        const Scales& scales, i32 tile, i32 column, Classes classes, u64* slab,
+                        const Scales& scales, i32 tile, i32 column, Channels channels, u64* slab,
                         Choice* choice) {
     Span span = {0, node.n_rows};
     Window window = window_of(job, node, team.seated(), column,
                               find_range(job, node, span, team, tile, column));
     if (!__any_sync(ALL_LANES, window.n_slots)) return;
     Histogram<Sum> histogram = histogram_in((Sum*)(slab + tier.cells_at), job, tier, team.draw);
-    if (BY_CLASS) histogram.channels = classes.count, histogram.channel_of = classes.channel_of;
+    if (SPARSE_CHANNELS)
+        histogram.channels = channels.count, histogram.channel_of = channels.channel_of;
     fill_histogram(job, node, span, team, tile, scales, window, histogram);
     search_histogram(job, tier, node, team, tile, scales, window, histogram, choice);
     __syncwarp();
@@ -68,11 +71,11 @@ INLINE Tier lone_tier(Tier tier) {
     return tier;
 }
 
-// A slab is sized for all classes. Where few are left, several tiles fit in it as one.
-INLINE Tier joined_tier(Tier tier, Classes classes) {
+// A slab is sized for all channels. Where few are left, several tiles fit in it as one.
+INLINE Tier joined_tier(Tier tier, Channels channels) {
     constexpr i32 MOST_DRAWS = 16;  // wider tiles leave lanes idle
     i32 spare = 2 * CATEGORIES, room = (tier.slab_words - tier.cells_at) * (8 / sizeof(Sum));
-    tier.n_planes = FIRST_CHANNEL + classes.count;
+    tier.n_planes = FIRST_CHANNEL + channels.count;
     i32 most = min(room / (tier.n_slots * (tier.n_planes + spare) + spare), MOST_DRAWS);
     i32 joined = max(most / tier.tile_draws, 1);
     while (tier.n_tiles % joined) --joined;
@@ -86,14 +89,14 @@ INLINE void search_round(const Job& job, const Tier& tier, const Node& node,
                          i32 first_draw, u64* slab, Choice* choice) {
     i32 winner = is_tiny ? search_tiny(job, node, scales, first_draw, choice) : NO_COLUMN;
     if (is_tiny && winner == NO_COLUMN) return;
-    Classes classes = BY_CLASS ? number_classes(job, node, slab) : Classes{};
-    bool joins = BY_CLASS && tier.n_tiles > 1;
-    Tier own_tier = joins ? joined_tier(tier, classes) : tier;
+    Channels channels = SPARSE_CHANNELS ? number_channels(job, node, scales, slab) : Channels{};
+    bool joins = SPARSE_CHANNELS && tier.n_tiles > 1;
+    Tier own_tier = joins ? joined_tier(tier, channels) : tier;
     Team<false> own = joins ? Team<false>(own_tier.tile_draws) : team;
     for (i32 tile = 0; !is_tiny && tile < own_tier.n_tiles; ++tile) {
         i32 column = drawn_column(job, node, first_draw, tile * own.draws + own.draw);
         if (is_crowded(job, tier, column)) column = NO_COLUMN;
-        search_tile(job, own_tier, node, own, scales, tile, column, classes, slab, choice);
+        search_tile(job, own_tier, node, own, scales, tile, column, channels, slab, choice);
     }
     i32 n_draws = is_tiny ? 1 : tier.lone_slots > tier.n_slots ? job.max_features : 0;
     for (i32 draw = 0; LONE_SEARCH && draw < n_draws; draw += 32) {
@@ -101,7 +104,7 @@ INLINE void search_round(const Job& job, const Tier& tier, const Node& node,
         u32 lanes = is_tiny ? 1 : __ballot_sync(ALL_LANES, is_crowded(job, tier, column));
         for (; lanes; lanes &= lanes - 1)
             search_tile(job, lone_tier(tier), node, Team<false>(1), scales, LONE_TILE,
-                        __shfl_sync(ALL_LANES, column, __ffs(lanes) - 1), classes, slab, choice);
+                        __shfl_sync(ALL_LANES, column, __ffs(lanes) - 1), channels, slab, choice);
     }
 }
 

@@ -44,9 +44,9 @@ INLINE TinyRow tiny_row(const Job& job, const Node& node, const Scales& scales, 
                         i32 output) {
     Sum weight = whole_weight(job, node, scales, entry),
         once = lane_id() < node.n_rows ? weight : 0;
-    u32 target =
-        REGRESSION ? whole_target(job, scales, entry, output) : label_of(job, entry, output);
-    return {weight, target, BY_CLASS ? 0 : warp_sum(once), BY_CLASS ? 0 : warp_sum(once * target)};
+    u32 target = whole_target(job, scales, entry, output);
+    if (SPARSE_CHANNELS) return {weight, target, 0, 0};
+    return {weight, target, warp_sum(once), warp_sum(once * target)};
 }
 
 struct TinyCut {
@@ -70,38 +70,34 @@ INLINE Passed pass_row(const Seat& seat, const TinyCut& cut, const TinyRow& own,
             MISSING && cut.missing_rows >> other & 1 ? cut.missing_left : left};
 }
 
-// Regression, and two classes, for which the target is 0 or 1.
-INLINE void add_targets(const Seat& seat, const TinyCut& cut, const TinyRow& own, Side& left,
-                        Side& right) {
+// Add one output to both sides, by their sums of weights and weighted targets.
+INLINE void add_dense(const Seat& seat, const TinyCut& cut, const TinyRow& own, Side& left,
+                      Side& right) {
     Sum weight = 0, sum = 0;
     i32 rows = 0;
     for (i32 i = 0; i < seat.n_rows; ++i) {
         Passed other = pass_row(seat, cut, own, i);
         if (other.left) rows += 1, weight += other.weight, sum += other.weight * other.target;
     }
-    auto add = [&](Side& side, i32 rows, Sum weight, Sum sum) {
-        side.rows = rows, side.weight = weight;
-        if (!REGRESSION) add_channel(side, weight - sum);
-        add_channel(side, sum);
-    };
-    add(left, rows, weight, sum);
-    add(right, seat.n_rows - rows, own.total_weight - weight, own.total_sum - sum);
+    left.rows = rows, right.rows = seat.n_rows - rows;
+    add_totals(left, weight, sum);
+    add_totals(right, own.total_weight - weight, own.total_sum - sum);
 }
 
-// Visit the rows class by class, in the order that the scores add them.
-INLINE void add_classes(const Seat& seat, const TinyCut& cut, const TinyRow& own, Side& left,
-                        Side& right) {
-    u32 label = lane_id() < seat.n_rows ? own.target : NO_U32;
+// Likewise for sparse channels, one by one, in the order in which a histogram would add them.
+INLINE void add_sparse(const Seat& seat, const TinyCut& cut, const TinyRow& own, Side& left,
+                       Side& right) {
+    u32 channel = lane_id() < seat.n_rows ? own.target : NO_U32;
     Sum left_weight = 0, right_weight = 0;
     left.rows = 0;
-    for (u32 next = warp_min(label); next != NO_U32; next = warp_min(label)) {
+    for (u32 next = warp_min(channel); next != NO_U32; next = warp_min(channel)) {
         Sum left_sum = 0, right_sum = 0;
-        for (u32 rows = __ballot_sync(ALL_LANES, label == next); rows; rows &= rows - 1) {
+        for (u32 rows = __ballot_sync(ALL_LANES, channel == next); rows; rows &= rows - 1) {
             Passed other = pass_row(seat, cut, own, __ffs(rows) - 1);
             if (other.left) left_sum += other.weight, ++left.rows;
             else right_sum += other.weight;
         }
-        if (label == next) label = NO_U32;
+        if (channel == next) channel = NO_U32;
         add_channel(left, left_sum), left_weight += left_sum;
         add_channel(right, right_sum), right_weight += right_sum;
     }
@@ -148,7 +144,7 @@ INLINE Placing place_level(const Job& job, const Node& node, const Scales& scale
     u32 key = random_key(node, column, code);
     if (!RANDOM_CUTS) {
         TinyRow own = tiny_row(job, node, scales, entry, pivot_output(job, node));
-        if (!REGRESSION) own.target = own.target == pivot_label(job, node, scales);
+        own.target = pivot_amount(job, node, scales, own.target);
         Sum weight = 0, sum = 0;
         for (i32 i = 0; i < seat.n_rows; ++i) {
             Passed other = pass_row(seat, {}, own, i);
@@ -199,8 +195,8 @@ INLINE i32 search_tiny(const Job& job, const Node& node, const Scales& scales, i
             Side left, right;
             for (i32 output = 0; output < n_outputs(job); ++output) {
                 TinyRow own = output ? tiny_row(job, node, scales, entry, output) : first_output;
-                if (BY_CLASS) add_classes(seat, cut, own, left, right);
-                else add_targets(seat, cut, own, left, right);
+                if (SPARSE_CHANNELS) add_sparse(seat, cut, own, left, right);
+                else add_dense(seat, cut, own, left, right);
             }
             Candidate own = {merit_of(job, node, scales, least, column, left, right),
                              scramble(node.key, column), i32(2 * cut.bucket + side)};

@@ -10,7 +10,7 @@
 
 struct Tier {
     u64* spill;      // the teams' slabs, when they are too big for shared memory
-    i32 slab_words;  // a team's survey, class numbering and histogram
+    i32 slab_words;  // a team's survey, channel numbering and histogram
     i32 cells_at;    // where the histogram begins in the slab
     i32 tile_draws;
     i32 n_tiles;

@@ -12,9 +12,7 @@ from gpuforest.engines.cuda.grow.variant import SUBTREE_WARPS, Problem
 from gpuforest.engines.cuda.runtime.arrays import upload
 from gpuforest.engines.cuda.runtime.launch import Struct, blocks_for, device_limits
 from gpuforest.engines.order_splits import attach_orders
-from gpuforest.model.forest import Array, Forest, Shares, concatenate, number_level_sets
-
-MIXED_SHIFT = 33  # see leaves.cu
+from gpuforest.model.forest import Array, Forest, concatenate, number_level_sets
 
 
 def grow(problem: Problem, trees: range, progress: Callable[[int], object]) -> Forest:
@@ -88,22 +86,9 @@ def _summarise_leaves(batch: Batch, starts: Array, split_start: Array) -> tuple[
         n_trees=batch.n_trees,
         per_warp=per_warp,
     )
-    common = (32 * blocks_for(n_leaves, per_warp), batch.job, leaves)
-    if not problem.targets.n_classes:
-        means = cp.empty((n_leaves, problem.n_outputs), np.float64)
-        deviations = cp.empty(n_leaves, np.float32)
-        kernels.launch_each("average_leaves", *common, means, deviations)
-        return rows, weight, deviations, means
-    label, ends = cp.empty(n_leaves, np.int32), cp.empty(n_leaves, np.uint64)
-    kernels.launch_each("label_leaves", *common, label, ends)
-    cp.cumsum(ends, out=ends)
-    n_mixed, n_shares = divmod(int(ends[-1:].get()[0]), 2**MIXED_SHIFT)
-    shares = Shares(
-        label,
-        cp.zeros(n_mixed + 1, np.int64),
-        cp.empty(n_shares, np.int32),
-        cp.empty(n_shares, np.float64),
-        problem.n_channels,
-    )
-    kernels.launch_each("share_leaves", *common, ends, *shares[:-1])
-    return rows, weight, cp.empty(0, np.float32), shares
+
+    def launch(kernel: str, *arguments: Array) -> None:
+        n_threads = 32 * blocks_for(n_leaves, per_warp)
+        kernels.launch_each(kernel, n_threads, batch.job, leaves, *arguments)
+
+    return rows, weight, *problem.family.summarise_leaves(launch, n_leaves, problem.n_channels)

@@ -2,21 +2,26 @@
 
 from typing import NamedTuple
 
-from gpuforest.engines import problem as params
+from gpuforest.engines.cuda.grow.objectives import Family, family_of
 from gpuforest.engines.cuda.runtime.arrays import type_name
 from gpuforest.engines.cuda.runtime.launch import Program, blocks_for, device_limits, program
 from gpuforest.engines.cuda.runtime.tuning import Tuning
-from gpuforest.engines.objectives import OBJECTIVES
-from gpuforest.engines.problem import Codes, Rule, Sampling, Targets
+from gpuforest.engines.problem import (
+    COARSE_BUCKETS,
+    COARSE_ROWS,
+    FINE_BUCKETS,
+    FOLD_BITS,
+    MAX_ROWS,
+    TOP_TARGET,
+    Codes,
+    Rule,
+    Sampling,
+    Targets,
+)
 
-SOURCES = ("grow/large_nodes.cu", "grow/small_nodes.cu", "grow/assemble.cu", "grow/leaves.cu")
+SOURCES = ("grow/large_nodes.cu", "grow/small_nodes.cu", "grow/assemble.cu")
 SUBTREE_WARPS = 4  # per block of grow_subtrees
 LIST_ROWS = 8  # per thread of list_rows
-
-# The highest bootstrap count at which 32-bit cells are safe. In regression a cell adds at most
-# 16,384 rows x count x TOP_TARGET; in classification a count must fit the tiny path's byte.
-NARROW_REGRESSION_COUNT = 15
-NARROW_CLASS_COUNT = 255
 
 
 class Problem(NamedTuple):
@@ -37,6 +42,10 @@ class Problem(NamedTuple):
         return self.rule.objective.n_channels(self.n_outputs, self.targets.n_classes)
 
     @property
+    def family(self) -> Family:
+        return family_of(self.rule.objective)
+
+    @property
     def most_levels(self) -> int:
         return int(self.codes.n_levels.max())
 
@@ -54,7 +63,7 @@ class Problem(NamedTuple):
         return 2 * self.rule.max_features <= self.codes.codes.shape[1]
 
     def buckets(self, n_rows: int) -> int:
-        auto = params.COARSE_BUCKETS if n_rows <= params.COARSE_ROWS else params.FINE_BUCKETS
+        auto = COARSE_BUCKETS if n_rows <= COARSE_ROWS else FINE_BUCKETS
         return 2 if self.rule.random_cuts else self.rule.max_candidates or auto
 
 
@@ -79,17 +88,16 @@ class Variant(NamedTuple):
 
 
 def choose_variant(problem: Problem, highest_count: int, real_weights: bool) -> Variant:
-    rule, tuning, regression = problem.rule, problem.tuning, not problem.targets.n_classes
-    wide = real_weights or highest_count > (
-        NARROW_REGRESSION_COUNT if regression else NARROW_CLASS_COUNT
-    )
+    rule, tuning, family = problem.rule, problem.tuning, problem.family
+    wide = real_weights or highest_count > family.narrow_count
     cell_bytes = 8 if wide else 4
-    header = 2 + 2 * problem.n_outputs + blocks_for(sum(problem.targets.n_classes), 2)
+    renumbered = problem.n_channels * family.has_sparse_channels
+    header = 2 + 2 * problem.n_outputs + blocks_for(renumbered, 2)  # the survey, then those
     buckets = max(problem.buckets(tuning.small_rows), min(problem.most_levels, tuning.tile_levels))
     small = _tier(problem, buckets, cell_bytes, header, tuning.warp_shared, SUBTREE_WARPS)
-    buckets = max(problem.buckets(params.MAX_ROWS), problem.most_levels)
+    buckets = max(problem.buckets(MAX_ROWS), problem.most_levels)
     large = _tier(problem, buckets, cell_bytes, 0, tuning.block_shared, 1)
-    few_channels = problem.n_outputs == 1 and problem.n_channels == (1 if regression else 2)
+    few_channels = problem.n_outputs == 1 and problem.n_channels == family.fixed_channels
     switches = {
         "MANY_OUTPUTS": problem.n_outputs > 1,
         "REAL_WEIGHTS": real_weights,
@@ -103,21 +111,23 @@ def choose_variant(problem: Problem, highest_count: int, real_weights: bool) -> 
         "SMALL_SPILLS": small.spills,
         "LARGE_SPILLS": large.spills,
     }
-    constants = ("COARSE_ROWS", "TOP_TARGET", "FOLD_BITS")
     kernels = program(
         *SOURCES,
-        CRITERION=list(OBJECTIVES).index(rule.objective.name),
+        OBJECTIVE=f"objectives/{rule.objective.name}.cuh",
+        TARGET=type_name(problem.targets.values.dtype),
         CODE=type_name(problem.codes.codes.dtype),
         SUM="u64" if wide else "u32",
-        ENTRY="LongEntry" if wide or regression else "ShortEntry",
+        ENTRY="LongEntry" if wide else family.narrow_entry,
         FIXED_CHANNELS=problem.n_channels if few_channels else 0,
         SUBTREE_WARPS=SUBTREE_WARPS,
         LIST_ROWS=LIST_ROWS,
         LOADS_IN_FLIGHT=8 if min(small.tile_draws, large.tile_draws) >= 7 else 4,
         SUBTREE_BLOCKS=tuning.subtree_blocks,
         SEARCH_BLOCKS=tuning.search_blocks,
+        COARSE_ROWS=COARSE_ROWS,
+        TOP_TARGET=TOP_TARGET,
+        FOLD_BITS=FOLD_BITS,
         **{name: int(on) for name, on in switches.items()},
-        **{name: getattr(params, name) for name in constants},
     )
     return Variant(kernels, small, large)
 
@@ -127,7 +137,7 @@ def _tier(
 ) -> Tier:
     """Lay out a team's slab: `header` words, then as many draws as about `aim` bytes hold."""
     n_slots, lone_slots = (buckets + 1) | 1, (max(buckets, problem.most_levels) + 1) | 1
-    n_planes = problem.counts_rows + (not problem.targets.n_classes) + problem.n_channels
+    n_planes = problem.counts_rows + problem.family.weight_planes + problem.n_channels
     spare = 2 * problem.has_categories  # planes and cells: see levels.cuh
     draw_cells, lone_cells = (n * (n_planes + spare) + spare for n in (n_slots, lone_slots))
     most = device_limits().block_shared // teams

@@ -1,0 +1,72 @@
+"""What the launchers need to know of an objective. The rest is in kernels/objectives/."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import cupy as cp
+import numpy as np
+
+from gpuforest.engines.objectives import ClassObjective, MeanObjective, Objective
+from gpuforest.model.forest import Array, Shares
+
+MIXED_SHIFT = 33  # see classes.cuh
+
+
+class Family(ABC):
+    """The objectives that share the layout of their histograms and the kernels of their leaves."""
+
+    weight_planes: int  # of a histogram, before the channels
+    fixed_channels: int  # a fit of one output with so many channels has them compiled in
+    has_sparse_channels: bool  # so a warp needs room to renumber them
+    narrow_count: int  # the highest bootstrap count at which 32-bit cells are safe
+    narrow_entry: str  # the struct of job.cuh that then holds a row
+
+    @abstractmethod
+    def summarise_leaves(
+        self, launch: Callable[..., None], n_leaves: int, n_channels: int
+    ) -> tuple[Array, Array | Shares]:
+        """Return the leaves' deviations and values.
+
+        `launch(kernel, *arguments)` starts a kernel that takes a Job and Leaves before those.
+        """
+
+
+class ClassFamily(Family):
+    """The host's half of classes.cuh."""
+
+    weight_planes, fixed_channels, has_sparse_channels = 0, 2, True
+    narrow_count, narrow_entry = 255, "ShortEntry"  # tiny nodes pass a count as a byte
+
+    def summarise_leaves(
+        self, launch: Callable[..., None], n_leaves: int, n_channels: int
+    ) -> tuple[Array, Shares]:
+        label, ends = cp.empty(n_leaves, np.int32), cp.empty(n_leaves, np.uint64)
+        launch("label_leaves", label, ends)
+        cp.cumsum(ends, out=ends)
+        n_mixed, n_shares = divmod(int(ends[-1:].get()[0]), 2**MIXED_SHIFT)
+        start = cp.zeros(n_mixed + 1, np.int64)
+        column, share = cp.empty(n_shares, np.int32), cp.empty(n_shares, np.float64)
+        launch("share_leaves", ends, label, start, column, share)
+        return cp.empty(0, np.float32), Shares(label, start, column, share, n_channels)
+
+
+class MeanFamily(Family):
+    """The host's half of means.cuh."""
+
+    weight_planes, fixed_channels, has_sparse_channels = 1, 1, False
+    narrow_count, narrow_entry = 15, "LongEntry"  # a cell adds 16,384 rows x count x TOP_TARGET
+
+    def summarise_leaves(
+        self, launch: Callable[..., None], n_leaves: int, n_channels: int
+    ) -> tuple[Array, Array]:
+        means = cp.empty((n_leaves, n_channels), np.float64)
+        deviations = cp.empty(n_leaves, np.float32)
+        launch("average_leaves", means, deviations)
+        return deviations, means
+
+
+FAMILIES: dict[type, Family] = {ClassObjective: ClassFamily(), MeanObjective: MeanFamily()}
+
+
+def family_of(objective: Objective) -> Family:
+    return next(FAMILIES[base] for base in type(objective).__mro__ if base in FAMILIES)
