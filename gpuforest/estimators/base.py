@@ -41,11 +41,32 @@ class BaseForest(Parameters, BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Grow the forest. If this fails or is interrupted, an earlier fit stays whole.
 
-        X: (n_rows, n_columns) array on the host or a GPU, data frame, or SciPy sparse matrix.
-        y: (n_rows,) or (n_rows, n_outputs).
-        sample_weight: (n_rows,), not negative. Steers the draws if there is a bootstrap.
-        groups: (n_rows,) labels, such as a patient's. A tree then draws whole groups, which
-            `max_samples` counts, and all that is out of bag leaves whole groups out.
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            A NumPy, CuPy or SciPy sparse array, or a pandas, Polars or Arrow table. It may hold
+            missing values, text, dates and categories, and is never changed.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The targets: class labels or numbers.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weights of 0 or more. With a bootstrap they set the chance of being drawn, and without
+            one they count in the impurities and the leaves.
+        groups : array-like of shape (n_samples,), default=None
+            A label for each sample, such as a patient's ID. Each tree then draws whole groups, so
+            out-of-bag results describe unseen groups.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from gpuforest import RandomForestClassifier
+        >>> X = pd.DataFrame({"job": ["fixed", "none"] * 5, "age": [40, None] * 5})
+        >>> RandomForestClassifier(random_state=0).fit(X, ["good", "bad"] * 5).is_categorical_
+        array([ True, False])
         """
         if request := begin_fit(self):
             plan = make_plan(request, X, y, sample_weight, groups)
@@ -54,7 +75,28 @@ class BaseForest(Parameters, BaseEstimator):
         return self
 
     def apply(self, X: Any) -> Array:
-        """Return the node that each row ends in, in each tree: int64 (n_rows, n_trees)."""
+        """Return the leaf that each sample reaches in each tree.
+
+        A tree numbers its splits first, in preorder, and then its leaves from left to right.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The samples.
+
+        Returns
+        -------
+        array of shape (n_samples, n_estimators)
+            Node numbers, as int64.
+
+        Examples
+        --------
+        >>> from gpuforest import RandomForestRegressor
+        >>> X, y = [[0], [1], [2], [3]], [0, 0, 8, 8]
+        >>> forest = RandomForestRegressor(2, bootstrap=False).fit(X, y)
+        >>> forest.apply([[0], [3]]).tolist()
+        [[1, 1], [2, 2]]
+        """
         model, rows, engine, _ = self._query(X)
         with engine:
             forest = model.forest(engine)
@@ -64,7 +106,29 @@ class BaseForest(Parameters, BaseEstimator):
             return leaves.T + engine.adopt(np.diff(forest.split_start))
 
     def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:
-        """Return a sparse (n_rows, n_nodes) mark of the nodes visited, and each tree's first."""
+        """Return the nodes that each sample passes through.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The samples.
+
+        Returns
+        -------
+        indicator : sparse matrix of shape (n_samples, n_nodes)
+            1 where the sample passes the node, in CSR format.
+        n_nodes_ptr : ndarray of shape (n_estimators + 1,)
+            Tree `i` has the columns from `n_nodes_ptr[i]` up to `n_nodes_ptr[i + 1]`.
+
+        Examples
+        --------
+        >>> from gpuforest import RandomForestRegressor
+        >>> X, y = [[0], [1], [2], [3]], [0, 0, 8, 8]
+        >>> forest = RandomForestRegressor(2, bootstrap=False).fit(X, y)
+        >>> indicator, n_nodes_ptr = forest.decision_path([[3]])
+        >>> indicator.toarray().tolist(), n_nodes_ptr.tolist()
+        ([[1, 0, 1, 1, 0, 1]], [0, 3, 6])
+        """
         model, rows, engine, _ = self._query(X)
         with engine:
             leaves = engine.to_host(find_leaves(engine, model.forest(engine), rows))
@@ -83,28 +147,47 @@ class BaseForest(Parameters, BaseEstimator):
         random_state: int | np.random.RandomState | None = None,
         sample_weight: Any = None,
     ) -> Bunch:
-        """Return the rise in loss when each column in turn is shuffled.
+        """Return the rise in loss when each feature in turn is shuffled.
 
         Parameters
         ----------
-        X, y : held-out rows, or with `oob` those of `fit`, in their order
-        n_repeats : int
-            Shuffles per column.
-        oob : bool
-            False judges the whole forest, by its error rate or MSE. True gives Breiman's measure:
-            each tree is judged alone on the rows that it did not draw, by its Brier score or MSE.
-        scoring : str or callable, optional
-            A scorer of scikit-learn's, or its name. The loss is then minus the score.
-        random_state : int, RandomState or None
-        sample_weight : (n_rows,), optional
-            Weighs the rows in the loss.
+        X : table of shape (n_samples, n_features)
+            Held-out samples or, with `oob=True`, the training samples in their order.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            Their targets.
+        n_repeats : int, default=3
+            The number of shuffles per feature.
+        oob : bool, default=False
+            False scores the whole forest, by its error rate or MSE. True gives Breiman's measure:
+            each tree is scored alone on the samples that it did not draw, by Brier score or MSE.
+        scoring : str or callable, default=None
+            A scikit-learn scorer or its name. The loss is then minus the score.
+        random_state : int, RandomState instance or None, default=None
+            The seed of the shuffles.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weights of the samples in the loss.
 
         Returns
         -------
-        A Bunch on the host, of `importances`, (n_columns, n_repeats), `importances_mean`,
-        `importances_std` between the repeats, and `importances_se`, the mean's standard error:
-        over the trees with `oob`, and else over the repeats. `error` is the loss before any
-        shuffle, and `measure` says in words what was measured.
+        Bunch
+            With these members, all on the host:
+
+            - `importances`, of shape (n_features, n_repeats).
+            - `importances_mean` and `importances_std`, over the repeats.
+            - `importances_se`, the standard error of the mean. It is over the trees with
+              `oob=True`, and otherwise over the repeats.
+            - `error`, the loss before any shuffle.
+            - `measure`, which says in words what was measured.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_diabetes
+        >>> from gpuforest import RandomForestRegressor
+        >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+        >>> forest = RandomForestRegressor(20, random_state=0).fit(X, y)
+        >>> found = forest.permutation_importance(X, y, oob=True, random_state=0)
+        >>> X.columns[found.importances_mean.argmax()]
+        's5'
         """
         seeds = importance.draw_seeds(n_repeats, random_state)
         check_scalar(oob, "oob", (bool, np.bool_))
@@ -115,11 +198,30 @@ class BaseForest(Parameters, BaseEstimator):
         return importance.permutation_importance(query, *asked, settings_of(self) if oob else None)
 
     def proximity(self, X: Any, Y: Any = None, *, n_neighbors: int | None = None) -> Any:
-        """Return the share of trees in which a row of X and a row of Y end in the same leaf.
+        """Return the share of trees in which two samples reach the same leaf.
 
-        The result is (len(X), len(Y)), and Y is X by default. With `n_neighbors`, it is a SciPy
-        CSR array of each row's highest non-zero shares, and the full matrix is never built.
-        Ties then go to the earlier row, and without Y no row is its own neighbour.
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The samples.
+        Y : table of shape (n_others, n_features), default=None
+            The samples to compare them with. By default, `X`.
+        n_neighbors : int, default=None
+            Keep only each sample's highest non-zero proximities, and never build the full matrix.
+            Ties go to the earlier sample. Without `Y`, no sample is its own neighbour.
+
+        Returns
+        -------
+        array of shape (n_samples, n_others)
+            Shares from 0 to 1. With `n_neighbors`, a SciPy CSR array.
+
+        Examples
+        --------
+        >>> from gpuforest import RandomForestRegressor
+        >>> X, y = [[0], [1], [2], [3]], [0, 0, 8, 8]
+        >>> forest = RandomForestRegressor(2, bootstrap=False).fit(X, y)
+        >>> forest.proximity([[0]], X)
+        array([[1., 1., 0., 0.]])
         """
         if n_neighbors is not None:
             check_scalar(n_neighbors, "n_neighbors", Integral, min_val=1)
@@ -128,26 +230,77 @@ class BaseForest(Parameters, BaseEstimator):
         return proximities(query, others, n_neighbors)
 
     def shap_values(self, X: Any) -> Array:
-        """Return each column's exact path-dependent TreeSHAP value, for each row.
+        """Return exact path-dependent TreeSHAP values.
 
-        A row's values sum to its `predict` or `predict_proba`, less `expected_value_`.
-        The shape is (n_rows, n_columns) for a regressor of one output, and otherwise
-        (n_rows, n_columns, outputs or classes). A classifier of several outputs gives a list.
+        A sample's values and `expected_value_` add up to its `predict` or `predict_proba`.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The samples.
+
+        Returns
+        -------
+        array of shape (n_samples, n_features)
+            A classifier adds a last axis of classes, and a regressor of several outputs one of
+            outputs. A classifier of several outputs gives a list, with an array for each.
+
+        Examples
+        --------
+        >>> from gpuforest import RandomForestRegressor
+        >>> X, y = [[0], [1], [2], [3]], [0, 0, 8, 8]
+        >>> forest = RandomForestRegressor(2, bootstrap=False).fit(X, y)
+        >>> forest.shap_values([[0], [3]]).round(6).tolist()
+        [[-4.0], [4.0]]
         """
         return shap_model.explain_rows(self._fitted_model(), X, self)
 
     def export_text(self, tree: int = 0, *, max_depth: int | None = None) -> str:
-        """Return one tree as indented text, with the names of columns, levels and classes.
+        """Return one tree as text, with the names of features, categories and classes.
 
-        A branch that ends shows its mean or commonest class, and its distinct training rows.
-        One that `max_depth` cuts short also shows how many leaves it hides.
+        A leaf shows its mean or most frequent class, and its number of distinct training samples.
+
+        Parameters
+        ----------
+        tree : int, default=0
+            The index of the tree.
+        max_depth : int, default=None
+            The depth at which the text stops. A branch that is cut short counts its leaves.
+
+        Returns
+        -------
+        str
+            The tree, with one indented line for each branch.
+
+        Examples
+        --------
+        >>> from gpuforest import RandomForestRegressor
+        >>> X, y = [[0], [1], [2], [3]], [0, 0, 8, 8]
+        >>> forest = RandomForestRegressor(2, bootstrap=False).fit(X, y)
+        >>> print(forest.export_text(), end="")
+        tree 0  [4 rows, 2 leaves]
+        |-- x[0] <= 1.5 -> 0  [2 rows]
+        |-- x[0] > 1.5 or missing -> 8  [2 rows]
         """
         return tree_text(describe_tree(self._fitted_model(), tree), max_depth)
 
     def save(self, path: FilePath) -> None:
-        """Write the fitted forest to a file that `gpuforest.load` opens, with a GPU or without.
+        """Write the fitted forest to a file that `gpuforest.load` opens, with or without a GPU.
 
-        The file holds no pickle. If the save fails, an earlier file at `path` stays whole.
+        The file holds no pickle, and every later release opens it. If the save fails, an earlier
+        file at `path` stays whole.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file to write.
+
+        Examples
+        --------
+        >>> from gpuforest import RandomForestRegressor
+        >>> X, y = [[0], [1], [2], [3]], [0, 0, 8, 8]
+        >>> forest = RandomForestRegressor(10, random_state=0).fit(X, y)
+        >>> forest.save("forest.gpf")
         """
         self._fitted_model()
         save_estimator(self, path)
@@ -155,34 +308,120 @@ class BaseForest(Parameters, BaseEstimator):
     def to_sklearn(self, *, exact: bool = True) -> BaseEstimator:
         """Return scikit-learn's forest of the same name, with these trees and predictions.
 
-        exact: refuse if rounding a row to float32, as scikit-learn does, could change its path.
+        Parameters
+        ----------
+        exact : bool, default=True
+            Whether to refuse if rounding a sample to float32, as scikit-learn does, could change
+            its path. With False, the result agrees with this forest on float32 samples.
+
+        Returns
+        -------
+        estimator
+            A fitted forest of `sklearn.ensemble`. A quantile forest gives a RandomForestRegressor.
+
+        Raises
+        ------
+        ExportError
+            If scikit-learn cannot give the forest's predictions. The message names the cause.
+
+        Examples
+        --------
+        >>> from gpuforest import RandomForestRegressor
+        >>> X, y = [[0], [1], [2], [3]], [0, 0, 8, 8]
+        >>> forest = RandomForestRegressor(2, bootstrap=False).fit(X, y)
+        >>> forest.to_sklearn().predict([[0], [3]])
+        array([0., 8.])
         """
         return convert_forest(self, self._fitted_model(), self._sklearn_name, exact)
 
     def to_treelite(self, *, dtype: Any = "float64", exact: bool = True) -> Any:
-        """Return a `treelite.Model` with the same predictions. It reads `encode(X)`.
+        """Return a Treelite model with the same predictions. It needs the `export` extra.
 
-        dtype: "float64" or "float32", for its input, thresholds and leaves.
-        exact: refuse float32 if rounding a row to it could change the row's path.
+        Parameters
+        ----------
+        dtype : {"float64", "float32"}, default="float64"
+            The type of the model's input, thresholds and leaves.
+        exact : bool, default=True
+            Whether to refuse float32 if rounding a sample to it could change the sample's path.
+
+        Returns
+        -------
+        treelite.Model
+            Its input is `encode(X)`.
+
+        Raises
+        ------
+        ExportError
+            If Treelite cannot give the forest's predictions. The message names the cause.
+
+        Examples
+        --------
+        >>> import treelite
+        >>> from gpuforest import RandomForestRegressor
+        >>> X, y = [[0], [1], [2], [3]], [0, 0, 8, 8]
+        >>> forest = RandomForestRegressor(2, bootstrap=False).fit(X, y)
+        >>> treelite.gtil.predict(forest.to_treelite(), forest.encode(X)).ravel()
+        array([0., 0., 8., 8.])
         """
         from gpuforest.export.treelite_model import to_treelite
 
         return to_treelite(self._fitted_model(), dtype, exact)
 
     def to_onnx(self, *, dtype: Any = "float64", exact: bool = True) -> Any:
-        """Return an `onnx.ModelProto` with the same predictions. Its input X is `encode(X)`.
+        """Return an ONNX model with the same predictions. It needs the `export` extra.
 
-        Its outputs are `prediction`, or `label` and `probabilities`. The arguments are those of
-        `to_treelite`.
+        Parameters
+        ----------
+        dtype : {"float64", "float32"}, default="float64"
+            The type of the model's input, thresholds and leaves.
+        exact : bool, default=True
+            Whether to refuse float32 if rounding a sample to it could change the sample's path.
+
+        Returns
+        -------
+        onnx.ModelProto
+            Its input `X` is `encode(X)`. Its outputs are `prediction` for a regressor, and `label`
+            and `probabilities` for a classifier.
+
+        Raises
+        ------
+        ExportError
+            If ONNX cannot give the forest's predictions. The message names the cause.
+
+        Examples
+        --------
+        >>> from onnxruntime import InferenceSession
+        >>> from gpuforest import RandomForestRegressor
+        >>> X, y = [[0], [1], [2], [3]], [0, 0, 8, 8]
+        >>> forest = RandomForestRegressor(2, bootstrap=False).fit(X, y)
+        >>> session = InferenceSession(forest.to_onnx().SerializeToString())
+        >>> session.run(None, {"X": forest.encode(X)})
+        [array([0., 0., 8., 8.])]
         """
         from gpuforest.export.onnx_model import to_onnx
 
         return to_onnx(self._fitted_model(), dtype, exact)
 
     def encode(self, X: Any) -> np.ndarray:
-        """Return the numbers that an exported model reads: float64 (n_rows, n_columns).
+        """Return the numbers that a model from `to_treelite` or `to_onnx` reads.
 
-        Columns are in the order of the fit. Missing values and unknown labels are NaN.
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The samples.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+            Float64, in the order of the fit. Missing values and unknown categories are NaN.
+
+        Examples
+        --------
+        >>> from gpuforest import RandomForestRegressor
+        >>> X, y = [["red"], ["blue"]], [1, 2]
+        >>> forest = RandomForestRegressor(10, random_state=0).fit(X, y)
+        >>> forest.encode([["blue"], ["red"], ["green"]]).ravel()
+        array([ 0.,  1., nan])
         """
         from gpuforest.export.columns import encode
 
@@ -190,19 +429,55 @@ class BaseForest(Parameters, BaseEstimator):
 
     @property
     def expected_value_(self) -> Any:
-        """The prediction when no column is known: a number, or one per output or class."""
+        """The mean prediction, from which `shap_values` start.
+
+        It is a number, or an array with a value for each class or output. A classifier of several
+        outputs gives a list of such arrays.
+
+        Examples
+        --------
+        >>> from gpuforest import RandomForestRegressor
+        >>> X, y = [[0], [1], [2], [3]], [0, 0, 8, 8]
+        >>> forest = RandomForestRegressor(2, bootstrap=False).fit(X, y)
+        >>> float(forest.expected_value_)
+        4.0
+        """
         return shap_model.expected_value(self._fitted_model(), self)
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """Each column's share of the fall in impurity, averaged over the trees."""
+        """Each feature's share of the decrease in impurity, of shape (n_features,).
+
+        It is averaged over the trees, and computed when first read. It favours features with many
+        values, which `permutation_importance` does not.
+
+        Examples
+        --------
+        >>> from gpuforest import RandomForestRegressor
+        >>> X, y = [[0, 5], [1, 5], [2, 5], [3, 5]], [0, 0, 8, 8]
+        >>> forest = RandomForestRegressor(10, random_state=0).fit(X, y)
+        >>> forest.feature_importances_
+        array([1., 0.])
+        """
         from gpuforest.explain.impurity import feature_importances  # loads Numba
 
         return feature_importances(self._fitted_model(), devices.count_threads(self.n_jobs))
 
     @property
     def estimators_(self) -> list[BaseEstimator]:
-        """The trees as scikit-learn's, converted when first asked for. The list is read-only."""
+        """A read-only list of the trees as scikit-learn's, converted when first read.
+
+        These trees know classes and categories by number. `len(forest)`, `forest[i]` and iteration
+        work too, and `forest[i]` converts only that tree.
+
+        Examples
+        --------
+        >>> from gpuforest import RandomForestRegressor
+        >>> X, y = [[0], [1], [2], [3]], [0, 0, 8, 8]
+        >>> forest = RandomForestRegressor(2, bootstrap=False).fit(X, y)
+        >>> len(forest.estimators_), int(forest[0].get_n_leaves())
+        (2, 2)
+        """
         return TreeList(self[:])
 
     @estimators_.setter
@@ -211,17 +486,44 @@ class BaseForest(Parameters, BaseEstimator):
 
     @property
     def estimators_samples_(self) -> list[np.ndarray]:
-        """The rows of each tree, ascending, as often as it drew them."""
+        """For each tree, an array of the indices of the samples that it drew.
+
+        The indices ascend, and each occurs as often as it was drawn.
+
+        Examples
+        --------
+        >>> from gpuforest import RandomForestRegressor
+        >>> X, y = [[0], [1], [2], [3]], [0, 0, 8, 8]
+        >>> forest = RandomForestRegressor(10, random_state=0).fit(X, y)
+        >>> forest.estimators_samples_[0].tolist()
+        [2, 2, 3, 3]
+        """
         return drawn_rows(devices.cpu_engine(self.n_jobs), self._fitted_model().facts.all_bags)
 
     @property
     def estimator(self) -> BaseEstimator:
-        """An unfitted tree of the kind that `estimators_` holds."""
+        """An unfitted tree of the kind that `estimators_` holds.
+
+        Examples
+        --------
+        >>> from gpuforest import ExtraTreesRegressor
+        >>> ExtraTreesRegressor().estimator
+        ExtraTreeRegressor()
+        """
         return sklearn_forest(self._sklearn_name).estimator
 
     @property
     def estimator_(self) -> BaseEstimator:
-        """The same as `estimator`, once fitted."""
+        """The same as `estimator`, once the forest is fitted.
+
+        Examples
+        --------
+        >>> from gpuforest import RandomForestRegressor
+        >>> X, y = [[0], [1], [2], [3]], [0, 0, 8, 8]
+        >>> forest = RandomForestRegressor(10, random_state=0).fit(X, y)
+        >>> forest.estimator_
+        DecisionTreeRegressor()
+        """
         self._fitted_model()
         return self.estimator
 

@@ -12,6 +12,7 @@ from gpuforest.engines.devices import cpu_engine, engine_holding, to_host
 from gpuforest.engines.interface import Engine
 from gpuforest.estimators import constraints
 from gpuforest.estimators.base import BaseForest
+from gpuforest.estimators.docstrings import CLASSIFIER, EXTRA_TREES, documented
 from gpuforest.model.fitted import Model
 from gpuforest.model.forest import Array, Forest, LeafTable
 from gpuforest.model.voting import Voting, mean_votes, winning_classes
@@ -30,9 +31,25 @@ class ForestClassifier(ClassifierMixin, BaseForest):
     _parameter_constraints: ClassVar = constraints.CLASSIFIER
 
     def predict(self, X: Any) -> Array:
-        """Return the likeliest class: (n_rows,), or (n_rows, n_outputs).
+        """Return the most probable class of each sample.
 
-        Rows on a GPU give classes on that GPU, unless the classes are strings.
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The samples.
+
+        Returns
+        -------
+        array of shape (n_samples,) or (n_samples, n_outputs)
+            The class labels. They are on the GPU if `X` is, unless they are strings.
+
+        Examples
+        --------
+        >>> from gpuforest import RandomForestClassifier
+        >>> X, y = [[0], [1], [2], [3]], ["no", "no", "yes", "yes"]
+        >>> forest = RandomForestClassifier(10, random_state=0).fit(X, y)
+        >>> forest.predict([[0], [3]]).tolist()
+        ['no', 'yes']
         """
         model, rows, engine, _ = self._query(X, hurry=True)
         classes = model.facts.classes
@@ -43,7 +60,27 @@ class ForestClassifier(ClassifierMixin, BaseForest):
             return look_up(classes, [engine.to_host(one) for one in numbers], np)
 
     def predict_proba(self, X: Any) -> Array:
-        """Return the mean vote for each class: (n_rows, n_classes), or a list of one per output."""
+        """Return the probability of each class, averaged over the trees.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The samples.
+
+        Returns
+        -------
+        array of shape (n_samples, n_classes), or a list of them
+            In the order of `classes_`, and on the GPU if `X` is. Several outputs give a list.
+
+        Examples
+        --------
+        >>> from gpuforest import RandomForestClassifier
+        >>> X, y = [[0], [1], [2], [3]], ["no", "no", "yes", "yes"]
+        >>> forest = RandomForestClassifier(10, random_state=0).fit(X, y)
+        >>> forest.predict_proba([[0], [3]])
+        array([[0.8, 0.2],
+               [0.1, 0.9]])
+        """
         model, rows, engine, _ = query = self._query(X, hurry=True)
         with engine:
             shares = query.deliver(mean_votes(engine, *_voters(model, engine), rows))
@@ -52,12 +89,54 @@ class ForestClassifier(ClassifierMixin, BaseForest):
         return [shares[:, classes] for classes in model.facts.voting.class_ranges]
 
     def predict_log_proba(self, X: Any) -> Array:
-        """Return the logarithm of `predict_proba`."""
+        """Return the natural logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The samples.
+
+        Returns
+        -------
+        array of shape (n_samples, n_classes), or a list of them
+            In the order of `classes_`, and on the GPU if `X` is. Several outputs give a list.
+
+        Examples
+        --------
+        >>> from gpuforest import RandomForestClassifier
+        >>> X, y = [[0], [1], [2], [3]], ["no", "no", "yes", "yes"]
+        >>> forest = RandomForestClassifier(10, random_state=0).fit(X, y)
+        >>> forest.predict_log_proba([[1]]).round(2)
+        array([[-0.22, -1.61]])
+        """
         shares = self.predict_proba(X)
         return [_log(one) for one in shares] if isinstance(shares, list) else _log(shares)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the accuracy. With several outputs, a row is right if all its classes are."""
+        """Return the accuracy of `predict(X)`.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The samples.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The true classes.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weights of the samples in the score.
+
+        Returns
+        -------
+        float
+            With several outputs, a sample is right if all its classes are.
+
+        Examples
+        --------
+        >>> from gpuforest import RandomForestClassifier
+        >>> X, y = [[0], [1], [2], [3]], ["no", "no", "yes", "yes"]
+        >>> forest = RandomForestClassifier(10, random_state=0).fit(X, y)
+        >>> forest.score(X, y)
+        1.0
+        """
         hits = find_hits(to_host(y), to_host(self.predict(X)), cpu_engine(1))
         return accuracy_score(np.ones_like(hits), hits, sample_weight=to_host(sample_weight))
 
@@ -67,37 +146,56 @@ class ForestClassifier(ClassifierMixin, BaseForest):
         return tags
 
 
+@documented(CLASSIFIER)
 class RandomForestClassifier(ForestClassifier):
-    """A random forest of classification trees, the same on the GPU and on the CPU.
+    """A random forest classifier that runs on a GPU or the CPU.
 
-    It takes the parameters of `sklearn.ensemble.RandomForestClassifier`, and these:
+    Each tree is grown on a bootstrap sample, and the forest averages the trees' probabilities.
+    It is used like `sklearn.ensemble.RandomForestClassifier`, and has further parameters.
+    `X` may hold missing values, text, dates and categories, with no encoding.
 
-    Parameters
-    ----------
-    device : "auto", "cpu", "cuda" or "cuda:N"
-        "auto" takes the GPU when one works and the job gains from it.
-    max_candidates : "auto" or int
-        The most buckets per column per node, from 2 to 256.
-    categorical_features : "from_dtype", None, names, indices or a mask
-        The columns to split into sets of levels.
-    categorical_split : "subset" or "multiway"
-        "multiway" gives each level a branch, as ID3 does.
-    max_features_per_tree : None, int, float, "sqrt" or "log2"
-        Each tree sees only this many columns.
-    voting : "soft" or "hard"
-        "hard" gives each tree one vote.
-    leaf_smoothing : float
-        A leaf's shares are (count + a) / (total + a * classes).
+    See Also
+    --------
+    ExtraTreesClassifier : The same with random thresholds and no bootstrap.
+    RandomForestRegressor : The same for regression.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from gpuforest import RandomForestClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> forest = RandomForestClassifier(oob_score=True, random_state=0).fit(X, y)
+    >>> round(forest.oob_score_, 2)
+    0.94
+    >>> forest.predict([[5.0, 3.4, 1.5, 0.2]])
+    array([0])
     """
 
     _sklearn_name = "RandomForestClassifier"
 
 
+@documented(CLASSIFIER, EXTRA_TREES)
 @dataclass(repr=False, eq=False, kw_only=True)
 class ExtraTreesClassifier(ForestClassifier):
-    """Classification trees that each see every row, and try one random cut per drawn column.
+    """An extremely randomized trees classifier that runs on a GPU or the CPU.
 
-    It takes the parameters of `RandomForestClassifier`, with `bootstrap=False` by default.
+    Each tree sees all samples, and tries one random threshold for each feature that a split draws.
+    It is used like `sklearn.ensemble.ExtraTreesClassifier`, and has further parameters.
+    `X` may hold missing values, text, dates and categories, with no encoding.
+
+    See Also
+    --------
+    RandomForestClassifier : The same with the best thresholds and a bootstrap.
+    ExtraTreesRegressor : The same for regression.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from gpuforest import ExtraTreesClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> forest = ExtraTreesClassifier(random_state=0).fit(X, y)
+    >>> forest.predict([[5.0, 3.4, 1.5, 0.2]])
+    array([0])
     """
 
     bootstrap: bool = False

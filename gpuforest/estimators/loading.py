@@ -21,9 +21,32 @@ _KINDS: dict[str, Any] = {
 
 
 def load(path: FilePath) -> Any:
-    """Return the fitted forest that `save` wrote. Nothing in the file is run as code.
+    """Return the fitted forest that `save` wrote.
 
-    Raises `gpuforest.ModelFileError` if the file is no model, is damaged, or has a newer format.
+    Nothing in the file is run as code, and no GPU is needed.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The file to read.
+
+    Returns
+    -------
+    estimator
+        A forest of the class that was saved, which predicts the same bits.
+
+    Raises
+    ------
+    ModelFileError
+        If the file is not a model, is damaged, or has a newer format.
+
+    Examples
+    --------
+    >>> import gpuforest
+    >>> X, y = [[0], [1], [2], [3]], [0, 0, 1, 1]
+    >>> gpuforest.RandomForestClassifier(10, random_state=0).fit(X, y).save("forest.gpf")
+    >>> gpuforest.load("forest.gpf").predict([[0], [3]])
+    array([0, 1])
     """
     saved = read_model(os.fsdecode(path))
     estimator = _KINDS[saved.estimator]()

@@ -10,6 +10,7 @@ from sklearn.metrics import r2_score
 from gpuforest.engines.devices import to_host
 from gpuforest.estimators import constraints
 from gpuforest.estimators.base import BaseForest
+from gpuforest.estimators.docstrings import EXTRA_TREES, REGRESSOR, documented
 from gpuforest.model.forest import Array
 from gpuforest.model.voting import mean_and_spread, mean_votes
 from gpuforest.training.scoring import squeeze_outputs
@@ -29,9 +30,30 @@ class ForestRegressor(RegressorMixin, BaseForest):
             warnings.warn(message, FutureWarning, stacklevel=3)
 
     def predict(self, X: Any, return_std: bool = False) -> Array:
-        """Return the mean of the trees: (n_rows,), or (n_rows, n_outputs).
+        """Return the mean of the trees' predictions.
 
-        With `return_std`, return it together with the standard deviation between the trees.
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The samples.
+        return_std : bool, default=False
+            Whether to return the standard deviation between the trees too.
+
+        Returns
+        -------
+        mean : array of shape (n_samples,) or (n_samples, n_outputs)
+            Float64, and on the GPU if `X` is.
+        std : array of the same shape
+            Only with `return_std`. It shows how much the trees disagree, and is no prediction
+            interval. For those, see `QuantileForestRegressor`.
+
+        Examples
+        --------
+        >>> from gpuforest import RandomForestRegressor
+        >>> X, y = [[0], [1], [2], [3]], [0, 0, 8, 8]
+        >>> forest = RandomForestRegressor(2, bootstrap=False).fit(X, y)
+        >>> forest.predict([[0], [3]])
+        array([0., 8.])
         """
         model, rows, engine, _ = query = self._query(X, hurry=not return_std)
         with engine:
@@ -43,26 +65,85 @@ class ForestRegressor(RegressorMixin, BaseForest):
             return squeeze_outputs(query.deliver(mean))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return R², the coefficient of determination."""
+        """Return R², the coefficient of determination of `predict(X)`.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The samples.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The true targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weights of the samples in the score.
+
+        Returns
+        -------
+        float
+            At best 1. With several outputs, the mean over them.
+
+        Examples
+        --------
+        >>> from gpuforest import RandomForestRegressor
+        >>> X, y = [[0], [1], [2], [3]], [0, 0, 8, 8]
+        >>> forest = RandomForestRegressor(2, bootstrap=False).fit(X, y)
+        >>> forest.score(X, y)
+        1.0
+        """
         refuse_masked(y, "y")
         return r2_score(to_host(y), to_host(self.predict(X)), sample_weight=to_host(sample_weight))
 
 
+@documented(REGRESSOR)
 class RandomForestRegressor(ForestRegressor):
-    """A random forest of regression trees, the same on the GPU and on the CPU.
+    """A random forest regressor that runs on a GPU or the CPU.
 
-    It takes the parameters of `sklearn.ensemble.RandomForestRegressor`, and those that
-    `RandomForestClassifier` adds, but for `voting` and `leaf_smoothing`.
+    Each tree is grown on a bootstrap sample, and the forest averages the trees' predictions.
+    It is used like `sklearn.ensemble.RandomForestRegressor`, and has further parameters.
+    `X` may hold missing values, text, dates and categories, with no encoding.
+
+    See Also
+    --------
+    QuantileForestRegressor : The same with quantiles and prediction intervals.
+    ExtraTreesRegressor : The same with random thresholds and no bootstrap.
+    RandomForestClassifier : The same for classification.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from gpuforest import RandomForestRegressor
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> forest = RandomForestRegressor(oob_score=True, random_state=0).fit(X, y)
+    >>> round(forest.oob_score_, 2)
+    0.44
+    >>> forest.predict(X[:2]).round()
+    array([180.,  81.])
     """
 
     _sklearn_name = "RandomForestRegressor"
 
 
+@documented(REGRESSOR, EXTRA_TREES)
 @dataclass(repr=False, eq=False, kw_only=True)
 class ExtraTreesRegressor(ForestRegressor):
-    """Regression trees that each see every row, and try one random cut per drawn column.
+    """An extremely randomized trees regressor that runs on a GPU or the CPU.
 
-    It takes the parameters of `RandomForestRegressor`, with `bootstrap=False` by default.
+    Each tree sees all samples, and tries one random threshold for each feature that a split draws.
+    It is used like `sklearn.ensemble.ExtraTreesRegressor`, and has further parameters.
+    `X` may hold missing values, text, dates and categories, with no encoding.
+
+    See Also
+    --------
+    RandomForestRegressor : The same with the best thresholds and a bootstrap.
+    ExtraTreesClassifier : The same for classification.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from gpuforest import ExtraTreesRegressor
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> forest = ExtraTreesRegressor(min_samples_leaf=5, random_state=0).fit(X, y)
+    >>> forest.predict(X[:2]).round()
+    array([197.,  85.])
     """
 
     bootstrap: bool = False

@@ -54,33 +54,50 @@ class _Round(NamedTuple):
 
 
 class OOBFeatureSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
-    """Rank the columns, drop the least useful, refit, and keep the set that predicts best.
+    """Feature selection by backward elimination, with out-of-bag permutation importance.
 
-    The ranking is by out-of-bag permutation importance. Rows that chose the columns flatter small
-    sets, so the number to keep comes from running all rounds again in a cross-validation.
+    Each round ranks the features, drops the least important, and refits. The out-of-bag error
+    favours small sets, since the same samples chose them. So all rounds are run again in a
+    cross-validation, which decides how many features to keep.
 
     Parameters
     ----------
-    estimator : a forest of this package
-        Its copies are fitted with `oob_score=True`, so it needs `bootstrap=True`.
-    step : float or int
-        The share of the remaining columns that each round drops, or their number.
-    min_features_to_select : int
-        The size of the last set tried.
-    tolerance : float
-        Keep the smallest set whose "cv_error" is within this share of the least.
-    n_repeats : int
-        Shuffles per column, in the out-of-bag permutation importance that ranks them.
-    verbose : int
+    estimator : estimator
+        One of gpuforest's forests. Its clones are fitted with `oob_score=True`, so it needs
+        `bootstrap=True` or `max_samples`.
+    step : int or float, default=0.2
+        The number of features that each round drops, or a fraction of those that remain.
+    min_features_to_select : int, default=1
+        The size of the last set that is tried.
+    tolerance : float, default=0.0
+        The smallest set is kept whose cross-validated error is within this fraction of the least.
+    n_repeats : int, default=3
+        The number of shuffles per feature in the permutation importance.
+    verbose : int, default=0
         1 shows a progress bar.
 
     Attributes
     ----------
-    support_ : bool (n_columns,)
-        The set of least "cv_error"; of two that tie, the smaller.
-    history_ : dict of arrays, with one row per round
-        "n_features", "oob_error", "cv_error", and "support", which is (n_rounds, n_columns).
-    estimator_ : the forest that was fitted on `support_`
+    support_ : ndarray of shape (n_features,)
+        A boolean mask of the selected features.
+    estimator_ : estimator
+        The forest that was fitted on the selected features.
+    history_ : dict of ndarray
+        One row per round, of "n_features", "oob_error", "cv_error" and "support". The errors are
+        error rates or mean squared errors, and "support" has the shape (n_rounds, n_features).
+    n_features_in_ : int
+        The number of features in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of the features. It exists only if `X` had names that are all strings.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> from gpuforest import OOBFeatureSelector, RandomForestRegressor
+    >>> X, y = make_friedman1(300, 8, random_state=0)  # only five features matter
+    >>> selector = OOBFeatureSelector(RandomForestRegressor(30, random_state=0))
+    >>> selector.fit(X, y).get_support(indices=True)
+    array([0, 1, 2, 3, 4])
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -110,7 +127,33 @@ class OOBFeatureSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
-        """Takes whatever the estimator's `fit` takes."""
+        """Select the features, and fit `estimator_` on them.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The training samples.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            As in the forest's `fit`.
+        groups : array-like of shape (n_samples,), default=None
+            As in the forest's `fit`. The cross-validation holds out whole groups.
+
+        Returns
+        -------
+        self
+            The fitted selector.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import make_friedman1
+        >>> from gpuforest import OOBFeatureSelector, RandomForestRegressor
+        >>> X, y = make_friedman1(300, 8, random_state=0)  # only five features matter
+        >>> selector = OOBFeatureSelector(RandomForestRegressor(30, random_state=0))
+        >>> selector.fit(X, y).history_["n_features"]
+        array([8, 7, 6, 5, 4, 3, 2, 1])
+        """
         validate_parameters(self)
         whole, examples = self._fit_whole(_Examples(X, y, sample_weight, groups))
         sizes, folds = self._sizes(whole.n_features_in_), _folds(whole, y)
@@ -127,7 +170,27 @@ class OOBFeatureSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> Any:
-        """Return the chosen columns, in the kind of table that X is."""
+        """Return only the selected features.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The samples.
+
+        Returns
+        -------
+        table of shape (n_samples, n_selected)
+            The same kind of table as `X`.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import make_friedman1
+        >>> from gpuforest import OOBFeatureSelector, RandomForestRegressor
+        >>> X, y = make_friedman1(300, 8, random_state=0)  # only five features matter
+        >>> selector = OOBFeatureSelector(RandomForestRegressor(30, random_state=0))
+        >>> selector.fit(X, y).transform(X).shape
+        (300, 5)
+        """
         check_is_fitted(self)
         read_rows(X, self._schema)  # refuses what `fit` would have refused
         if is_into_dataframe(X):

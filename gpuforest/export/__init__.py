@@ -5,9 +5,20 @@ from types import ModuleType
 
 
 class ExportError(ValueError, AttributeError):
-    """The other library cannot hold this model.
+    """Another library cannot hold this model. The message names the cause and the way out.
 
-    Like NotFittedError it is an AttributeError too, so `hasattr(model, "estimators_")` answers.
+    It is a ValueError. Like NotFittedError, it is also an AttributeError, so that
+    `hasattr(forest, "estimators_")` is False for trees that cannot be converted.
+
+    Examples
+    --------
+    >>> import gpuforest
+    >>> forest = gpuforest.RandomForestRegressor(10).fit([["red"], ["blue"]], [1, 2])
+    >>> try:
+    ...     forest.to_sklearn()
+    ... except gpuforest.ExportError as error:
+    ...     print(error)  # doctest: +ELLIPSIS
+    Column 0 does not hold plain floats but ...
     """
 
 
