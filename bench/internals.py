@@ -47,11 +47,11 @@ def out_of_bag(forest: Any, X: Any, y: Any) -> Callable[[], Any]:
     from gpuforest.engines.devices import cpu_engine, gpu_engine
     from gpuforest.estimators.base import begin_fit
     from gpuforest.training.plan import make_plan
-    from gpuforest.training.run import _score_out_of_bag
+    from gpuforest.training.run import score_out_of_bag
 
     engine = cpu_engine(None) if forest.device == "cpu" else gpu_engine(None)
     request: Any = begin_fit(forest)
-    return partial(_score_out_of_bag, make_plan(request, X, y), engine, forest._model, 0)
+    return partial(score_out_of_bag, make_plan(request, X, y), engine, forest._model, 0)
 
 
 def separators() -> list[str]:

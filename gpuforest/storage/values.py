@@ -44,7 +44,7 @@ def describe_named(values: dict[str, Any]) -> dict[str, Any]:
         try:
             described[name] = describe_value(value)
         except TypeError as error:
-            warnings.warn(f"The model is saved without its {name}: {error}.", stacklevel=4)
+            warnings.warn(f"The model is saved without its {name}: {error}.", stacklevel=5)
     return described
 
 

@@ -49,7 +49,7 @@ def run_plan(
         model = _all_trees(plan, engine, earlier, verbose, grown)
         if plan.learns_quantiles:
             model = _with_quantiles(plan, engine, model, verbose)
-        scores = _score_out_of_bag(plan, engine, model, verbose) if plan.oob_score else None
+        scores = score_out_of_bag(plan, engine, model, verbose) if plan.oob_score else None
     return Fitted(model, engine.name, scores)
 
 
@@ -81,7 +81,7 @@ def _with_quantiles(plan: Plan, engine: Engine, model: Model, verbose: int) -> M
     return Model(forest, engine.name, plan.facts, learnt)
 
 
-def _score_out_of_bag(plan: Plan, engine: Engine, model: Model, verbose: int) -> OutOfBagScores:
+def score_out_of_bag(plan: Plan, engine: Engine, model: Model, verbose: int) -> OutOfBagScores:
     facts, forest, table = model.facts, model.forest(engine), model.table(engine)
     y = engine.xp.ascontiguousarray(engine.adopt(plan.targets.values))
     rows, truth = Reader(engine, plan.rows), Truth(y, plan.targets.n_classes)

@@ -214,8 +214,8 @@ def test_the_size_of_the_pieces_changes_nothing(device, case, monkeypatch, capsy
     X, y = make_data(120)
     model = fit(kind, X[:30], target(y[:30]), "cpu", **parameters)
     expected = side_by_side(model.shap_values(X))
-    for package in ("explain", device):
-        for name, size in SMALL_PIECES[package].items():
+    for part, package in [("explain", "explain"), (device, f"engines.{device}.explain")]:
+        for name, size in SMALL_PIECES[part].items():
             monkeypatch.setattr(importlib.import_module(f"gpuforest.{package}.shap"), name, size)
     assert not capsys.readouterr().err
     found = model.set_params(device=device, verbose=1).shap_values(X)
