@@ -41,7 +41,7 @@ class Program:
         self._kernels: dict[tuple[int, str], Any] = {}
 
     def size_of(self, type_name: str) -> int:
-        return self.declarations.dtype(type_name).itemsize
+        return self.declarations.layout(type_name).dtype.itemsize
 
     def empty(self, type_name: str, n: int) -> Array:
         """Return room for n structs, as rows of 32-bit words."""
@@ -52,11 +52,13 @@ class Program:
 
     def struct(self, type_name: str, /, **fields: Any) -> Struct:
         """Pack a struct from exactly its fields. None is a null pointer."""
-        declared = self.declarations.structs[type_name]
-        if len(fields) != len(declared):
-            raise TypeError(f"{type_name} has the fields {[field.name for field in declared]}")
-        values = tuple([self._number(field, fields[field.name]) for field in declared])
-        record = np.array([values], self.declarations.dtype(type_name))
+        declared, dtype, _ = self.declarations.layout(type_name)
+        if fields.keys() != declared.keys():
+            faults = [f"{name} is not a field" for name in fields if name not in declared]
+            faults += [f"{name} is missing" for name in declared if name not in fields]
+            raise TypeError(f"Cannot pack {type_name}: {', and '.join(faults)}.")
+        values = tuple([self._number(field, fields[name]) for name, field in declared.items()])
+        record = np.array([values], dtype)
         # As plain bytes, or CuPy would have NumPy describe every field at every launch.
         return Struct(type_name, record.view(f"V{record.itemsize}"), fields)
 
@@ -89,10 +91,13 @@ class Program:
 
     def _number(self, variable: Variable, value: Any) -> Any:
         """Return a Python number, for which NumPy then checks the range, or a struct's fields."""
+        if variable.shape:
+            raise TypeError(f"{variable.name} is an array, which only the device can fill")
         if variable.is_pointer:
             return 0 if value is None else self._address(variable, value)
         if variable.type not in SCALARS:
-            return self._checked(variable, value).view(self.declarations.dtype(variable.type))[0]
+            dtype = self.declarations.layout(variable.type).dtype
+            return self._checked(variable, value).view(dtype)[0]
         return float(value) if variable.type[0] == "f" else operator.index(value)
 
     def _checked(self, variable: Variable, value: Any) -> Any:
