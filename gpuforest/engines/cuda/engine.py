@@ -9,7 +9,7 @@ import numpy as np
 from gpuforest.engines.cuda.explain import proximity, quantiles, shap
 from gpuforest.engines.cuda.grow import bootstrap, encode
 from gpuforest.engines.cuda.grow.forest import grow
-from gpuforest.engines.cuda.grow.variant import Problem
+from gpuforest.engines.cuda.grow.variant import GrowthProblem
 from gpuforest.engines.cuda.predict import dispatch, errors
 from gpuforest.engines.cuda.runtime.arrays import as_device_array, upload
 from gpuforest.engines.cuda.runtime.streaming import upload_table
@@ -92,7 +92,7 @@ class CudaEngine:
         trees: range,
         progress: Callable[[int], object],
     ) -> Forest:
-        return grow(Problem(codes, targets, rule, sampling, self.tuning), trees, progress)
+        return grow(GrowthProblem(codes, targets, rule, sampling, self.tuning), trees, progress)
 
     def apply(self, forest: Forest, X: Array, trees: range, in_bag: Array | None = None) -> Array:
         return dispatch.apply(forest, self._rows(X), trees, in_bag, self.tuning)

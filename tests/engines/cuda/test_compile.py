@@ -44,7 +44,7 @@ def growth_program(name: str):
         recipe = RECIPES["variance" if name == "spilled" else name]
         made = X, n_levels, targets, rule, sampling = recipe.make(500)
         codes = made.prepare(CPU, CPU.encode(X, n_levels))
-        problem = variant.Problem(codes, targets, rule, sampling, sizes)
+        problem = variant.GrowthProblem(codes, targets, rule, sampling, sizes)
         return variant.choose_variant(problem, 1, sampling.weights is not None).kernels
 
 

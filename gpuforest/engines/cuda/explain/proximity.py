@@ -4,7 +4,7 @@ import cupy as cp
 import numpy as np
 
 from gpuforest.engines.cuda.predict.visits import visited_struct
-from gpuforest.engines.cuda.runtime.launch import Program, Struct, device_limits, program
+from gpuforest.engines.cuda.runtime.launch import CStruct, Program, device_limits, program
 from gpuforest.engines.interface import Residents, Visits
 from gpuforest.model.forest import Array
 
@@ -33,6 +33,6 @@ def find_nearest(visits: Visits, residents: Residents, n_wanted: int, first_self
     return nearest
 
 
-def _structs(visits: Visits, residents: Residents) -> tuple[Struct, Struct]:
+def _structs(visits: Visits, residents: Residents) -> tuple[CStruct, CStruct]:
     kernels = proximity_program()
     return visited_struct(kernels, visits), kernels.struct("Residents", **residents._asdict())

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuforest.engines.cuda.predict.derived import trees_struct
 from gpuforest.engines.cuda.runtime.arrays import rows_struct, type_name, upload
-from gpuforest.engines.cuda.runtime.launch import Program, Struct, blocks_for, program
+from gpuforest.engines.cuda.runtime.launch import CStruct, Program, blocks_for, program
 from gpuforest.engines.cuda.runtime.streaming import stream_rows
 from gpuforest.engines.cuda.runtime.tuning import Tuning
 from gpuforest.engines.shap_terms import Terms, gauss_rules
@@ -64,7 +64,9 @@ def add_shap(
         del plan, job  # so that the next plan can take their memory
 
 
-def _explain(kernels: Program, job: tuple[Struct, ...], X: Array, width: int, unit: float) -> Array:
+def _explain(
+    kernels: Program, job: tuple[CStruct, ...], X: Array, width: int, unit: float
+) -> Array:
     """Return one plan's part of the values: float64 (width, n_columns, n_rows)."""
     n_rows, n_columns = X.shape
     n_copies = min(max(LAUNCH_CELLS // (width * X.size), 1), MOST_COPIES)
@@ -102,14 +104,14 @@ class _Planner:
         starts = np.unique(_starts(self.n_steps) // PLAN_STEPS, return_index=True)[1].tolist()
         return map(slice, starts, [*starts[1:], len(self.n_steps)])
 
-    def tasks(self, group: slice) -> Struct:
+    def tasks(self, group: slice) -> CStruct:
         output = self.output[group]
         term_start = self.term_start[group.start :]
         return self.kernels.struct(
             "Tasks", term_start=term_start, output=output, n_tasks=len(output)
         )
 
-    def plan(self, group: slice) -> Struct:
+    def plan(self, group: slice) -> CStruct:
         n_steps, n_frames = self.n_steps[group], self.n_frames[group]
         plan = self.kernels.struct(
             "Plan",

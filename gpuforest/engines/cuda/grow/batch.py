@@ -6,10 +6,16 @@ import cupy as cp
 import numpy as np
 
 from gpuforest.engines.cuda.grow.bootstrap import bootstrap, tally_rows
-from gpuforest.engines.cuda.grow.columns import Columns
-from gpuforest.engines.cuda.grow.variant import LIST_ROWS, Problem, Tier, Variant, choose_variant
+from gpuforest.engines.cuda.grow.columns import DenseColumns
+from gpuforest.engines.cuda.grow.variant import (
+    LIST_ROWS,
+    GrowthProblem,
+    Tier,
+    Variant,
+    choose_variant,
+)
 from gpuforest.engines.cuda.runtime.arrays import require_memory, upload
-from gpuforest.engines.cuda.runtime.launch import THREADS, Program, Struct, blocks_for
+from gpuforest.engines.cuda.runtime.launch import THREADS, CStruct, Program, blocks_for
 from gpuforest.engines.orders import TreeOrders, draw_orders
 from gpuforest.engines.problem import MAX_ROWS, Ordering
 from gpuforest.engines.sampling import Weighing, weigh
@@ -19,15 +25,15 @@ SPILL_BYTES = 2**30  # most global memory for histograms that shared memory cann
 
 
 class Batch(NamedTuple):
-    problem: Problem
+    problem: GrowthProblem
     variant: Variant
-    job: Struct
+    job: CStruct
     n_trees: int
     n_entries: int
     tree_ends: Array  # uint64 (n_trees,): where each tree's entries end
     stored_orders: Array | None  # see TreeOrders
 
-    def tier_struct(self, tier: Tier, n_teams: int) -> Struct:
+    def tier_struct(self, tier: Tier, n_teams: int) -> CStruct:
         return self.variant.kernels.struct(
             "Tier",
             spill=cp.empty(n_teams * tier.slab_words, np.uint64) if tier.spills else None,
@@ -46,7 +52,7 @@ def most_teams(tier: Tier, wanted: int) -> int:
     return max(1, min(wanted, SPILL_BYTES // (8 * tier.slab_words))) if tier.spills else wanted
 
 
-def batch_size(problem: Problem, n_trees: int) -> int:
+def batch_size(problem: GrowthProblem, n_trees: int) -> int:
     """Return how many of the remaining trees to grow now, so that the batches come out even."""
     sampling, tuning = problem.sampling, problem.tuning
     n_rows = sampling.n_rows
@@ -60,7 +66,7 @@ def batch_size(problem: Problem, n_trees: int) -> int:
     return blocks_for(n_trees, blocks_for(n_trees, most))
 
 
-def _entry_bytes(problem: Problem) -> int:
+def _entry_bytes(problem: GrowthProblem) -> int:
     """Bound the memory per distinct row of a tree: the work arrays, and the tree itself."""
     variant = choose_variant(problem, 1, real_weights=False)
     large, tuning = variant.large, problem.tuning
@@ -72,19 +78,19 @@ def _entry_bytes(problem: Problem) -> int:
     return int(entries + drafts + tree + staged + level_sets + histograms + nodes)
 
 
-def _order_bytes(problem: Problem) -> int:
+def _order_bytes(problem: GrowthProblem) -> int:
     """Bound the memory in which one tree finds its orders by mean."""
     ordering = problem.codes.ordering
     sizes = [order.n_codes for order in ordering.orders if not order.mask] if ordering else []
     return 48 * problem.sampling.n_rows + 256 * max(sizes) + 8 * sum(sizes) if sizes else 0
 
 
-def _staged_draws(problem: Problem, variant: Variant) -> int:
+def _staged_draws(problem: GrowthProblem, variant: Variant) -> int:
     tiers = (variant.small, variant.large)
     return problem.stages_codes * max(tier.n_tiles * tier.tile_draws for tier in tiers)
 
 
-def start_batch(problem: Problem, columns: Columns, trees: range) -> Batch:
+def start_batch(problem: GrowthProblem, columns: DenseColumns, trees: range) -> Batch:
     """Draw the trees' rows and list them, tree after tree."""
     counts = bootstrap(problem.sampling, trees)
     tree_rows, highest_count = tally_rows(problem.sampling, trees, counts)
@@ -100,7 +106,7 @@ def start_batch(problem: Problem, columns: Columns, trees: range) -> Batch:
     return Batch(problem, variant, job, len(trees), n_entries, cursors, orders and orders.stored)
 
 
-def _orders(kernels: Program, ordering: Ordering | None, orders: TreeOrders | None) -> Struct:
+def _orders(kernels: Program, ordering: Ordering | None, orders: TreeOrders | None) -> CStruct:
     if ordering is None or orders is None:
         return kernels.blank("Orders")
     return kernels.struct(
@@ -118,14 +124,14 @@ def _orders(kernels: Program, ordering: Ordering | None, orders: TreeOrders | No
 
 
 def _job(
-    problem: Problem,
-    columns: Columns,
+    problem: GrowthProblem,
+    columns: DenseColumns,
     variant: Variant,
     trees: range,
     n_entries: int,
     weighing: Weighing,
     orders: TreeOrders | None,
-) -> Struct:
+) -> CStruct:
     codes, targets, rule, sampling, tuning = problem
     factors, staged_draws = weighing.factors, _staged_draws(problem, variant)
     added = (0, len(codes.ordering.orders) if codes.ordering else 0)  # columns

@@ -4,7 +4,7 @@ import cupy as cp
 import numpy as np
 
 from gpuforest.engines.cuda.runtime.arrays import upload
-from gpuforest.engines.cuda.runtime.launch import THREADS, Program, Struct, blocks_for, program
+from gpuforest.engines.cuda.runtime.launch import THREADS, CStruct, Program, blocks_for, program
 from gpuforest.engines.problem import Sampling
 from gpuforest.engines.sampling import Sampler
 from gpuforest.model.forest import Array
@@ -42,7 +42,7 @@ def bootstrap_program() -> Program:
     return program("common/bootstrap.cu")
 
 
-def _grid(sampling: Sampling, trees: range, items_per_tree: int) -> tuple[int, Struct]:
+def _grid(sampling: Sampling, trees: range, items_per_tree: int) -> tuple[int, CStruct]:
     blocks_per_tree = blocks_for(items_per_tree, THREADS)
     return blocks_per_tree * len(trees), bootstrap_program().struct(
         "Draws",

@@ -6,7 +6,7 @@ import cupy as cp
 import numpy as np
 
 from gpuforest.engines.cuda.grow.batch import Batch, most_teams
-from gpuforest.engines.cuda.runtime.launch import Program, Struct
+from gpuforest.engines.cuda.runtime.launch import CStruct, Program
 
 
 class Crown:
@@ -24,7 +24,7 @@ class Crown:
             for name, array in self.struct.fields.items():
                 array[: self.n_nodes] = old[name][: self.n_nodes]
 
-    def _allocate(self, capacity: int) -> Struct:
+    def _allocate(self, capacity: int) -> CStruct:
         return self._kernels.struct(
             "Crown",
             nodes=self._kernels.empty("Node", capacity),
@@ -33,7 +33,7 @@ class Crown:
         )
 
 
-class Tally(NamedTuple):
+class FrontierSize(NamedTuple):
     """The size of a frontier, as the kernels count it."""
 
     n_open: int
@@ -50,7 +50,7 @@ def grow_crown(batch: Batch) -> Crown:
     kernels.launch_each("plant_roots", batch.n_trees, *arguments)
     tier = batch.tier_struct(batch.variant.large, _spill_blocks(batch))
     while True:
-        tally = Tally(*frontier.fields["tally"].get().tolist())
+        tally = FrontierSize(*frontier.fields["tally"].get().tolist())
         crown.n_nodes += tally.n_new_nodes
         if tally.n_open == 0:
             return crown
@@ -58,7 +58,9 @@ def grow_crown(batch: Batch) -> Crown:
         frontier = _grow_level(batch, tier, crown, frontier, tally)
 
 
-def _grow_level(batch: Batch, tier: Struct, crown: Crown, frontier: Struct, tally: Tally) -> Struct:
+def _grow_level(
+    batch: Batch, tier: CStruct, crown: Crown, frontier: CStruct, tally: FrontierSize
+) -> CStruct:
     """Split the open nodes, and return the next frontier."""
     kernels, large = batch.variant.kernels, batch.variant.large
     common = (batch.job, tier, crown.struct, frontier, _empty_level(batch, tally))
@@ -81,21 +83,21 @@ def _spill_blocks(batch: Batch) -> int:
     return most_teams(batch.variant.large, min(512, most_open))
 
 
-def _empty_frontier(batch: Batch, crown: Crown, most_open: int) -> Struct:
+def _empty_frontier(batch: Batch, crown: Crown, most_open: int) -> CStruct:
     kernels, tuning = batch.variant.kernels, batch.problem.tuning
     return kernels.struct(
         "Frontier",
         open=kernels.empty("Open", most_open),
         chunks=kernels.empty("Chunk", most_open + batch.n_entries // tuning.chunk_rows),
         spread=cp.empty(most_open, np.int32),
-        tally=cp.zeros(len(Tally._fields), np.int32),
+        tally=cp.zeros(len(FrontierSize._fields), np.int32),
         first_node=crown.n_nodes,
         small_rows=tuning.small_rows,
         chunk_rows=tuning.chunk_rows,
     )
 
 
-def _empty_level(batch: Batch, tally: Tally) -> Struct:
+def _empty_level(batch: Batch, tally: FrontierSize) -> CStruct:
     kernels, large = batch.variant.kernels, batch.variant.large
     n_tiles = tally.n_open * large.n_tiles
     return kernels.struct(

@@ -8,14 +8,14 @@ import numpy as np
 from gpuforest.engines.cuda.grow.batch import Batch, batch_size, most_teams, start_batch
 from gpuforest.engines.cuda.grow.columns import copy_columns
 from gpuforest.engines.cuda.grow.crown import Crown, grow_crown
-from gpuforest.engines.cuda.grow.variant import SUBTREE_WARPS, Problem
+from gpuforest.engines.cuda.grow.variant import SUBTREE_WARPS, GrowthProblem
 from gpuforest.engines.cuda.runtime.arrays import upload
-from gpuforest.engines.cuda.runtime.launch import Struct, blocks_for, device_limits
+from gpuforest.engines.cuda.runtime.launch import CStruct, blocks_for, device_limits
 from gpuforest.engines.order_splits import attach_orders
 from gpuforest.model.forest import Array, Forest, concatenate, number_level_sets
 
 
-def grow(problem: Problem, trees: range, progress: Callable[[int], object]) -> Forest:
+def grow(problem: GrowthProblem, trees: range, progress: Callable[[int], object]) -> Forest:
     forests, most, columns = [], len(trees), copy_columns(problem)
     while trees:
         n_trees = min(batch_size(problem, len(trees)), most)
@@ -50,7 +50,7 @@ def _grow_batch(batch: Batch) -> Forest:
     return Forest(split_start, splits, level_sets, *_summarise_leaves(batch, starts, device_start))
 
 
-def _grow_subtrees(batch: Batch, crown: Crown) -> Struct:
+def _grow_subtrees(batch: Batch, crown: Crown) -> CStruct:
     kernels, small, tuning = batch.variant.kernels, batch.variant.small, batch.problem.tuning
     resident = device_limits().multiprocessors * tuning.subtree_blocks * SUBTREE_WARPS
     blocks = blocks_for(most_teams(small, min(resident, crown.n_nodes)), SUBTREE_WARPS)

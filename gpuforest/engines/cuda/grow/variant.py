@@ -24,7 +24,7 @@ SUBTREE_WARPS = 4  # per block of grow_subtrees
 LIST_ROWS = 8  # per thread of list_rows
 
 
-class Problem(NamedTuple):
+class GrowthProblem(NamedTuple):
     """Everything about a fit that is the same for all its trees."""
 
     codes: Codes
@@ -87,7 +87,7 @@ class Variant(NamedTuple):
     large: Tier
 
 
-def choose_variant(problem: Problem, highest_count: int, real_weights: bool) -> Variant:
+def choose_variant(problem: GrowthProblem, highest_count: int, real_weights: bool) -> Variant:
     rule, tuning, family = problem.rule, problem.tuning, problem.family
     wide = real_weights or highest_count > family.narrow_count
     cell_bytes = 8 if wide else 4
@@ -133,7 +133,7 @@ def choose_variant(problem: Problem, highest_count: int, real_weights: bool) -> 
 
 
 def _tier(
-    problem: Problem, buckets: int, cell_bytes: int, header: int, aim: int, teams: int
+    problem: GrowthProblem, buckets: int, cell_bytes: int, header: int, aim: int, teams: int
 ) -> Tier:
     """Lay out a team's slab: `header` words, then as many draws as about `aim` bytes hold."""
     n_slots, lone_slots = (buckets + 1) | 1, (max(buckets, problem.most_levels) + 1) | 1

@@ -7,7 +7,7 @@ import cupy as cp
 import numpy as np
 
 from gpuforest.engines.cuda.runtime.arrays import upload
-from gpuforest.engines.cuda.runtime.launch import Program, Struct
+from gpuforest.engines.cuda.runtime.launch import CStruct, Program
 from gpuforest.model.forest import Array, Deriving, Forest, LeafTable, Shares
 
 T = TypeVar("T")
@@ -15,7 +15,7 @@ T = TypeVar("T")
 MOST_HEAP_LEVELS = 9  # more would crowd the trees' lower levels out of the cache
 
 
-def trees_struct(kernels: Program, forest: Forest, trees: range) -> Struct:
+def trees_struct(kernels: Program, forest: Forest, trees: range) -> CStruct:
     # An upload would make each call wait for the kernels before it.
     split_start = _keep(forest, "split_start", lambda: upload(forest.split_start))
     return kernels.struct(
@@ -28,17 +28,17 @@ def trees_struct(kernels: Program, forest: Forest, trees: range) -> Struct:
     )
 
 
-def shares_struct(kernels: Program, table: Shares) -> Struct:
+def shares_struct(kernels: Program, table: Shares) -> CStruct:
     return kernels.struct("Shares", **table._asdict())
 
 
-def packed_forest(kernels: Program, forest: Forest, X: Array) -> Struct | None:
+def packed_forest(kernels: Program, forest: Forest, X: Array) -> CStruct | None:
     """Return the Packed of packed_trees.cu, if the forest fits it and X can use it."""
     if X.dtype != np.float32 or len(forest.level_sets) or not 0 < len(forest.splits) < 2**31:
         return None
     column_bits = (X.shape[1] - 1).bit_length()
 
-    def pack() -> Struct | None:
+    def pack() -> CStruct | None:
         if int(np.diff(forest.split_start).max()).bit_length() + column_bits > 31:
             return None
         mean_splits = len(forest.splits) // forest.n_trees

@@ -8,7 +8,7 @@ import numpy as np
 from gpuforest.engines.cuda.predict.derived import trees_struct
 from gpuforest.engines.cuda.predict.visits import visited_struct
 from gpuforest.engines.cuda.runtime.arrays import rows_struct, type_name, upload
-from gpuforest.engines.cuda.runtime.launch import THREADS, Program, Struct, blocks_for, program
+from gpuforest.engines.cuda.runtime.launch import THREADS, CStruct, Program, blocks_for, program
 from gpuforest.engines.interface import GROUP_ROWS, WORD_TREES, Exam, Shuffles, Truth, Visits, Votes
 from gpuforest.model.forest import Array, Forest, LeafTable, Shares, table_width
 
@@ -56,7 +56,7 @@ def tree_losses(
     width, truth = 2 + len(shuffles.columns) * len(shuffles.donors), exam.truth
     totals = cp.zeros((forest.n_trees, width), np.uint64)
 
-    def exam_struct(word: int) -> Struct:
+    def exam_struct(word: int) -> CStruct:
         return shuffles_program(X.dtype).struct(
             "Exam",
             takers=exam.takers[word],
@@ -106,14 +106,14 @@ def _launch_shuffles(
         kernels.launch(kernel, blocks, *arguments, threads=SHUFFLE_THREADS, shared=shared)
 
 
-def _table_struct(kernels: Program, table: LeafTable) -> Struct:
+def _table_struct(kernels: Program, table: LeafTable) -> CStruct:
     if isinstance(table, Shares):
         return kernels.struct("LeafTable", values=None, **table._asdict())
     absent = dict.fromkeys(Shares._fields[:-1])
     return kernels.struct("LeafTable", values=table, **absent, width=table.shape[1])
 
 
-def _scored(votes: Votes, truth: Truth) -> tuple[Struct, Struct]:
+def _scored(votes: Votes, truth: Truth) -> tuple[CStruct, CStruct]:
     kernels, (n_rows, width), n_classes = errors_program(), votes.sums.shape, truth.n_classes
     return kernels.struct("Votes", **votes._asdict(), width=width, n_rows=n_rows), kernels.struct(
         "Truth",

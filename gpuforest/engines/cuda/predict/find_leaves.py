@@ -8,9 +8,9 @@ import numpy as np
 from gpuforest.engines.cuda.predict.derived import packed_forest, trees_struct
 from gpuforest.engines.cuda.runtime.arrays import rows_struct, type_name
 from gpuforest.engines.cuda.runtime.launch import (
+    CStruct,
     Program,
     Strided,
-    Struct,
     blocks_for,
     device_limits,
     program,
@@ -49,7 +49,7 @@ class LeafFinder:
 
     def find(
         self, X: Array, leaves: Array, in_bag: Array | None = None, order: Array | None = None
-    ) -> Struct:
+    ) -> CStruct:
         """Fill the first len(X) columns of `leaves`, and return them as the kernels' Visits.
 
         `leaves` has a row per tree, or fewer for only the first trees. -1 marks a row in the bag.

@@ -1,11 +1,11 @@
 """The leaves that rows reach, for the kernels that go on from there."""
 
 from gpuforest.engines.cuda.runtime.arrays import upload
-from gpuforest.engines.cuda.runtime.launch import Program, Struct
+from gpuforest.engines.cuda.runtime.launch import CStruct, Program
 from gpuforest.engines.interface import Visits
 
 
-def visited_struct(kernels: Program, visits: Visits) -> Struct:
+def visited_struct(kernels: Program, visits: Visits) -> CStruct:
     n_trees, n_rows = visits.leaves.shape
     return kernels.struct(
         "Visited",

@@ -8,9 +8,9 @@ import numpy as np
 
 from gpuforest.engines.cuda.runtime.launch import (
     THREADS,
+    CStruct,
     Program,
     Strided,
-    Struct,
     blocks_for,
     device_limits,
     program,
@@ -39,7 +39,7 @@ def type_name(dtype: np.dtype) -> str:
     return f"{dtype.kind}{8 * dtype.itemsize}"
 
 
-def rows_struct(kernels: Program, X: Array) -> Struct:
+def rows_struct(kernels: Program, X: Array) -> CStruct:
     row_stride, column_stride = (stride // X.itemsize for stride in X.strides)
     return kernels.struct(
         "Rows",

@@ -16,7 +16,7 @@ THREADS = 256
 PLAIN_SHARED_BYTES = 40 * 1024  # a kernel must ask for more; this leaves room for its static part
 
 
-class Struct(NamedTuple):
+class CStruct(NamedTuple):
     """A struct argument, packed. It keeps alive the arrays that it points to."""
 
     type: str
@@ -50,7 +50,7 @@ class Program:
     def zeros(self, type_name: str, n: int) -> Array:
         return cp.zeros((n, self.size_of(type_name) // 4), np.uint32)
 
-    def struct(self, type_name: str, /, **fields: Any) -> Struct:
+    def struct(self, type_name: str, /, **fields: Any) -> CStruct:
         """Pack a struct from exactly its fields. None is a null pointer."""
         declared, dtype, _ = self.declarations.layout(type_name)
         if fields.keys() != declared.keys():
@@ -60,11 +60,11 @@ class Program:
         values = tuple([self._number(field, fields[name]) for name, field in declared.items()])
         record = np.array([values], dtype)
         # As plain bytes, or CuPy would have NumPy describe every field at every launch.
-        return Struct(type_name, record.view(f"V{record.itemsize}"), fields)
+        return CStruct(type_name, record.view(f"V{record.itemsize}"), fields)
 
-    def blank(self, type_name: str) -> Struct:
+    def blank(self, type_name: str) -> CStruct:
         """Return a struct of zeros and null pointers."""
-        return Struct(type_name, np.zeros(1, f"V{self.size_of(type_name)}"), {})
+        return CStruct(type_name, np.zeros(1, f"V{self.size_of(type_name)}"), {})
 
     def launch(
         self, name: str, blocks: int, *arguments: Any, threads: int = THREADS, shared: int = 0
