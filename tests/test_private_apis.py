@@ -1,4 +1,4 @@
-"""The private API of scikit-learn is used in one module, and that of Dask in another."""
+"""The private API of each library is used in one module."""
 
 import ast
 
@@ -55,3 +55,17 @@ def test_one_module_uses_the_private_api(libraries, objects, home):
     }
     assert uses.pop(home)
     assert not {path: names for path, names in uses.items() if names}
+
+
+def test_one_module_uses_the_internals_of_numba_and_one_uses_llvmlite():
+    public = {"numba", "numba.types", "numba.from_dtype", "numba.extending"}
+    internals = {"_cache", "get_call_template", "codegen", "typing_context", "core"}
+    users = {"numba": set(), "llvmlite": set()}
+    for path in (PACKAGE / "engines" / "cpu").rglob("*.py"):
+        for names in imported(path):
+            if names[0] in users and ".".join(names[:2]) not in public:
+                users[names[0]].add(path.name)
+        nodes = ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        if any(isinstance(node, ast.Attribute) and node.attr in internals for node in nodes):
+            users["numba"].add(path.name)
+    assert users == {"numba": {"jit.py"}, "llvmlite": {"emitter.py"}}

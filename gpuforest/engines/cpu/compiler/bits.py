@@ -3,21 +3,21 @@
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
 from numba import types
 
-from gpuforest.engines.cpu.compiler.lanes import (
+from gpuforest.engines.cpu.compiler.emitter import (
+    BIT,
+    BYTE,
+    INDEX,
     LANES,
+    WIDE,
+    WORD,
     Emitter,
     LanesType,
     builtin,
     common,
     shaped_like,
 )
-
-_WORD = ir.IntType(64)
-_WIDE = ir.IntType(128)
-_FALSE = ir.IntType(1)(0)
 
 
 def _returns(dtype: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -45,23 +45,23 @@ def as_float(e: Emitter, x: Any) -> Any:
 
 @_returns(types.int64)
 def bits_of(e: Emitter, x: Any) -> Any:
-    return e.ir.bitcast(x, e.context.get_value_type(e.result))
+    return e.as_result(x)
 
 
 @_returns(types.float64)
 def from_bits(e: Emitter, u: Any) -> Any:
-    return e.ir.bitcast(u, e.context.get_value_type(e.result))
+    return e.as_result(u)
 
 
 @_returns(types.int64)
 def bit_length(e: Emitter, n: Any) -> Any:
-    return e.ir.sub(_WORD(64), e.ir.ctlz(*e.alike(n, kind=e.result), _FALSE))
+    return e.ir.sub(WORD(64), e.ir.ctlz(*e.alike(n, kind=e.result), BIT(0)))
 
 
 @_returns(types.int64)
 def lowest_bit(e: Emitter, mask: Any) -> Any:
     """Return the position of the lowest set bit."""
-    return e.ir.cttz(*e.alike(mask, kind=e.result), _FALSE)
+    return e.ir.cttz(*e.alike(mask, kind=e.result), BIT(0))
 
 
 @_returns(types.int64)
@@ -89,16 +89,15 @@ def wrapping_times(e: Emitter, x: Any, y: Any) -> Any:
 @_returns(types.int64)
 def high_product(e: Emitter, x: Any, y: Any) -> Any:
     """Return x * y >> 64, both taken as unsigned."""
-    product = e.ir.mul(e.ir.zext(x, _WIDE), e.ir.zext(y, _WIDE))
-    return e.ir.trunc(e.ir.lshr(product, _WIDE(64)), _WORD)
+    product = e.ir.mul(e.ir.zext(x, WIDE), e.ir.zext(y, WIDE))
+    return e.ir.trunc(e.ir.lshr(product, WIDE(64)), WORD)
 
 
 @_returns(types.int64)
 def rint(e: Emitter, x: Any) -> Any:
     """Return the nearest integer, halves to even."""
-    name = f"llvm.rint.v{LANES}f64" if isinstance(x.type, ir.VectorType) else "llvm.rint.f64"
-    function = e.ir.module.declare_intrinsic(name, fnty=ir.FunctionType(x.type, [x.type]))
-    return e.convert(e.ir.call(function, [x]), e.kinds[0], e.result)
+    name = f"rint.v{LANES}f64" if isinstance(e.result, LanesType) else "rint.f64"
+    return e.convert(e.intrinsic(name, x), e.kinds[0], e.result)
 
 
 def _chosen(condition: Any, yes: Any, no: Any) -> Any:
@@ -135,12 +134,10 @@ def prefetch(e: Emitter, pointer: Any) -> None:
 @builtin(lambda pointer, places: types.void)
 def prefetch_from(e: Emitter, pointer: Any, places: Any) -> None:
     """Start fetching what `load_from` would read."""
-    for lane in map(ir.IntType(32), range(LANES)):
-        _prefetch(e, e.ir.gep(pointer, [e.ir.extract_element(places, lane)]))
+    for place in e.items(places):
+        _prefetch(e, e.ir.gep(pointer, [place]))
 
 
 def _prefetch(e: Emitter, pointer: Any) -> None:
-    flag, address = ir.IntType(32), ir.IntType(8).as_pointer()
-    kind = ir.FunctionType(ir.VoidType(), [address, flag, flag, flag])
-    function = e.ir.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
-    e.ir.call(function, [e.ir.bitcast(pointer, address), flag(0), flag(3), flag(1)])
+    address = e.ir.bitcast(pointer, BYTE.as_pointer())
+    e.intrinsic("prefetch.p0", address, INDEX(0), INDEX(3), INDEX(1), is_void=True)

@@ -1,4 +1,7 @@
-"""How this package compiles: the decorators, and a disk cache that is safe to share."""
+"""How this package compiles: the decorators, and a disk cache that is safe to share.
+
+Every use of a private API of Numba is here, so that a new release can break only this file.
+"""
 
 import contextlib
 import functools
@@ -9,17 +12,24 @@ import re
 import uuid
 from collections.abc import Callable
 from pathlib import Path
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache, NullCache
+from numba.core.ccallback import CFunc
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
+from numba.core.registry import cpu_target
 from numba.core.serialize import dumps
-from numba.core.types import unliteral
+from numba.core.types import Function, VarArg, unliteral
+from numba.core.typing import templates
+from numba.extending import lower_builtin
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Code that allocates nothing needs no reference counts, which are slow to compile and to run.
-BARE: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+_BARE: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 
 _PACKAGE = Path(__file__).parents[3]
 _IMPORT = re.compile(rb"^from gpuforest([\w.]*) import ([\w, ]*)", re.MULTILINE)
@@ -28,21 +38,76 @@ _IMPORT = re.compile(rb"^from gpuforest([\w.]*) import ([\w, ]*)", re.MULTILINE)
 def compiled(function: F) -> F:
     """Compile at the first call, without the GIL, and keep the result on disk if possible."""
     dispatcher: Any = numba.njit(nogil=True, error_model="numpy")(function)
-    dispatcher._cache = disk_cache(function)
+    dispatcher._cache = _disk_cache(function)
     return cast(F, dispatcher)
 
 
 def inner(function: F) -> F:
     """Compile into its callers. Only compiled code can call it, and it cannot allocate."""
     options: Any = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
-    dispatcher = numba.njit(**options, **BARE)(function)
+    dispatcher = numba.njit(**options, **_BARE)(function)
     # Left alone, Numba compiles the function anew for each constant that it is given.
     resolve = dispatcher.get_call_template
     dispatcher.get_call_template = lambda args, kws: resolve(tuple(map(unliteral, args)), kws)
     return cast(F, dispatcher)
 
 
-def disk_cache(function: Callable[..., Any]) -> Any:
+def c_function(function: Callable[[Any], None], argument: Any) -> Any:
+    """Compile a C function of one argument, or load it from disk. It must not allocate."""
+    with global_compiler_lock:  # threads that ask at once share one compilation
+        return _c_function(function, argument)
+
+
+@functools.cache
+def _c_function(function: Callable[[Any], None], argument: Any) -> Any:
+    native: Any = CFunc(function, ((argument,), numba.types.void), locals={}, options=dict(_BARE))
+    native._cache = _disk_cache(function)
+    native.compile()
+    return native
+
+
+def define(function: Any, result: Callable[..., Any], lower: Callable[..., Any]) -> Any:
+    """Teach Numba a function. `result` maps argument types to the result type, or to None."""
+
+    class Template(templates.AbstractTemplate):
+        key = function
+
+        def generic(self, args: Any, kws: Any) -> Any:
+            kinds = [unliteral(arg) for arg in args]
+            kind = result(*kinds)
+            return None if kind is None else kind(*kinds)
+
+    templates.infer_global(function, Function(Template))
+    if function.__module__ != "_operator":
+        lower_builtin(function, VarArg(numba.types.Any))(lower)
+    return function
+
+
+def define_fields(kinds: type, load: Callable[..., Any], store: Callable[..., Any]) -> None:
+    """Teach Numba the attributes of a class of types, each of which lists them in `fields`."""
+
+    class Template(templates.AttributeTemplate):
+        key = kinds
+
+        def generic_resolve(self, kind: Any, name: str) -> Any:  # type: ignore[override]
+            return kind.fields.get(name)
+
+    templates.infer_getattr(Template)
+    lower_getattr_generic(kinds)(load)
+    lower_setattr_generic(kinds)(store)
+
+
+def unify(*scalars: Any) -> Any:
+    """Return the type that holds them all."""
+    return cpu_target.typing_context.unify_types(*scalars)
+
+
+def has_avx2() -> bool:
+    """Return whether the processor that Numba compiles for has it."""
+    return "+avx2" in cpu_target.target_context.codegen().magic_tuple()[2]
+
+
+def _disk_cache(function: Callable[..., Any]) -> Any:
     """Return the function's cache, which keeps nothing where no folder is writable."""
     try:
         return _Cache(function)
@@ -53,10 +118,18 @@ def disk_cache(function: Callable[..., Any]) -> Any:
 class _Cache(FunctionCache):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        # Closures of one function are compiled apart, with what they hold as constants.
-        constants = repr([cell.cell_contents for cell in function.__closure__ or ()])
-        stem = Path(self.cache_path, f"{self._impl.filename_base}.{_digest(constants)}")
-        self._cache_file = _CacheFiles(stem, _stamp(Path(function.__code__.co_filename)))
+        # Closures of one function are compiled apart, with the constants and code that they hold.
+        cells = [cell.cell_contents for cell in function.__closure__ or ()]
+        held = [getattr(each, "py_func", each) for each in cells]
+        code: list[Any] = [function, *(each for each in held if isinstance(each, FunctionType))]
+        names = [(x.__module__, x.__qualname__) if isinstance(x, FunctionType) else x for x in held]
+        stem = Path(self.cache_path, f"{self._impl.filename_base}.{_digest(repr(names))}")
+        self._cache_file = _CacheFiles(stem, _stamp(*(Path(f.__code__.co_filename) for f in code)))
+        if held:  # nor may their symbols clash, when they come from different processes
+            function.__qualname__ += f"_{stem.suffix[1:]}"
+
+    def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
+        return signature, codegen.magic_tuple()
 
     def _guard_against_spurious_io_errors(self) -> Any:
         return contextlib.suppress(OSError, EOFError, pickle.UnpicklingError)
@@ -82,8 +155,7 @@ class _CacheFiles:
             draft.unlink(missing_ok=True)
 
     def _path(self, key: tuple[Any, ...]) -> Path:
-        signature_and_processor = repr(key[:2])
-        return Path(f"{self.stem}.{_digest(signature_and_processor)}.nbc")
+        return Path(f"{self.stem}.{_digest(repr(key))}.nbc")
 
 
 def _digest(text: str) -> str:
@@ -91,10 +163,10 @@ def _digest(text: str) -> str:
 
 
 @functools.cache
-def _stamp(path: Path) -> bytes:
-    """Hash a file and all it imports from this package. Numba looks at the one file only."""
+def _stamp(*files: Path) -> bytes:
+    """Hash files and all they import from this package. Numba looks at the one file only."""
     digest = hashlib.sha256(numba.__version__.encode())
-    paths = [path]
+    paths = list(files)
     for each in paths:
         source, imported = _read(each)
         digest.update(source)

@@ -4,7 +4,7 @@ import numpy as np
 
 from gpuforest.engines.cpu.compiler.bits import most, prefetch
 from gpuforest.engines.cpu.compiler.jit import inner
-from gpuforest.engines.cpu.compiler.structs import Int32s, Int64s, Struct, run, struct
+from gpuforest.engines.cpu.compiler.structs import Int32Rows, Int32s, Int64s, Struct, run, struct
 from gpuforest.engines.interface import Residents, Visits
 from gpuforest.runtime.threads import map_in_threads, spans
 
@@ -13,7 +13,7 @@ _TASK_ROWS = 256
 
 @struct
 class Meeting(Struct):
-    leaves: Int32s
+    leaves: Int32Rows
     leaves_stride: int
     leaf_start: Int64s
     n_trees: int

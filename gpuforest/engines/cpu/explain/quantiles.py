@@ -12,7 +12,7 @@ from gpuforest.engines.cpu.compiler.bits import (
 )
 from gpuforest.engines.cpu.compiler.jit import inner
 from gpuforest.engines.cpu.compiler.lanes import LANES, load, store
-from gpuforest.engines.cpu.compiler.structs import Int32s, Int64s, Struct, run, struct
+from gpuforest.engines.cpu.compiler.structs import Int32Rows, Int32s, Int64s, Struct, run, struct
 from gpuforest.engines.interface import Distributions, Visits
 from gpuforest.runtime.threads import map_in_threads, spans
 
@@ -25,7 +25,7 @@ FEW_STEPS = 24  # per leaf on average: up to here, pooling the steps beats bisec
 
 @struct
 class Search(Struct):
-    leaves: Int32s
+    leaves: Int32Rows
     leaves_stride: int
     leaf_start: Int64s
     n_trees: int
@@ -89,7 +89,8 @@ def _take_columns(table: np.ndarray, columns: np.ndarray, n_threads: int) -> np.
 
 
 def _search(visits: Visits, leaves: Distributions, ranks: np.ndarray, rows: slice) -> Search:
-    s = Search(leaves=visits.leaves[:, rows], leaf_start=visits.leaf_start, **leaves._asdict())
+    s = Search(leaves=visits.leaves[:, rows], leaf_start=visits.leaf_start)
+    s.start, s.steps = leaves.start, leaves.steps.view(np.int64)
     s.n_trees, s.leaves_stride = visits.leaves.shape
     s.ranks, s.n_rows = ranks[rows], rows.stop - rows.start
     return s

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuforest.engines.cpu.compiler.bits import choose, least
 from gpuforest.engines.cpu.compiler.jit import inner
-from gpuforest.engines.cpu.compiler.lanes import LANES, load, spread, store
+from gpuforest.engines.cpu.compiler.lanes import LANES, fma, lane_bits, load, spread, store, to_mask
 from gpuforest.engines.cpu.compiler.structs import (
     Floats,
     Int32s,
@@ -18,7 +18,6 @@ from gpuforest.engines.cpu.compiler.structs import (
     run,
     struct,
 )
-from gpuforest.engines.cpu.explain.shap_lanes import fma, to_bits, to_mask
 from gpuforest.engines.cpu.explain.shap_plan import AT_LEAVES, NO_DEPTH, Plan, Step, make_plan
 from gpuforest.engines.cpu.grow.state import SPLIT_WORDS, TEST
 from gpuforest.engines.cpu.predict.walk import Walk, goes_left
@@ -186,11 +185,11 @@ def _find_ways(j: ShapJob, split: Int32s, cells: Floats) -> int:
             bits |= goes_left(j.walk, split, cells[row]) << row
     elif split[TEST] < 0:  # NaN goes left
         for row in range(0, j.n_tile_rows, LANES):
-            bits |= to_bits(load(cells + row) > threshold) << row
+            bits |= lane_bits(load(cells + row) > threshold) << row
         bits = ~bits
     else:
         for row in range(0, j.n_tile_rows, LANES):
-            bits |= to_bits(load(cells + row) <= threshold) << row
+            bits |= lane_bits(load(cells + row) <= threshold) << row
     return bits
 
 

@@ -3,8 +3,6 @@
 Twin of kernels/explain/shap_plan.cuh. docs/shap.md gives the method, and the meaning of a column's boost.
 """
 
-from typing import Any
-
 import numpy as np
 
 from gpuforest.engines.cpu.compiler.bits import choose, least, most
@@ -99,14 +97,9 @@ def make_plan(forest: Forest, terms: Terms, term_start: np.ndarray) -> Plan:
         n_columns=np.zeros(len(term_start) - 1, np.int64),
     )
     run(measure_tasks, plan)
-    plan.frames, plan.steps = _room(Frame, plan.n_frames), _room(Step, plan.most_steps)
+    plan.frames, plan.steps = Frame.array(plan.n_frames + 1), Step.array(plan.most_steps + 1)
     run(plan_tasks, plan)
     return plan
-
-
-def _room(kind: Any, n: int) -> Any:
-    """Return the first of n structs. Unlike ctypes, NumPy does not clear them under the GIL."""
-    return kind.from_buffer(np.empty((n + 1, len(kind.numba_type.fields))))
 
 
 def measure_tasks(p: Plan) -> None:

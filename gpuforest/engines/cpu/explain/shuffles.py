@@ -17,6 +17,7 @@ from gpuforest.engines.cpu.compiler.jit import inner
 from gpuforest.engines.cpu.compiler.structs import (
     Bytes,
     Floats,
+    Int32Rows,
     Int32s,
     Int64s,
     Struct,
@@ -69,7 +70,7 @@ class Task(Struct):
     table: Ballots
     first_tree: int
     n_trees: int
-    voters: Int32s
+    voters: Int32Rows
     voters_stride: int
     n_rows: int
     row_cells: int  # the columns, and then the bits of the row's leaf in the current tree
@@ -134,7 +135,7 @@ def tree_losses(
             exam.truth.take(rows),
         )
         task.voters, task.voters_stride = exam.takers[:, rows], len(X)
-        task.amounts = task.classes = truth.values
+        setattr(task, "classes" if truth.n_classes else "amounts", truth.values)
         task.n_outputs, task.weights, task.unit = truth.values.shape[1], truth.weights, exam.unit
         task.own_losses = np.empty(task.n_rows, np.int64)
         try:

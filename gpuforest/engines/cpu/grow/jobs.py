@@ -74,7 +74,7 @@ def make_template(
 
 def make_job(template: Job, n_rows: int) -> Job:
     """Return a job for one thread, whose trees have at most n_rows rows."""
-    job = apart(Job.from_buffer_copy(template))
+    job = apart(template.copy())
     enlarge_stack(job)
     _make_room_for_rows(job, n_rows)
     _make_room_for_search(job)
@@ -90,10 +90,10 @@ def apart(struct: S) -> S:
 def enlarge_stack(job: Job) -> None:
     """Double the room for waiting nodes, and keep those that there are."""
     job.stack_room = max(2 * job.stack_room, _FIRST_STACK_ROOM)
-    stack = np.empty((job.stack_room, ctypes.sizeof(Node)), np.uint8)
+    stack = Node.array(job.stack_room)
     if job.n_waiting:
         stack[: job.n_waiting] = job.stack[: job.n_waiting]  # type: ignore[index]
-    job.stack = stack  # type: ignore[assignment]
+    job.stack = stack
 
 
 def _set_table(job: Job, codes: Codes) -> None:
@@ -218,7 +218,7 @@ def _make_room_for_search(job: Job) -> None:
     job.tree_columns = np.arange(job.tree_features + LANES, dtype=np.int32)
     job.best = apart(Cut())
     if job.order_levels:
-        job.levels = np.zeros(LANES * ctypes.sizeof(Levels), np.uint8)  # type: ignore[assignment]
+        job.levels = Levels.array(LANES)
         by_code = dict.fromkeys(["new_codes", "unsorted"], N_CODES)
         job.reserve(np.zeros, level_groups=LANES * N_CODES, level_tallies=4 * N_CODES, **by_code)
         job.best.reserve(np.zeros, level_set=SET_WORDS)

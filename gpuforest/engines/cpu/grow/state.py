@@ -6,6 +6,7 @@ from gpuforest.engines.cpu.compiler.structs import (
     Floats,
     Int32s,
     Int64s,
+    Strided,
     Struct,
     struct,
 )
@@ -86,7 +87,7 @@ class Job(Struct):
     short_loops = True
 
     # The table: Codes, row after row.
-    codes: Bytes
+    codes: Strided
     row_stride: int  # in codes
     codes_by_column: Bytes  # a transposed copy, if the table is wide
     most_rows_by_row: int  # larger nodes read that copy
@@ -94,7 +95,7 @@ class Job(Struct):
     most_cached_rows: int  # larger nodes prefetch
     # A cell's value is values[column_start[column] + i * value_stride], where i is its row if
     # `values_by_row`. Otherwise i is its code, and values[0] is NaN.
-    values: Bytes  # float32 or float64
+    values: Strided  # float32 or float64
     is_double: int
     values_by_row: int
     value_stride: int

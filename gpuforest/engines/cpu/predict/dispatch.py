@@ -118,7 +118,7 @@ def _plan_sweep(w: Walk, forest: Forest, trees: range, n_threads: int) -> int:
     tree_splits = len(forest.splits) // forest.n_trees + 1
     repays = w.n_rows * w.n_trees > _LEAST_TRIPS and w.n_rows * _SPLITS_PER_ROW >= tree_splits
     # Out-of-bag rows are walked during a fit, which must not leave a larger model behind.
-    if repays and len(trees) == forest.n_trees and "in_bag" not in vars(w):
+    if repays and len(trees) == forest.n_trees and w.in_bag is None:
         keep_linked(forest, w.X, n_threads)
     if is_kept(forest, w.X):
         return len(trees)
@@ -128,7 +128,7 @@ def _plan_sweep(w: Walk, forest: Forest, trees: range, n_threads: int) -> int:
 
 
 def _sweep_all(w: Walk, forest: Forest, trees: range, group_trees: int, n_threads: int) -> None:
-    by_tree = {name: vars(w)[name] for name in ("leaves", "in_bag") if name in vars(w)}
+    by_tree = {name: x for name in ("leaves", "in_bag") if (x := getattr(w, name)) is not None}
     for group in spans(len(trees), group_trees):
         w.nodes, w.node_start, w.child_bits = link(forest, trees[group], w.X, n_threads)
         w.first_tree, w.n_trees = trees[group.start], len(trees[group])
@@ -150,7 +150,7 @@ def _sweep(w: Walk, rows: slice) -> None:
 
 
 def _part(w: Walk, rows: slice) -> Walk:
-    part = Walk.from_buffer_copy(w)
+    part = w.copy()
     part.first_row, part.end_row = rows.start, rows.stop
     return part
 

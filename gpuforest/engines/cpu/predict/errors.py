@@ -4,7 +4,15 @@ import numpy as np
 
 from gpuforest.engines.cpu.compiler.bits import least
 from gpuforest.engines.cpu.compiler.jit import inner
-from gpuforest.engines.cpu.compiler.structs import Floats, Int32s, Int64s, Struct, run, struct
+from gpuforest.engines.cpu.compiler.structs import (
+    Floats,
+    Int32Rows,
+    Int32s,
+    Int64s,
+    Struct,
+    run,
+    struct,
+)
 from gpuforest.engines.interface import GROUP_ROWS, Truth, Visits, Votes
 from gpuforest.model.forest import LeafTable, Shares, table_width
 from gpuforest.runtime.threads import map_in_threads, spans
@@ -47,7 +55,7 @@ class Scored(Struct):
 class Trace(Struct):
     scored: Scored
     table: Ballots
-    leaves: Int32s
+    leaves: Int32Rows
     leaves_stride: int
     leaf_start: Int64s
     n_trees: int
@@ -126,7 +134,7 @@ def _scored(votes: Votes, truth: Truth, rows: slice) -> Scored:
     scored = Scored(n_rows=n_rows, width=width, no_change=np.zeros(width), **votes._asdict())
     scored.n_outputs, scored.n_classes = truth.values.shape[1], sum(truth.n_classes)
     scored.class_start = np.cumsum([0, *truth.n_classes], dtype=np.int64)
-    scored.classes = scored.amounts = truth.values
+    setattr(scored, "classes" if truth.n_classes else "amounts", truth.values)
     scored.weights = np.ones(n_rows) if truth.weights is None else truth.weights
     return scored
 

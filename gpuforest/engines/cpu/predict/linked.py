@@ -19,8 +19,8 @@ import numpy as np
 from numba import types
 
 from gpuforest.engines.cpu.compiler.bits import as_float, as_int, choose, least, shift_down
+from gpuforest.engines.cpu.compiler.emitter import Emitter, builtin
 from gpuforest.engines.cpu.compiler.jit import inner
-from gpuforest.engines.cpu.compiler.lanes import Emitter, builtin
 from gpuforest.engines.cpu.compiler.structs import (
     Bytes,
     Int32s,
@@ -186,7 +186,7 @@ def _describe_set(level_sets: Int32s, number: int) -> tuple[int, int]:
 
 @builtin(lambda floats: PointerType(types.Integer.from_bitwidth(floats.dtype.bitwidth)))
 def _as_integers(e: Emitter, floats: Any) -> Any:
-    return e.ir.bitcast(floats, e.context.get_value_type(e.result))
+    return e.as_result(floats)
 
 
 @inner

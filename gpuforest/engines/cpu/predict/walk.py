@@ -16,6 +16,7 @@ from gpuforest.engines.cpu.compiler.structs import (
     Floats,
     Int32s,
     Int64s,
+    Strided,
     Struct,
     at_offset,
     is_set,
@@ -56,7 +57,7 @@ class Walk(Struct):
     first_tree: int
     tree_step: int
     n_trees: int
-    X: Bytes
+    X: Strided
     is_double: int
     row_stride: int  # in bytes
     column_stride: int

@@ -24,7 +24,14 @@ from gpuforest.engines.cpu.compiler.bits import (
 )
 from gpuforest.engines.cpu.compiler.jit import inner
 from gpuforest.engines.cpu.compiler.keys import GOLDEN
-from gpuforest.engines.cpu.compiler.structs import Bytes, Int32s, Int64s, Struct, pointer_as, struct
+from gpuforest.engines.cpu.compiler.structs import (
+    Int32s,
+    Int64s,
+    Strided,
+    Struct,
+    pointer_as,
+    struct,
+)
 
 DIGIT_BITS = 12
 SLOT_BITS = 15
@@ -39,7 +46,7 @@ _MISSING = _MAGNITUDE  # the key of NaN
 class Block(Struct):
     short_loops = True
 
-    X: Bytes
+    X: Strided
     is_double: int
     row_stride: int  # in bytes
     column_stride: int
@@ -49,7 +56,7 @@ class Block(Struct):
     keys: Int64s  # (n_columns, n_rows); each key is replaced by its code
     n_values: Int64s  # by column
     has_missing: int
-    codes: Bytes  # the block's part of the table's
+    codes: Strided  # the block's part of the table's
     code_bytes: int
     code_stride: int  # from row to row
 
