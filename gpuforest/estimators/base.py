@@ -1,9 +1,9 @@
 """What every forest offers, whatever it predicts. The methods only call the folders below."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import fields
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -19,7 +19,7 @@ from gpuforest.export.description import describe_tree
 from gpuforest.export.lent_trees import READ_ONLY, TreeList
 from gpuforest.export.sklearn_forest import convert_forest, sklearn_forest, sklearn_tree
 from gpuforest.export.text import tree_text
-from gpuforest.inputs import read_rows
+from gpuforest.inputs import Table, read_rows, use_rows
 from gpuforest.model.bags import drawn_rows
 from gpuforest.model.fitted import Model
 from gpuforest.model.forest import Array
@@ -31,6 +31,8 @@ from gpuforest.training.plan import make_plan
 from gpuforest.training.run import Fitted, run_plan
 from gpuforest.training.scoring import needs_the_table
 from gpuforest.training.settings import FitRequest, Parameters, Settings, request_fit
+
+R = TypeVar("R")
 
 
 class BaseForest(Parameters, BaseEstimator):
@@ -572,10 +574,19 @@ class BaseForest(Parameters, BaseEstimator):
             check_is_fitted(self)
         return self._model
 
-    def _query(self, X: Any, walks: int = 1, hurry: bool = False) -> Query:
+    def _query(self, X: Any, walks: int = 1) -> Query:
         """Read X, and choose an engine for work that costs about `walks` predictions."""
         model = self._fitted_model()  # read once, since another thread may refit
-        rows = read_rows(X, model.facts.schema, hurry, devices.count_threads(self.n_jobs))
+        rows = read_rows(X, model.facts.schema, devices.count_threads(self.n_jobs))
+        return self._ask(model, rows, walks)
+
+    def _answer(self, X: Any, answer: Callable[[Query], R]) -> R:
+        """Return `answer` of `_query`. On a GPU, it overlaps with the checks of X."""
+        model, n_threads = self._fitted_model(), devices.count_threads(self.n_jobs)
+        schema = model.facts.schema
+        return use_rows(X, schema, lambda rows: answer(self._ask(model, rows)), n_threads)
+
+    def _ask(self, model: Model, rows: Table, walks: int = 1) -> Query:
         work = rows.shape[0] * model.n_trees * walks
         engine = devices.predict_engine(
             self.device, self.n_jobs, work, rows.device, model.only_on_gpu

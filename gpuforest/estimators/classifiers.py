@@ -15,6 +15,7 @@ from gpuforest.estimators.base import BaseForest
 from gpuforest.estimators.docstrings import CLASSIFIER, EXTRA_TREES, documented
 from gpuforest.model.fitted import Model
 from gpuforest.model.forest import Array, Forest, LeafTable
+from gpuforest.model.query import Query
 from gpuforest.model.voting import Voting, mean_votes, winning_classes
 from gpuforest.training.targets import find_hits, look_up
 from gpuforest.training.weights import ClassWeight
@@ -51,13 +52,7 @@ class ForestClassifier(ClassifierMixin, BaseForest):
         >>> forest.predict([[0], [3]]).tolist()
         ['no', 'yes']
         """
-        model, rows, engine, _ = self._query(X, hurry=True)
-        classes = model.facts.classes
-        with engine:
-            numbers = winning_classes(engine, *_voters(model, engine), rows)
-            if rows.device is not None and classes[0].dtype.kind in "biuf":
-                return look_up([engine.adopt(one) for one in classes], numbers, engine.xp)
-            return look_up(classes, [engine.to_host(one) for one in numbers], np)
+        return self._answer(X, _likeliest_classes)
 
     def predict_proba(self, X: Any) -> Array:
         """Return the probability of each class, averaged over the trees.
@@ -81,12 +76,7 @@ class ForestClassifier(ClassifierMixin, BaseForest):
         array([[0.8, 0.2],
                [0.1, 0.9]])
         """
-        model, rows, engine, _ = query = self._query(X, hurry=True)
-        with engine:
-            shares = query.deliver(mean_votes(engine, *_voters(model, engine), rows))
-        if model.facts.n_outputs == 1:
-            return shares
-        return [shares[:, classes] for classes in model.facts.voting.class_ranges]
+        return self._answer(X, _class_shares)
 
     def predict_log_proba(self, X: Any) -> Array:
         """Return the natural logarithm of `predict_proba`.
@@ -202,6 +192,25 @@ class ExtraTreesClassifier(ForestClassifier):
 
     _sklearn_name = "ExtraTreesClassifier"
     _fixed_settings: ClassVar = {"random_cuts": True}
+
+
+def _likeliest_classes(query: Query) -> Array:
+    model, rows, engine, _ = query
+    classes = model.facts.classes
+    with engine:
+        numbers = winning_classes(engine, *_voters(model, engine), rows)
+        if rows.device is not None and classes[0].dtype.kind in "biuf":
+            return look_up([engine.adopt(one) for one in classes], numbers, engine.xp)
+        return look_up(classes, [engine.to_host(one) for one in numbers], np)
+
+
+def _class_shares(query: Query) -> Array:
+    model, rows, engine, _ = query
+    with engine:
+        shares = query.deliver(mean_votes(engine, *_voters(model, engine), rows))
+    if model.facts.n_outputs == 1:
+        return shares
+    return [shares[:, classes] for classes in model.facts.voting.class_ranges]
 
 
 def _voters(model: Model, engine: Engine) -> tuple[Forest, LeafTable, Voting]:

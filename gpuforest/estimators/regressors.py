@@ -12,6 +12,7 @@ from gpuforest.estimators import constraints
 from gpuforest.estimators.base import BaseForest
 from gpuforest.estimators.docstrings import EXTRA_TREES, REGRESSOR, documented
 from gpuforest.model.forest import Array
+from gpuforest.model.query import Query
 from gpuforest.model.voting import mean_and_spread, mean_votes
 from gpuforest.training.scoring import squeeze_outputs
 from gpuforest.training.targets import refuse_masked
@@ -55,14 +56,7 @@ class ForestRegressor(RegressorMixin, BaseForest):
         >>> forest.predict([[0], [3]])
         array([0., 8.])
         """
-        model, rows, engine, _ = query = self._query(X, hurry=not return_std)
-        with engine:
-            forest = model.forest(engine)
-            if return_std:
-                both = mean_and_spread(engine, forest, rows)
-                return tuple(squeeze_outputs(query.deliver(one)) for one in both)
-            mean = mean_votes(engine, forest, forest.values, model.facts.voting, rows)
-            return squeeze_outputs(query.deliver(mean))
+        return self._answer(X, _mean_and_deviation if return_std else _mean)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return R², the coefficient of determination of `predict(X)`.
@@ -150,3 +144,18 @@ class ExtraTreesRegressor(ForestRegressor):
 
     _sklearn_name = "ExtraTreesRegressor"
     _fixed_settings: ClassVar = {"random_cuts": True}
+
+
+def _mean(query: Query) -> Array:
+    model, rows, engine, _ = query
+    with engine:
+        forest = model.forest(engine)
+        mean = mean_votes(engine, forest, forest.values, model.facts.voting, rows)
+        return squeeze_outputs(query.deliver(mean))
+
+
+def _mean_and_deviation(query: Query) -> tuple[Array, ...]:
+    model, rows, engine, _ = query
+    with engine:
+        both = mean_and_spread(engine, model.forest(engine), rows)
+        return tuple(squeeze_outputs(query.deliver(one)) for one in both)

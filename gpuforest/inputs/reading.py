@@ -81,19 +81,23 @@ def read_training(
     return table, make_schema(source.names, n_columns, columns, source.headings, spelling)
 
 
-def read_rows(X: Any, schema: Schema, hurry: bool = False, n_threads: int = 1) -> Table:
-    """Read X as the training data was read. Columns go by name where both have names.
+def read_rows(X: Any, schema: Schema, n_threads: int = 1) -> Table:
+    """Read X as the training data was read. Columns go by name where both have names."""
+    source = _open_like(X, schema, n_threads)
+    return _finite_table(source, _convert_columns(source, schema))
 
-    hurry: do not wait for a GPU to scan X. The caller must then call the table's `confirm`.
-    """
+
+def use_rows(X: Any, schema: Schema, use: Callable[[Table], R], n_threads: int = 1) -> R:
+    """Return `use` of `read_rows`. On a GPU it starts while X is still scanned for infinity."""
     source = _open_like(X, schema, n_threads)
     converted = _convert_columns(source, schema)
-    if hurry and isinstance(source, DeviceSource):
-        table = source.table(converted)
-        find_infinity = source.start_finding_infinity(table)
-        table.confirm = lambda: _refuse_infinity(source, find_infinity())
-        return table
-    return _finite_table(source, converted)
+    if not isinstance(source, DeviceSource):
+        return use(_finite_table(source, converted))
+    table = source.table(converted)
+    find_infinity = source.start_finding_infinity(table)
+    result = use(table)
+    _refuse_infinity(source, find_infinity())
+    return result
 
 
 def read_more(X: Any, schema: Schema, keep: np.ndarray | None, n_threads: int = 1) -> Table:

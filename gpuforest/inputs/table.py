@@ -1,6 +1,6 @@
 """What an input looks like before it is read (Source), and after (Table)."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -16,8 +16,6 @@ TALL_ROWS = 2**14  # from here on a column's cells take longer to read than the 
 
 class Table:
     """Validated rows: float32 or float64, with NaN for missing and a number for each category."""
-
-    confirm: Callable[[], None] = staticmethod(lambda: None)  # ends any check still under way
 
     def __init__(self, X: Array, device: int | None = None) -> None:
         self.X = X

@@ -59,9 +59,7 @@ def mean_votes(
     sums = engine.xp.zeros(shape)
     for block, X in rows.blocks(engine):
         engine.add_votes(forest, table, X, range(forest.n_trees), sums[block])
-    means = average(sums, forest.n_trees, voting)
-    rows.confirm()
-    return means
+    return average(sums, forest.n_trees, voting)
 
 
 def winning_classes(
@@ -75,7 +73,6 @@ def winning_classes(
         winning_classes(engine, forest, table, voting, rows.take(part))
         for part in spans(rows.shape[0], step)
     ]
-    rows.confirm()
     return [engine.xp.concatenate(output) for output in zip(*parts, strict=True)]
 
 
