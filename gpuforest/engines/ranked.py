@@ -28,18 +28,18 @@ def take_columns(engine: Engine, whole: Codes, columns: np.ndarray) -> Codes:
 
 def take_rows(engine: Engine, whole: Codes, rows: np.ndarray) -> Codes:
     """Return the rows with these numbers, in this order. They may repeat."""
+    if whole.by_row:  # the CPU ranks faster than NumPy closes gaps
+        return engine.encode(whole.values[rows], whole.n_levels)
     start, n_columns = engine.to_host(whole.value_start), len(whole.n_levels)
     cells = whole.codes.take(engine.adopt(rows), axis=0)[:, :n_columns]
-    n_values, listed = np.empty(n_columns, np.int64), []
+    n_values, values = np.empty(n_columns, np.int64), []
     for slab in spans(n_columns, _SLAB_CELLS // max(len(whole.codes), len(rows))):
         ends = start[slab.start : slab.stop + 1]
         is_used, n_values[slab] = _close_gaps(
             engine, cells[:, slab], ends - ends[0], whole.n_levels[slab] == 0
         )
-        if not whole.by_row:
-            listed.append(whole.values[int(ends[0]) : int(ends[-1])][is_used])
-    values = whole.values[rows] if whole.by_row else engine.xp.concatenate(listed)
-    return _laid_out(engine, cells, values, n_values, whole.n_levels)
+        values.append(whole.values[int(ends[0]) : int(ends[-1])][is_used])
+    return _laid_out(engine, cells, engine.xp.concatenate(values), n_values, whole.n_levels)
 
 
 def _close_gaps(

@@ -1,56 +1,34 @@
-"""Backward elimination of columns: ranked out of bag, and judged on held-out rows."""
+"""The selector of features."""
 
-from collections.abc import Iterator
 from numbers import Integral
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import narwhals as nw
 import numpy as np
 from narwhals.dependencies import is_into_dataframe
 from scipy.sparse import issparse
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from gpuforest.engines.devices import engine_holding, to_host
-from gpuforest.estimators.base import BaseForest
+from gpuforest.engines.devices import engine_holding
+from gpuforest.estimators.base import BaseForest, adopt_fit, begin_fit
 from gpuforest.estimators.constraints import COUNT, NON_NEGATIVE
+from gpuforest.explain.elimination import Elimination
 from gpuforest.inputs import read_rows
 from gpuforest.inputs.sources.arrays import as_array
 from gpuforest.inputs.sources.frames import FrameSource
-from gpuforest.model.bags import weighted_rows
-from gpuforest.runtime.progress import Progress, progress_bar
+from gpuforest.model.fitted import Facts
+from gpuforest.runtime.progress import progress_bar
 from gpuforest.runtime.sklearn_private import Interval, RealNotInt, validate_parameters
 from gpuforest.storage.columns import describe_schema, read_schema
 from gpuforest.storage.container import pack_document, read_document
 from gpuforest.storage.fields import Fields
-from gpuforest.training.drawing import Copies
 from gpuforest.training.rule import monotonic_signs
-from gpuforest.training.targets import as_columns
+from gpuforest.training.run import Fitted
 
-N_FOLDS = 5
-ENOUGH_HELD = 5000  # rows or groups: no more folds are run once this many have been held out
 _HISTORY = ("n_features", "oob_error", "support", "cv_error")
-
-
-class _Examples(NamedTuple):
-    X: Any
-    y: Any
-    weights: Any
-    groups: Any
-
-    def fit(self, forest: Any) -> Any:
-        return forest.fit(self.X, self.y, self.weights, groups=self.groups)
-
-    def take_columns(self, chosen: np.ndarray) -> "_Examples":
-        return self._replace(X=_take_columns(self.X, chosen))
-
-
-class _Round(NamedTuple):
-    forest: Any
-    X: Any  # with only the forest's columns
-    support: np.ndarray  # bool: those among all
 
 
 class OOBFeatureSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
@@ -155,14 +133,15 @@ class OOBFeatureSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         array([8, 7, 6, 5, 4, 3, 2, 1])
         """
         validate_parameters(self)
-        whole, examples = self._fit_whole(_Examples(X, y, sample_weight, groups))
-        sizes, folds = self._sizes(whole.n_features_in_), _folds(whole, y)
-        n_fits = (len(folds) + 1) * (len(sizes) + 1)
-        with progress_bar("Selecting", n_fits, "fit", self.verbose) as progress:
-            checked = [self._check(whole, examples, held, progress) for held in folds]
-            cv_error = np.sum(checked, axis=0) / np.sum(folds) if folds else None
-            self._choose(self._rounds(whole, examples, progress), cv_error)
-        self._schema = schema = whole._model.facts.schema
+        seed = self.estimator.random_state
+        if not isinstance(seed, Integral):
+            seed = check_random_state(seed).randint(2**31)
+        forest = clone(self.estimator).set_params(oob_score=True, random_state=seed)
+        request = begin_fit(forest)
+        assert request is not None  # a clone has no earlier fit
+        elimination = Elimination(request, X, y, sample_weight, groups)
+        self._choose(forest, elimination)
+        self._schema = schema = elimination.plan.facts.schema
         self.n_features_in_ = schema.n_columns
         self.__dict__.pop("feature_names_in_", None)
         if schema.names is not None:
@@ -220,64 +199,29 @@ class OOBFeatureSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         check_is_fitted(self)
         return self.support_
 
-    def _fit_whole(self, examples: _Examples) -> tuple[Any, _Examples]:
-        """Return the forest of all columns, and the examples with the groups that it drew."""
-        # Every round draws the same bootstraps, so that only the columns differ between them.
-        seed = self.estimator.random_state
-        if not isinstance(seed, Integral):
-            seed = check_random_state(seed).randint(2**31)
-        forest = examples.fit(clone(self.estimator).set_params(oob_score=True, random_state=seed))
-        if np.isnan(forest.oob_error_):
-            n_samples = len(forest.oob_count_)
-            raise ValueError(f"No row is out of bag ({n_samples=}). Use more rows or more trees.")
-        if examples.groups is not None:
-            return forest, examples
-        # Rows that become equal as columns are dropped are no copies.
-        copies = Copies(forest._model.facts.all_bags[-1].row_groups())
-        return forest, examples._replace(groups=copies)
-
-    def _rounds(self, forest: Any, examples: _Examples, progress: Progress) -> Iterator[_Round]:
-        """Start with the forest that was fitted on all of these examples' columns."""
-        kept = columns = np.arange(forest.n_features_in_)
-        options = {"n_repeats": self.n_repeats, "random_state": forest.random_state}
-        for size in [len(columns), *self._sizes(len(columns))]:
-            if size < len(kept):
-                found = forest.permutation_importance(examples.X, examples.y, oob=True, **options)
-                chosen = np.sort(np.argsort(-found.importances_mean, kind="stable")[:size])
-                examples, kept = examples.take_columns(chosen), kept[chosen]
-                forest = examples.fit(_narrowed(forest, chosen))
-            yield _Round(forest, examples.X, np.isin(columns, kept))
-            progress(1)
-
-    def _check(
-        self, whole: Any, examples: _Examples, held: np.ndarray, progress: Progress
-    ) -> list[float]:
-        """Run all rounds without the held rows, and return each round's total error on them."""
-        weights = 1.0 if examples.weights is None else np.asarray(to_host(examples.weights), float)
-        examples = examples._replace(weights=np.where(held, 0.0, weights))
-        forest, true = clone(whole).set_params(oob_score=False), _host_columns(examples.y)[held]
-        if isinstance(forest.max_samples, Integral):
-            forest.max_samples = max(int(forest.max_samples) * (N_FOLDS - 1) // N_FOLDS, 1)
-        return [
-            _total_error(one.forest, true, _host_columns(one.forest.predict(one.X))[held])
-            for one in self._rounds(examples.fit(forest), examples, progress)
-        ]
-
-    def _choose(self, rounds: Iterator[_Round], cv_error: np.ndarray | None) -> None:
-        """Set `history_`, `support_` and `estimator_`, holding on to one forest at a time."""
-        history: list[tuple[int, float, np.ndarray, float]] = []
-        for i, (forest, _, support) in enumerate(rounds):
-            error = forest.oob_error_ if cv_error is None else cv_error[i]
-            history.append((support.sum(), forest.oob_error_, support, error))
-            if error <= (1 + self.tolerance) * min(one[-1] for one in history):
-                best = forest, support
+    def _choose(self, forest: BaseForest, elimination: Elimination) -> None:
+        """Set `history_`, `support_` and `estimator_`, holding on to few forests at a time."""
+        facts, history = elimination.plan.facts, []
+        sizes, folds = self._sizes(facts.schema.n_columns), elimination.folds()
+        n_fits, rounds = (len(folds) + 1) * len(sizes), elimination.rounds(sizes, self.n_repeats)
+        with progress_bar("Selecting", n_fits, "fit", self.verbose) as progress:
+            for i, one in enumerate(rounds):
+                oob_error = _oob_error(one.fitted)
+                if i == 0:  # only now is some row known to be out of bag
+                    totals = [elimination.errors(f, sizes, self.n_repeats, progress) for f in folds]
+                error = np.sum(totals, axis=0)[i] / np.sum(folds) if folds else oob_error
+                history.append((sizes[i], oob_error, np.isin(range(sizes[0]), one.columns), error))
+                if error <= (1 + self.tolerance) * min(row[-1] for row in history):
+                    best, support = one.fitted, history[-1][2]
+                progress(1)
         columns = map(np.array, zip(*history, strict=True))
         self.history_ = dict(zip(_HISTORY, columns, strict=True))
-        self.estimator_, self.support_ = best
+        self.estimator_, self.support_ = _narrowed(forest, facts, support), support
+        adopt_fit(self.estimator_, best)
 
     def _sizes(self, size: int) -> list[int]:
-        """Return the number of columns in each round after the first."""
-        sizes = []
+        """Return the number of columns in each round."""
+        sizes = [size]
         while size > self.min_features_to_select:
             n_dropped = self.step if isinstance(self.step, Integral) else self.step * size
             size = max(size - max(int(n_dropped), 1), int(self.min_features_to_select))
@@ -285,42 +229,23 @@ class OOBFeatureSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         return sizes
 
 
-def _folds(whole: Any, y: Any) -> list[np.ndarray]:
-    """Return the rows to hold out in turn: whole groups, with the classes spread evenly."""
-    bags = whole._model.facts.all_bags[-1]
-    rows, groups = np.flatnonzero(weighted_rows([bags])), bags.sampling.groups
-    unit_of = np.arange(len(rows)) if groups is None else groups.of_row
-    first = rows[np.unique(unit_of, return_index=True)[1]]
-    if len(first) < 2 * N_FOLDS:
-        return []
-    order = check_random_state(whole.random_state).permutation(len(first))
-    order = order[np.argsort(_host_columns(y)[first[order], 0], kind="stable")]
-    fold_of = np.full(bags.n_rows, -1)
-    fold_of[rows] = order.argsort()[unit_of] % N_FOLDS
-    n_needed = -(-ENOUGH_HELD * N_FOLDS // len(first))
-    return [fold_of == fold for fold in range(min(n_needed, N_FOLDS))]
+def _oob_error(fitted: Fitted) -> float:
+    assert fitted.scores is not None
+    if np.isnan(error := float(fitted.scores.curve[-1])):
+        n_samples = len(fitted.scores.n_trees)
+        raise ValueError(f"No row is out of bag ({n_samples=}). Use more rows or more trees.")
+    return error
 
 
-def _host_columns(y: Any) -> np.ndarray:
-    with engine_holding(y) as home:
-        return to_host(as_columns(y, home))
-
-
-def _total_error(forest: Any, true: np.ndarray, predicted: np.ndarray) -> float:
-    """Count as `oob_error_` does."""
-    if is_classifier(forest):
-        return float((true != predicted).any(axis=1).sum())
-    return float(np.square(true.astype(np.float64) - predicted).mean(axis=1).sum())
-
-
-def _narrowed(forest: Any, chosen: np.ndarray) -> Any:
+def _narrowed(forest: BaseForest, whole: Facts, support: np.ndarray) -> BaseForest:
     """Return an unfitted copy whose per-column parameters describe only these columns."""
-    narrow = clone(forest)
+    narrow, is_categorical = clone(forest), whole.is_categorical
+    if support.all():
+        return narrow
     if forest.monotonic_cst is not None:
-        signs = monotonic_signs(forest.monotonic_cst, forest._model.facts.schema)
-        narrow.monotonic_cst = signs[chosen]
-    if not isinstance(forest.categorical_features, str) and forest.is_categorical_ is not None:
-        narrow.categorical_features = forest.is_categorical_[chosen]
+        narrow.monotonic_cst = monotonic_signs(forest.monotonic_cst, whole.schema)[support]
+    if not isinstance(forest.categorical_features, str):
+        narrow.categorical_features = None if is_categorical is None else is_categorical[support]
     return narrow
 
 

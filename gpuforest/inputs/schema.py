@@ -56,6 +56,17 @@ class Schema(NamedTuple):
     def column(self, j: int) -> Column:
         return self.special.get(j, _PLAIN)
 
+    def take_columns(self, columns: np.ndarray) -> "Schema":
+        """Return the schema of only these columns, in this order."""
+        old, conventions = columns.tolist(), dict(self.spelling.by_column)
+        names, others = (
+            one and tuple(one[j] for j in old) for one in (self.names, self.other_names)
+        )
+        special = {i: self.special[j] for i, j in enumerate(old) if j in self.special}
+        by_column = tuple((i, conventions[j]) for i, j in enumerate(old) if j in conventions)
+        spelling = self.spelling._replace(by_column=by_column)
+        return Schema(names, len(old), self.n_levels[columns], special, others, spelling)
+
     def useful_columns(self) -> np.ndarray:
         """Return the columns that trees draw from: all but those with no categories."""
         blank = [j for j, column in self.special.items() if column.levels == {}]

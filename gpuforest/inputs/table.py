@@ -26,6 +26,9 @@ class Table:
         """Return the rows chosen by a host mask, host indices or a slice."""
         return type(self)(self.X[rows], self.device)
 
+    def take_columns(self, columns: np.ndarray) -> "Table":
+        return type(self)(self.X[:, columns], self.device)
+
     def encode(self, engine: Engine, schema: Schema) -> Codes:
         return engine.encode(self._within_reach(engine), schema.n_levels)
 

@@ -12,7 +12,7 @@ from gpuforest.model.forest import Array, Forest, concatenate
 from gpuforest.model.visiting import Reader
 from gpuforest.model.voting import average
 from gpuforest.runtime.progress import progress_bar
-from gpuforest.training.growing import grow_trees
+from gpuforest.training.growing import RankedTable, grow_trees
 from gpuforest.training.out_of_bag import OutOfBag, r_squared, trace_out_of_bag
 from gpuforest.training.plan import Plan
 from gpuforest.training.quantiles.learning import learn_quantiles
@@ -40,13 +40,15 @@ def run_plan(
     earlier: Model | None = None,
     verbose: int = 0,
     grown: Forest | None = None,
+    ranked: RankedTable | None = None,
 ) -> Fitted:
     """Return a model of the `earlier` trees and the plan's.
 
     grown: the plan's trees on the host, if `grow_trees` has made them elsewhere.
+    ranked: the plan's table, if it is ranked already.
     """
     with engine:
-        model = _all_trees(plan, engine, earlier, verbose, grown)
+        model = _all_trees(plan, engine, earlier, verbose, grown, ranked)
         if plan.learns_quantiles:
             model = _with_quantiles(plan, engine, model, verbose)
         scores = score_out_of_bag(plan, engine, model, verbose) if plan.oob_score else None
@@ -54,14 +56,19 @@ def run_plan(
 
 
 def _all_trees(
-    plan: Plan, engine: Engine, earlier: Model | None, verbose: int, forest: Forest | None
+    plan: Plan,
+    engine: Engine,
+    earlier: Model | None,
+    verbose: int,
+    forest: Forest | None,
+    ranked: RankedTable | None,
 ) -> Model:
     if earlier is not None and not plan.bags.trees:
         return Model(earlier.forest(engine), engine.name, plan.facts)
     is_on_host = plan.is_trimmed or forest is not None
     if forest is None:
         with progress_bar("Growing", len(plan.bags.trees), "tree", verbose) as progress:
-            forest = grow_trees(engine, plan, progress)
+            forest = grow_trees(engine, plan, progress, ranked)
     if (n_leaves := len(forest.leaf_rows) + (earlier.n_leaves if earlier else 0)) > MAX_LEAVES:
         raise ValueError(
             f"The forest has {n_leaves:,} leaves, and the limit is {MAX_LEAVES:,}. "

@@ -3,9 +3,11 @@
 from importlib import import_module
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.datasets import make_friedman1
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
@@ -17,7 +19,13 @@ from gpuforest import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from gpuforest.estimators import selection
+from gpuforest.engines.devices import cpu_engine
+from gpuforest.estimators.base import begin_fit
+from gpuforest.explain import elimination
+from gpuforest.inputs import Table
+from gpuforest.training.growing import rank_table
+from gpuforest.training.plan import make_plan
+from gpuforest.training.run import run_plan
 from tests.explain.cases import CASES, table
 from tests.sklearn_suite.test_checks import BOOTSTRAP_FAILS
 
@@ -69,7 +77,7 @@ def test_groups_and_copies_are_held_out_whole(are_copies):
 
 
 def test_a_large_table_needs_one_fold_and_a_tiny_one_has_none(monkeypatch, capsys):
-    monkeypatch.setattr(selection, "ENOUGH_HELD", 20)
+    monkeypatch.setattr(elimination, "ENOUGH_HELD", 20)
     X, y = table(CASES["amounts"], 100)
     forest = RandomForestRegressor(5, bootstrap=False, max_samples=90, random_state=0)
     selector = OOBFeatureSelector(forest, step=2, verbose=1).fit(X, y)
@@ -145,3 +153,50 @@ def test_sparse_and_device_tables_give_the_same_history(cuda):
 def test_bad_parameters_are_refused(selector, message):
     with pytest.raises(ValueError, match=message):
         selector.fit(*table(CASES["amounts"], 20))
+
+
+def test_the_chosen_forest_is_the_one_that_a_fit_on_those_columns_gives():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {"blank": None, "noise": rng.random(200), "shop": rng.choice([*"abcdefghijk"], 200)}
+    )
+    X = X.assign(
+        day=pd.date_range("2020-01-01", periods=200).strftime("%d/%m/%Y"), size=rng.random(200)
+    )
+    y = 3 * (X["shop"] > "e") + np.arange(200) / 50 + 4 * X["size"]
+    forest = RandomForestRegressor(10, monotonic_cst={"size": 1}, random_state=0)
+    selector = OOBFeatureSelector(forest, step=1, min_features_to_select=3, tolerance=9)
+    selector.fit(X, y, np.arange(200) % 5)
+    X = selector.transform(X)
+    assert list(X) == list(selector.estimator_.feature_names_in_) == ["shop", "day", "size"]
+    found, fresh = selector.estimator_, clone(selector.estimator_).fit(X, y, np.arange(200) % 5)
+    assert_array_equal(found.predict(X), fresh.predict(X))
+    importances = (
+        one.permutation_importance(X, y, oob=True, random_state=0) for one in (found, fresh)
+    )
+    assert_array_equal(*(one.importances for one in importances))
+
+
+def test_a_table_of_numbers_is_ranked_once(monkeypatch):
+    ranked, encode = [], Table.encode
+    monkeypatch.setattr(Table, "encode", lambda *given: ranked.append(1) or encode(*given))
+    OOBFeatureSelector(RandomForestRegressor(10, random_state=0)).fit(*make_friedman1(50, 6))
+    assert len(ranked) == 1
+
+
+def test_a_plan_is_refused_a_ranked_table_that_lacks_its_rows():
+    X, y = make_friedman1(20, 5, random_state=0)
+    request, engine = begin_fit(RandomForestRegressor(2)), cpu_engine(1)
+    ranked = rank_table(engine, make_plan(request, X, y, np.arange(20) % 2))
+    for weights in (None, np.arange(20) % 3):
+        with pytest.raises(ValueError, match="not ranked"):
+            run_plan(make_plan(request, X, y, weights), engine, ranked=ranked)
+
+
+def test_rounds_go_on_after_the_last_named_categorical_column_is_dropped():
+    X, y = make_friedman1(100, 6, random_state=0)
+    X[:, 5] = 0
+    forest = RandomForestRegressor(10, categorical_features=[5], random_state=0)
+    selector = OOBFeatureSelector(forest, step=1).fit(X, y)
+    assert_array_equal(selector.history_["n_features"], [6, 5, 4, 3, 2, 1])
+    assert selector.estimator_.is_categorical_ is None
