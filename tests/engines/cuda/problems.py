@@ -89,6 +89,7 @@ RECIPES = {
     "gini_300_classes": Recipe(GINI, "nht", (300,)),
     "gini_limits": Recipe(GINI, "nhtz", (3,), draws=2.5, rule={**LIMITS, "max_depth": 6}),
     "gini_2_class_limits": Recipe(GINI, "nhtz", (2,), rule=LIMITS),
+    "gini_least_gain": Recipe(GINI, "nhtzac", (2,), rule={"min_impurity_decrease": 0.002}),
     "gini_high_counts": Recipe(GINI, "nht", (3,), draws=4, weights=5),
     "gini_mostly_constant": Recipe(GINI, "tznccccccccc", (3,), rule={"max_features": 1}),
     "gini_wide": Recipe(GINI, "nht" * 25, (3,), rule={"max_features": 40, "tree_features": 70}),

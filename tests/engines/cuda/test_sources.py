@@ -9,6 +9,7 @@ import pytest
 
 from emulator.build import NATIVE
 from gpuforest.engines.cuda.runtime.sources import join_sources
+from gpuforest.engines.objectives import OBJECTIVES
 from tests.engines.cuda.test_compile import growth_program, other_programs
 
 KERNELS = Path(str(files("gpuforest.kernels")))
@@ -54,3 +55,15 @@ def test_each_file_is_joined_once_and_keeps_its_lines():
 def test_no_two_files_share_a_name():
     """The emulator's findings and its coverage go by the name without the folder."""
     assert len({Path(name).name for name in NAMES}) == len(NAMES)
+
+
+def test_the_growers_know_an_objective_only_by_its_contract():
+    def text(pattern: str) -> str:
+        return "".join(path.read_text() for path in KERNELS.glob(pattern))
+
+    growers = set(re.findall(r"\w+", re.sub("//.*", "", text("grow/*"))))
+    definition = r"^(?:INLINE \w+|struct|constexpr \w+) (\w+)"
+    defined = set(re.findall(definition, text("objectives/*"), re.M))
+    contract = set(re.findall(r"\w+", text("objectives/contract.cuh")))
+    assert {"score_cut", "TargetSurvey"} <= growers & defined <= contract
+    assert not {word.lower() for word in growers} & OBJECTIVES.keys()
