@@ -19,6 +19,7 @@ myst_heading_anchors = 4
 nitpicky = True
 
 default_role = "code"
+smartquotes = False  # default="auto" must be fit to copy
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
 numpydoc_attributes_as_param_list = True
