@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpuforest.engines.cpu.engine import CpuEngine
-from gpuforest.engines.cpu.grow import jobs
+from gpuforest.engines.cpu.grow import set_up
 from gpuforest.engines.problem import Sampling
 from gpuforest.engines.ranked import listed
 from gpuforest.model.forest import concatenate
@@ -36,8 +36,8 @@ def test_the_layout_of_the_codes_does_not_change_the_bits(n_columns, dtype, monk
     X[rng.random(X.shape) < 0.05] = np.nan
     problem = plain_problem(X, rng.normal(size=1500), max_features=min(n_columns, 11))
     expected = bits(problem.grow(range(1)))
-    monkeypatch.setattr(jobs, "_FAR_BYTES", 0)
-    monkeypatch.setattr(jobs, "_MIDDLE_BYTES", 2**16)
+    monkeypatch.setattr(set_up, "_FAR_BYTES", 0)
+    monkeypatch.setattr(set_up, "_MIDDLE_BYTES", 2**16)
     engine = CpuEngine(2)
     codes = engine.encode(X, problem.n_levels)
     padded = np.asfortranarray(np.pad(codes.codes.astype(dtype), [(0, 0), (0, 3)]))

@@ -29,7 +29,7 @@ from gpuforest.engines.cpu.compiler.lanes import (
 )
 from gpuforest.engines.cpu.compiler.structs import Bytes, pointer_as
 from gpuforest.engines.cpu.grow.rows import NO_CODE, plane
-from gpuforest.engines.cpu.grow.state import ROW_PLANE, Job
+from gpuforest.engines.cpu.grow.state import ROW_PLANE, Grower
 
 ROWS_AHEAD = 64  # at most what `Struct.reserve` leaves spare
 _LOAD_BYTES = 4 * LANES
@@ -39,50 +39,54 @@ Seen = tuple[Lanes, Lanes, Lanes]
 
 
 @inner
-def used_lanes(job: Job) -> Lanes:
+def used_lanes(g: Grower) -> Lanes:
     """Return all bits set in the lanes with a column. The others must read as missing."""
-    return as_int32(lane_numbers() - job.n_lanes) >> 31
+    return as_int32(lane_numbers() - g.lanes.n_lanes) >> 31
 
 
 @inner
-def gather(job: Job) -> None:
+def gather(g: Grower) -> None:
     """Fill `block`, and find its window: the span of the codes that are not missing, or 0 to 0."""
-    by_column, size = job.node.n_rows > job.most_rows_by_row, job.code_bytes
-    codes = job.codes_by_column if by_column else job.codes
-    stride = 1 if by_column else job.row_stride
-    places = as_int(load(job.columns)) * (job.table_rows if by_column else 1)
+    table, lanes = g.table, g.lanes
+    by_column, size = g.node.n_rows > table.most_rows_by_row, table.code_bytes
+    codes = table.codes_by_column if by_column else table.codes
+    stride = 1 if by_column else table.row_stride
+    places = as_int(load(lanes.columns)) * (table.n_rows if by_column else 1)
     seen = spread(np.int32(NO_CODE)), spread(np.int32(NO_CODE)), spread(np.int32(0))
     done = 0
     if picks_fast() and (highest(places) - lowest(places)) * size < 2 * _LOAD_BYTES:
-        seen, done = _pick_codes(job, codes, stride * size, places * size, seen)
+        seen, done = _pick_codes(g, codes, stride * size, places * size, seen)
     if size == 1:
-        seen = _load_codes(job, codes, stride, places, seen, done)
+        seen = _load_codes(g, codes, stride, places, seen, done)
     elif size == 2:
-        seen = _load_codes(job, pointer_as(codes, np.uint16), stride, places, seen, done)
+        seen = _load_codes(g, pointer_as(codes, np.uint16), stride, places, seen, done)
     else:
-        seen = _load_codes(job, pointer_as(codes, np.int32), stride, places, seen, done)
+        seen = _load_codes(g, pointer_as(codes, np.int32), stride, places, seen, done)
     smallest, below_low, high = seen
-    store(job.low, least(below_low, high - 1) + 1)
-    store(job.high, high)
-    store(job.any_missing, (smallest == 0) & (high > 0))
+    store(lanes.low, least(below_low, high - 1) + 1)
+    store(lanes.high, high)
+    store(lanes.any_missing, (smallest == 0) & (high > 0))
 
 
 @inner
-def _pick_codes(job: Job, codes: Bytes, stride: int, places: Lanes, seen: Seen) -> tuple[Seen, int]:
+def _pick_codes(
+    g: Grower, codes: Bytes, stride: int, places: Lanes, seen: Seen
+) -> tuple[Seen, int]:
     """Pick codes that lie close together out of two loads. `stride` and `places` count bytes.
 
     Return how many rows that served: at the end of the table the loads would run past it.
     """
-    n, rows, block, step = job.node.n_rows, plane(job, ROW_PLANE), job.block, job.block_stride
-    while n and rows[n - 1] >= job.table_rows - _LOAD_BYTES:
+    table = g.table
+    n, rows, block, step = g.node.n_rows, plane(g, ROW_PLANE), g.lanes.block, g.lanes.stride
+    while n and rows[n - 1] >= table.n_rows - _LOAD_BYTES:
         n -= 1
-    end = highest(places) + job.code_bytes
+    end = highest(places) + table.code_bytes
     first = least(lowest(places), most(end - _LOAD_BYTES, 0))
     second = most(end - _LOAD_BYTES, first)
     in_second = places >= second
     offsets = as_int32(places - choose(in_second, second, first))
     words, shifts = offsets >> 2, (offsets & 3) * 8
-    mask = used_lanes(job) & ((1 << 8 * job.code_bytes) - 1)
+    mask = used_lanes(g) & ((1 << 8 * table.code_bytes) - 1)
     for i in range(n):
         ahead, row = codes + rows[i + ROWS_AHEAD] * stride, codes + rows[i] * stride
         prefetch(ahead + first)
@@ -95,11 +99,11 @@ def _pick_codes(job: Job, codes: Bytes, stride: int, places: Lanes, seen: Seen) 
 
 
 @inner
-def _load_codes(job: Job, codes: Any, stride: int, places: Lanes, seen: Seen, done: int) -> Seen:
+def _load_codes(g: Grower, codes: Any, stride: int, places: Lanes, seen: Seen, done: int) -> Seen:
     """A row's codes lie at codes[row * stride + places]."""
-    rows, block, step = plane(job, ROW_PLANE), job.block, job.block_stride
-    used, is_cached = used_lanes(job), job.node.n_rows <= job.most_cached_rows
-    for i in range(done, job.node.n_rows):
+    rows, block, step = plane(g, ROW_PLANE), g.lanes.block, g.lanes.stride
+    used, is_cached = used_lanes(g), g.node.n_rows <= g.table.most_cached_rows
+    for i in range(done, g.node.n_rows):
         if not is_cached:
             prefetch_from(codes + rows[i + ROWS_AHEAD] * stride, places)
         some = load_from(codes + rows[i] * stride, places) & used

@@ -3,16 +3,18 @@
 import threading
 from collections.abc import Callable
 from queue import Empty, SimpleQueue
+from typing import Any
 
 import numpy as np
 
 from gpuforest.engines.cpu.compiler.lanes import LANES
 from gpuforest.engines.cpu.compiler.structs import run, step_address
 from gpuforest.engines.cpu.grow.bootstrap import sampler_for
-from gpuforest.engines.cpu.grow.jobs import apart, enlarge_stack, make_job, make_template
 from gpuforest.engines.cpu.grow.piles import Pile
-from gpuforest.engines.cpu.grow.state import SET_WORDS, Grown, Job
+from gpuforest.engines.cpu.grow.set_up import apart, enlarge_stack, make_grower, make_template
+from gpuforest.engines.cpu.grow.state import SET_WORDS, ForestRoom, Grower
 from gpuforest.engines.cpu.grow.tree import grow_trees
+from gpuforest.engines.objectives import Objective
 from gpuforest.engines.order_splits import attach_orders
 from gpuforest.engines.orders import draw_orders
 from gpuforest.engines.problem import MAX_ROWS, Codes, Ordering, Rule, Sampling, Targets
@@ -27,7 +29,7 @@ _THREAD_SEARCHES = 2**13  # rows x trees x groups of columns: fewer do not repay
 _SAMPLE_TREES = 4  # enough to tell the size of the rest
 _SMALLER = "Grow fewer trees, or smaller ones by min_samples_leaf, max_depth or max_samples."
 
-# The filled part of each array of Grown.
+# The filled part of each array of ForestRoom.
 Piece = dict[str, np.ndarray]
 
 
@@ -42,28 +44,30 @@ def grow_forest(
 ) -> Forest:
     template = make_template(codes, targets, rule, sampling, n_threads)
     step_address(grow_trees)  # compile on this thread, where Ctrl-C can interrupt it
+    objective, n_outputs = rule.objective, targets.values.shape[1]
+    width = objective.n_channels(n_outputs, targets.n_classes)
     sampler = sampler_for(sampling)
     tree_rows = min(sampling.n_rows, sampling.n_draws or sampling.n_rows)
     tree_leaves = _most_leaves(rule, tree_rows)
     per_thread = threading.local()
     piles: dict[str, Pile] = {}
-    emptied: SimpleQueue[Grown] = SimpleQueue()
+    emptied: SimpleQueue[ForestRoom] = SimpleQueue()
 
-    def grow_some(span: slice) -> tuple[Grown, Piece]:
-        if not hasattr(per_thread, "job"):
-            per_thread.job = make_job(template, tree_rows)
-        job = per_thread.job
+    def grow_some(span: slice) -> tuple[ForestRoom, Piece]:
+        if not hasattr(per_thread, "grower"):
+            per_thread.grower = make_grower(template, objective, width, tree_rows)
+        g = per_thread.grower
         try:
-            job.grown = emptied.get_nowait()
+            g.grown = emptied.get_nowait()
         except Empty:
-            job.grown = apart(_make_grown(job, tasks[0].stop, tree_rows, tree_leaves))
+            g.grown = _make_grown(g, objective, width, tasks[0].stop, tree_rows, tree_leaves)
         counts = sampler.counts(trees[span])
         weighing = weigh(sampling, targets, counts, np)
         if codes.ordering is None:
-            return job.grown, _grow(job, trees[span], counts, *weighing)
-        return job.grown, _grow_on_orders(job, trees[span], counts, weighing, codes.ordering)
+            return g.grown, _grow(g, trees[span], counts, *weighing)
+        return g.grown, _grow_on_orders(g, trees[span], counts, weighing, codes.ordering)
 
-    def take(result: tuple[Grown, Piece]) -> None:
+    def take(result: tuple[ForestRoom, Piece]) -> None:
         grown, piece = result
         _pile_up(piles, piece, len(tasks))
         _require_room(piles, len(trees))
@@ -75,7 +79,7 @@ def grow_forest(
     task_trees = max(min(_TASK_ROWS // sampling.n_rows, _TASK_LEAVES // tree_leaves), 1)
     tasks = even_spans(len(trees), task_trees, n_threads)
     stream_from_threads(grow_some, tasks, n_threads, take, lambda: template.abandoned.fill(1))
-    return _as_forest({name: pile.finish() for name, pile in piles.items()}, sum(targets.n_classes))
+    return _as_forest({name: pile.finish() for name, pile in piles.items()}, objective, width)
 
 
 def _most_leaves(rule: Rule, tree_rows: int) -> int:
@@ -84,60 +88,63 @@ def _most_leaves(rule: Rule, tree_rows: int) -> int:
 
 
 def _grow(
-    job: Job, trees: range, counts: np.ndarray, factors: np.ndarray | None, totals: np.ndarray
+    g: Grower, trees: range, counts: np.ndarray, factors: np.ndarray | None, totals: np.ndarray
 ) -> Piece:
-    grown = job.grown
+    task, grown = g.task, g.grown
     grown.n_trees = grown.n_splits = grown.n_level_sets = 0
     grown.n_leaves = grown.n_mixed = grown.n_entries = 0
-    job.first_tree, job.n_trees = trees.start, len(trees)
-    job.bootstraps, job.root_weights = counts, totals
+    task.first_tree, task.n_trees = trees.start, len(trees)
+    task.bootstraps, task.root_weights = counts, totals
     if factors is not None:
-        job.factors = np.ascontiguousarray(factors, np.float64)
-        job.factor_stride = job.table_rows if len(factors) > 1 else 0
-    run(grow_trees, job)
-    while job.n_waiting == job.stack_room:
-        enlarge_stack(job)
-        run(grow_trees, job)
+        task.factors = np.ascontiguousarray(factors, np.float64)
+        task.factor_stride = g.table.n_rows if len(factors) > 1 else 0
+    run(grow_trees, g)
+    while g.tree.n_waiting == g.tree.stack_room:
+        enlarge_stack(g.tree)
+        run(grow_trees, g)
     return _filled(grown)
 
 
 def _grow_on_orders(
-    job: Job, trees: range, counts: np.ndarray, weighing: Weighing, ordering: Ordering
+    g: Grower, trees: range, counts: np.ndarray, weighing: Weighing, ordering: Ordering
 ) -> Piece:
     orders = draw_orders(ordering, trees, counts, weighing.factors, np)
-    job.fold_keys, job.multipliers, job.fold_places, stored = orders
-    job.n_places = orders.places.shape[1]
-    piece = _grow(job, trees, counts, *weighing)
+    g.ordering.fold_keys, g.ordering.multipliers, g.ordering.fold_places, stored = orders
+    g.ordering.n_places = orders.places.shape[1]
+    piece = _grow(g, trees, counts, *weighing)
     splits, sizes, level_sets = piece["splits"], piece["sizes"], piece["level_sets"]
     return piece | {"level_sets": attach_orders(splits, sizes, level_sets, ordering, stored, np)}
 
 
-def _filled(grown: Grown) -> Piece:
+def _filled(grown: ForestRoom) -> Piece:
     filled = {"sizes": grown.n_trees, "splits": grown.n_splits, "level_sets": grown.n_level_sets}
     filled |= {"mixed_size": grown.n_mixed, "column": grown.n_entries, "share": grown.n_entries}
-    leaf_arrays = ("leaf_rows", "leaf_weight", "leaf_deviation", "means", "label")
+    leaf_arrays = ("leaf_rows", "leaf_weight", "leaf_deviation", "values", "label")
     filled |= dict.fromkeys(leaf_arrays, grown.n_leaves)
     return {name: getattr(grown, name)[:n] for name, n in filled.items()}
 
 
-def _make_grown(job: Job, n_trees: int, tree_rows: int, tree_leaves: int) -> Grown:
+def _make_grown(
+    g: Grower, objective: Objective, width: int, n_trees: int, tree_rows: int, tree_leaves: int
+) -> ForestRoom:
     """Return room for the largest trees possible. Pages that stay untouched take no memory."""
     n_leaves = n_trees * tree_leaves
-    n_labels, n_means = (n_leaves, 0) if job.n_classes else (0, n_leaves)
-    n_entries = min(n_trees * tree_rows * job.n_outputs, n_leaves * job.n_classes)
-    return Grown(
+    n_sparse, n_dense = (n_leaves, 0) if objective.has_sparse_leaves else (0, n_leaves)
+    n_entries = min(n_trees * tree_rows * g.targets.n_outputs, n_sparse * width)
+    grown = ForestRoom(
         sizes=np.empty(n_trees, np.int64),
         splits=np.empty((n_leaves, 4), np.uint32),
-        level_sets=np.empty((n_leaves if job.order_levels else 0, SET_WORDS), np.uint32),
+        level_sets=np.empty((n_leaves if g.steps.order_categories else 0, SET_WORDS), np.uint32),
         leaf_rows=np.empty(n_leaves, np.int32),
         leaf_weight=np.empty(n_leaves),
-        leaf_deviation=np.empty(n_means, np.float32),
-        means=np.empty((n_means, job.n_outputs)),
-        label=np.empty(n_labels, np.int32),
-        mixed_size=np.empty(n_labels, np.int32),
+        leaf_deviation=np.empty(n_dense, np.float32),
+        values=np.empty((n_dense, width)),
+        label=np.empty(n_sparse, np.int32),
+        mixed_size=np.empty(n_sparse, np.int32),
         column=np.empty(n_entries, np.int32),
         share=np.empty(n_entries),
     )
+    return apart(grown)
 
 
 def _pile_up(piles: dict[str, Pile], piece: Piece, n_pieces: int) -> None:
@@ -158,11 +165,11 @@ def _require_room(piles: dict[str, Pile], n_trees: int) -> None:
         require_memory(rest, "The rest of the forest", _SMALLER)
 
 
-def _as_forest(whole: Piece, n_classes: int) -> Forest:
-    start = _starts(whole["mixed_size"])
-    shares = Shares(whole["label"], start, whole["column"], whole["share"], n_classes)
-    arrays = [whole[name] for name in Forest._fields[1:-1]]
-    return Forest._make([_starts(whole["sizes"]), *arrays, shares if n_classes else whole["means"]])
+def _as_forest(whole: dict[str, Any], objective: Objective, width: int) -> Forest:
+    if objective.has_sparse_leaves:
+        start = _starts(whole["mixed_size"])
+        whole["values"] = Shares(whole["label"], start, whole["column"], whole["share"], width)
+    return Forest._make([_starts(whole["sizes"]), *(whole[name] for name in Forest._fields[1:])])
 
 
 def _starts(sizes: np.ndarray) -> np.ndarray:

@@ -24,58 +24,62 @@ from gpuforest.engines.cpu.compiler.reals import first_within, snap
 from gpuforest.engines.cpu.compiler.structs import pointer_as
 from gpuforest.engines.cpu.grow.block import ROWS_AHEAD
 from gpuforest.engines.cpu.grow.rows import plane
-from gpuforest.engines.cpu.grow.state import ROW_PLANE, Job
+from gpuforest.engines.cpu.grow.state import ROW_PLANE, Grower
 
 _STEP_53 = 2.0**-53
 
 
-def draw_cuts(job: Job) -> None:
-    values, found = job.values, job.block_values
-    if job.is_double:
-        _draw_cuts(job, pointer_as(values, np.float64), pointer_as(found, np.float64))
+def draw_cuts(g: Grower) -> None:
+    values, found = g.table.values, g.lanes.values
+    if g.table.is_double:
+        _draw_cuts(g, pointer_as(values, np.float64), pointer_as(found, np.float64))
     else:
-        _draw_cuts(job, pointer_as(values, np.float32), pointer_as(found, np.float32))
+        _draw_cuts(g, pointer_as(values, np.float32), pointer_as(found, np.float32))
 
 
 @inner
-def _draw_cuts(job: Job, values: Any, found: Any) -> None:
-    columns = load(job.columns)
-    numeric = (load_from(job.n_levels, columns) == 0) & (lane_numbers() < job.n_lanes)
-    a, b, complete = _gather_values(job, values, found, numeric)
-    chance = derive(job.node.key, as_int(columns) + FIRST_CHANCE)
+def _draw_cuts(g: Grower, values: Any, found: Any) -> None:
+    lanes = g.lanes
+    columns = load(lanes.columns)
+    numeric = (load_from(g.table.n_categories, columns) == 0) & (lane_numbers() < lanes.n_lanes)
+    a, b, complete = _gather_values(g, values, found, numeric)
+    chance = derive(g.node.key, as_int(columns) + FIRST_CHANCE)
     u = as_float(shift_down(chance, 11)) * _STEP_53
     t = a * (1.0 - u) + b * u
     threshold = first_within(snap(t), t, a, b)
-    store(job.drawn_thresholds, threshold)
-    block, step, mixed = job.block, job.block_stride, job.order_levels
-    for i in range(job.node.n_rows):
+    store(lanes.thresholds, threshold)
+    block, step, mixed = lanes.block, lanes.stride, g.steps.order_categories
+    for i in range(g.node.n_rows):
         x = load(found + i * step)
         sides = choose(x > threshold, 2, as_int32(x <= threshold))
         others = load(block + i * step) if mixed else spread(np.int32(0))
         store(block + i * step, choose(numeric, sides, others))
     # The lanes of categories keep their windows.
     known, kept = numeric & (a <= b), (numeric ^ True) & (mixed > 0)
-    store(job.low, choose(kept, load(job.low), known))
-    store(job.high, choose(kept, load(job.high), as_int32(known) + (known & (a < b))))
-    store(job.any_missing, known & (complete ^ True))
+    store(lanes.low, choose(kept, load(lanes.low), known))
+    store(lanes.high, choose(kept, load(lanes.high), as_int32(known) + (known & (a < b))))
+    store(lanes.any_missing, known & (complete ^ True))
 
 
 @inner
-def _gather_values(job: Job, values: Any, found: Any, numeric: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+def _gather_values(
+    g: Grower, values: Any, found: Any, numeric: Lanes
+) -> tuple[Lanes, Lanes, Lanes]:
     """Fill `found`. Return the lowest, the highest, and whether none is missing."""
-    rows, block, step = plane(job, ROW_PLANE), job.block, job.block_stride
-    places, stride = load_from(job.column_start, load(job.columns)), job.value_stride
-    is_cached = job.node.n_rows <= job.most_cached_rows // 4  # values are wider than codes
+    table, lanes = g.table, g.lanes
+    rows, block, step = plane(g, ROW_PLANE), lanes.block, lanes.stride
+    places, stride = load_from(table.column_start, load(lanes.columns)), table.value_stride
+    is_cached = g.node.n_rows <= table.most_cached_rows // 4  # values are wider than codes
     low, high, complete = spread(np.inf), spread(-np.inf), spread(True)
-    if job.values_by_row:
-        for i in range(job.node.n_rows):
+    if table.values_by_row:
+        for i in range(g.node.n_rows):
             if not is_cached:
                 prefetch_from(values + rows[i + ROWS_AHEAD] * stride, places)
             x = load_from(values + rows[i] * stride, places)
             store(found + i * step, x)
             low, high, complete = least(x, low), most(x, high), complete & (x == x)
     else:
-        for i in range(job.node.n_rows):
+        for i in range(g.node.n_rows):
             codes = load(block + i * step)
             x = load_from(values, choose(numeric & (codes > 0), places + codes, 0))
             store(found + i * step, x)

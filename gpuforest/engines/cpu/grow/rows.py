@@ -32,7 +32,7 @@ from gpuforest.engines.cpu.compiler.lanes import (
     store,
 )
 from gpuforest.engines.cpu.compiler.structs import Floats, Int32s, pointer_as
-from gpuforest.engines.cpu.grow.state import ROW_PLANE, WEIGHT_PLANE, Job
+from gpuforest.engines.cpu.grow.state import ROW_PLANE, WEIGHT_PLANE, Grower
 
 NO_CODE = 2**31 - 1  # above every code
 _ALL_LANES = 2**LANES - 1
@@ -42,76 +42,77 @@ ORDERS = np.argsort(_IS_CLEAR, kind="stable").astype(np.uint8)
 
 
 @inner
-def plane(job: Job, number: int) -> Int32s:
-    return job.planes + (number * job.plane_size + job.node.start)
+def plane(g: Grower, number: int) -> Int32s:
+    return g.planes.words + (number * g.planes.size + g.node.start)
 
 
 @inner
-def labels_of(job: Job, output: int) -> Int32s:
-    return plane(job, job.target_plane + output)
+def labels_of(g: Grower, output: int) -> Int32s:
+    return plane(g, g.planes.target_plane + output)
 
 
 @inner
-def in_node(job: Job, i: int) -> Lanes:
+def in_node(g: Grower, i: int) -> Lanes:
     """Return which of rows i:i + LANES the node has."""
-    return lane_numbers() < job.node.n_rows - i
+    return lane_numbers() < g.node.n_rows - i
 
 
 @inner
-def weights_at(job: Job, i: int) -> Lanes:
+def weights_at(g: Grower, i: int) -> Lanes:
     """Return the weights of rows i:i + LANES, with 0.0 past the node's end."""
-    if job.real_weights:
-        return choose(in_node(job, i), _reals_at(job, WEIGHT_PLANE, i), 0.0)
-    return as_float(counts_at(job, i))
+    if g.task.real_weights:
+        return choose(in_node(g, i), _reals_at(g, WEIGHT_PLANE, i), 0.0)
+    return as_float(counts_at(g, i))
 
 
 @inner
-def counts_at(job: Job, i: int) -> Lanes:
+def counts_at(g: Grower, i: int) -> Lanes:
     """The same as integers, if the weights are not real."""
-    return choose(in_node(job, i), load(plane(job, WEIGHT_PLANE) + i), 0)
+    return choose(in_node(g, i), load(plane(g, WEIGHT_PLANE) + i), 0)
 
 
 @inner
-def targets_at(job: Job, output: int, i: int, filler: float) -> Lanes:
-    return choose(in_node(job, i), _reals_at(job, job.target_plane + 2 * output, i), filler)
+def targets_at(g: Grower, output: int, i: int, filler: float) -> Lanes:
+    return choose(in_node(g, i), _reals_at(g, g.planes.target_plane + 2 * output, i), filler)
 
 
 @inner
-def _reals_at(job: Job, number: int, i: int) -> Lanes:
-    low = plane(job, number) + i
-    return from_bits(as_int(load(low + job.plane_size)) << 32 | as_int(load(low)) & LOW_32)
+def _reals_at(g: Grower, number: int, i: int) -> Lanes:
+    low = plane(g, number) + i
+    return from_bits(as_int(load(low + g.planes.size)) << 32 | as_int(load(low)) & LOW_32)
 
 
 @inner
-def target_range(job: Job, output: int) -> tuple[float, float]:
+def target_range(g: Grower, output: int) -> tuple[float, float]:
     low, high = spread(np.inf), spread(-np.inf)
-    for i in range(0, job.node.n_rows, LANES):
-        some = targets_at(job, output, i, np.nan)
+    for i in range(0, g.node.n_rows, LANES):
+        some = targets_at(g, output, i, np.nan)
         low, high = least(some, low), most(some, high)
     return lowest(low), highest(high)
 
 
 @inner
-def line_up(job: Job, counts: Int32s, factors: Floats) -> int:
+def line_up(g: Grower, counts: Int32s, factors: Floats) -> int:
     """Fill the planes with the rows that the tree drew, and return their number."""
-    n, size, n_outputs = 0, job.plane_size, job.n_outputs
-    rows, weights = plane(job, ROW_PLANE), plane(job, WEIGHT_PLANE)
-    for row in range(job.table_rows):
+    targets = g.targets
+    n, size, n_outputs = 0, g.planes.size, targets.n_outputs
+    rows, weights = plane(g, ROW_PLANE), plane(g, WEIGHT_PLANE)
+    for row in range(g.table.n_rows):
         rows[n], weights[n] = row, counts[row]
         n += counts[row] > 0
-    if job.real_weights:
+    if g.task.real_weights:
         for i in range(n):
             _put_real(weights + i, size, weights[i] * factors[rows[i]])
     for output in range(n_outputs):
-        if job.n_classes:
-            classes, labels = pointer_as(job.targets, np.int32) + output, labels_of(job, output)
+        if targets.has_classes:
+            classes, labels = pointer_as(targets.values, np.int32) + output, labels_of(g, output)
             for i in range(n):
                 labels[i] = classes[rows[i] * n_outputs]
         else:
-            given = pointer_as(job.targets, np.float64) + output
-            targets = plane(job, job.target_plane + 2 * output)
+            given = pointer_as(targets.values, np.float64) + output
+            halves = plane(g, g.planes.target_plane + 2 * output)
             for i in range(n):
-                _put_real(targets + i, size, given[rows[i] * n_outputs] + 0.0)  # -0.0 becomes 0.0
+                _put_real(halves + i, size, given[rows[i] * n_outputs] + 0.0)  # -0.0 becomes 0.0
     return n
 
 
@@ -121,16 +122,16 @@ def _put_real(low: Int32s, plane_size: int, x: float) -> None:
 
 
 @inner
-def choose_sides(job: Job, missing_left: bool) -> tuple[int, bool, int, int]:
+def choose_sides(g: Grower, missing_left: bool) -> tuple[int, bool, int, int]:
     """Fill `sides` for the best cut.
 
     Return the number of left rows, whether any value is missing, and the neighbours on either
     side of the cut, each as code << 32 | row.
     """
-    codes, last, rows, sides = job.best_codes, job.best.last_code, plane(job, ROW_PLANE), job.sides
+    codes, last, rows, sides = g.best.codes, g.best.last_code, plane(g, ROW_PLANE), g.planes.sides
     n_left, missing, lower, upper = 0, spread(False), spread(0), spread(NO_CODE << 32)
-    for i in range(0, job.node.n_rows, LANES):
-        some = choose(in_node(job, i), load(codes + i), NO_CODE)
+    for i in range(0, g.node.n_rows, LANES):
+        some = choose(in_node(g, i), load(codes + i), NO_CODE)
         up_to, both = some <= last, as_int(some) << 32 | as_int(load(rows + i)) & LOW_32
         sides[i >> 3] = left = lane_bits(up_to & (some >= 1 - missing_left))
         n_left += count_bits(left)
@@ -141,16 +142,17 @@ def choose_sides(job: Job, missing_left: bool) -> tuple[int, bool, int, int]:
 
 
 @inner
-def partition(job: Job) -> None:
+def partition(g: Grower) -> None:
     """Put the node's left rows first, keeping each side's order."""
-    n, sides, orders, size = job.node.n_rows, job.sides, job.orders, job.plane_size
-    first, aside = plane(job, 0), pointer_as(job.weights, np.int32)
+    planes = g.planes
+    n, sides, orders, size = g.node.n_rows, planes.sides, planes.orders, planes.size
+    first, aside = plane(g, 0), pointer_as(g.survey.weights, np.int32)
     if n <= LANES:  # the lanes past the end count as right, so they stay where they are
         order = load(orders + sides[0] * LANES)
-        for number in range(job.n_planes):
+        for number in range(planes.n_planes):
             store(first + number * size, pick(load(first + number * size), order))
         return
-    for number in range(job.n_planes):
+    for number in range(planes.n_planes):
         words, n_left = first + number * size, 0
         next_nodes = load(words + n)
         for i in range(0, n, LANES):

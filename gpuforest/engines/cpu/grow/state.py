@@ -1,4 +1,4 @@
-"""What the steps that grow a tree share. One thread owns one Job."""
+"""What the steps that grow a tree share, in parts by who writes them. A thread owns one Grower."""
 
 from gpuforest.engines.cpu.compiler.structs import (
     Bytes,
@@ -6,6 +6,7 @@ from gpuforest.engines.cpu.compiler.structs import (
     Floats,
     Int32s,
     Int64s,
+    Part,
     Strided,
     Struct,
     struct,
@@ -16,82 +17,22 @@ N_CODES = 256  # of a categorical column
 SET_WORDS = N_CODES // 32
 TEST, LEFT_SPLITS, SPLIT_WORDS = 2, 3, 4  # see forest.SPLIT
 WEIGHT, SUMS = 0, 1  # places in a tally: the sums of some rows
-ROW_PLANE, WEIGHT_PLANE = 0, 1  # see Job.planes
-LOOSE_ROWS = 1024  # see Job.block_stride
+ROW_PLANE, WEIGHT_PLANE = 0, 1  # see RowPlanes
+LOOSE_ROWS = 1024  # see ColumnLanes.stride
 
 
 @struct
-class Node(Struct):
-    """A node that waits on the stack, or is being split."""
+class CodeTable(Struct):
+    """The Codes, row after row."""
 
-    start: int  # its rows lie at start:start + n_rows of each of Job.planes
     n_rows: int
-    depth: int
-    key: int
-    parent: int  # the split whose right child this is, or -1
-    run_column: int  # the column of the multiway run that it continues, or -1
-    floor: float  # monotonic bounds
-    ceiling: float
-
-
-@struct
-class Cut(Struct):
-    """The best cut so far of the node being split."""
-
-    score: float  # -inf while there is none
-    tie: int
-    number: int  # the cut's number in its column
-    column: int
-    lane: int  # while its group of columns is being searched; -1 otherwise
-    last_code: int  # the non-missing codes up to this go left
-    drawn_threshold: float  # ExtraTrees
-    middle: float  # on a monotonic column, the bound that the children get
-    continues_run: int
-    level_set: Int32s  # categorical
-
-
-@struct
-class Levels(Struct):
-    """How one lane's categorical column was recoded: group j has the code j + 1."""
-
-    n_groups: int
-    has_code_0: int
-    decided: int  # ExtraTrees: the last group on the left. Multiway: the smallest group
-
-
-@struct
-class Grown(Struct):
-    """The arrays of a Forest, with room to spare, and how much of them is filled."""
-
-    sizes: Int64s  # splits per tree
-    splits: Int32s
-    level_sets: Int32s
-    leaf_rows: Int32s
-    leaf_weight: Floats
-    leaf_deviation: Float32s
-    means: Floats
-    label: Int32s
-    mixed_size: Int32s  # entries per mixed leaf
-    column: Int32s
-    share: Floats
-    n_trees: int
-    n_splits: int
-    n_level_sets: int
-    n_leaves: int
-    n_mixed: int
-    n_entries: int
-
-
-@struct
-class Job(Struct):
-    short_loops = True
-
-    # The table: Codes, row after row.
+    n_columns: int
+    n_categories: Int32s  # by column and then by order; 0 if it is searched as numbers
     codes: Strided
+    code_bytes: int
     row_stride: int  # in codes
     codes_by_column: Bytes  # a transposed copy, if the table is wide
     most_rows_by_row: int  # larger nodes read that copy
-    code_bytes: int
     most_cached_rows: int  # larger nodes prefetch
     # A cell's value is values[column_start[column] + i * value_stride], where i is its row if
     # `values_by_row`. Otherwise i is its code, and values[0] is NaN.
@@ -100,17 +41,22 @@ class Job(Struct):
     values_by_row: int
     value_stride: int
     column_start: Int64s
-    n_levels: Int32s
-    table_rows: int
-    n_columns: int
-    targets: Bytes  # (table_rows, n_outputs): int32 class numbers, or float64
+
+
+@struct
+class TargetTable(Struct):
+    values: Bytes  # (n_rows, n_outputs): int32 class numbers, or float64
     n_outputs: int
-    n_classes: int  # over all outputs; 0 in regression
+    has_classes: int
     class_start: Int64s  # (n_outputs + 1,)
 
-    # The Ordering, and the TreeOrders of the trees in hand.
+
+@struct
+class OrderTable(Struct):
+    """The Ordering, and the TreeOrders of the trees in hand."""
+
     n_orders: int
-    category_orders: Int64s  # (n_orders, the fields of an Order)
+    orders: Int64s  # (n_orders, the fields of an Order)
     choice_start: Int32s
     choices: Int32s
     row_numbers: Int32s
@@ -119,8 +65,9 @@ class Job(Struct):
     fold_places: Bytes
     n_places: int  # of one tree and fold
 
-    # The Rule.
-    criterion: int
+
+@struct
+class SplitRule(Struct):
     max_features: int
     tree_features: int
     max_depth: int
@@ -135,105 +82,233 @@ class Job(Struct):
     monotonic: Int32s
     counts_rows: int  # whether a tally needs its number of rows
 
-    # Addresses of the steps that this fit needs, and 0 for the others.
+
+@struct
+class GrowthSteps(Struct):
+    """The addresses of the steps that this fit needs, and 0 for the others."""
+
     survey: int
     search: int
-    place_levels: int
-    order_levels: int
+    place_categories: int
+    order_categories: int
     draw_cuts: int
     score_cuts: int
-    score_by_sorting: int
+    score_rows: int
     limit_sizes: int
     limit_means: int
     score_branches: int
-    record_levels: int
+    record_categories: int
     check_gain: int
     summarise_leaf: int
     allows_all_squares: int  # whether `score_cuts` is by squares, and no step changes its scores
-    abandoned: Int64s  # set by another thread, to stop
 
-    # A few trees. The one being grown is number `grown.n_trees` of them.
+
+@struct
+class TreeTask(Struct):
+    """A few trees to grow. The one in hand is number `ForestRoom.n_trees` of them."""
+
     seed: int
     first_tree: int
     n_trees: int
-    bootstraps: Int32s  # (n_trees, table_rows)
+    bootstraps: Int32s  # (n_trees, n_rows)
     real_weights: int
     factors: Floats  # by row, if the weights are real
     factor_stride: int  # from tree to tree
     root_weights: Floats  # (n_trees,)
+
+
+@struct
+class WaitingNode(Struct):
+    """A node that waits on the stack, or is being split."""
+
+    start: int  # its rows lie at start:start + n_rows of each plane
+    n_rows: int
+    depth: int
+    key: int
+    parent: int  # the split whose right child this is, or -1
+    run_column: int  # the column of the multiway run that it continues, or -1
+    floor: float  # monotonic bounds
+    ceiling: float
+
+
+@struct
+class GrowingTree(Struct):
     root_weight: float
     first_split: int
     n_settled: int  # splits whose thresholds have been looked up
-    tree_columns: Int32s
-    grown: Grown
-    stack: Node
+    columns: Int32s  # that it sees
+    stack: WaitingNode
     stack_room: int
     n_waiting: int
 
-    # The tree's rows, node by node: their numbers, their weights and then their targets.
-    planes: Int32s  # (n_planes, plane_size), see rows.py
+
+@struct
+class RowPlanes(Struct):
+    """The tree's rows, node by node: their numbers, their weights and then their targets."""
+
+    words: Int32s  # (n_planes, size), see rows.py
     n_planes: int
-    plane_size: int
+    size: int
     target_plane: int
     sides: Bytes  # a bit for each row of the node: whether it goes left
     orders: Bytes  # rows.ORDERS
 
-    # The node being split, as `survey` and `search` find it.
-    node: Node
-    pure: int
-    unit: float
-    scale: float
-    lows: Floats  # by output
-    n_channels: int  # outputs, or the classes present
-    channel_of: Int32s  # by class
-    present: Int32s  # the class of each channel, ascending
-    class_sums: Int64s  # by class; zero between uses
+
+@struct
+class NodeSurvey(Struct):
+    """What each row of the node adds to a tally, in integers, as the objective has decided.
+
+    A row adds its weight to WEIGHT. To each channel it adds its entry or, if `by_class`, it adds
+    its weight to the channels of its classes.
+    """
+
+    pure: int  # the node is a leaf, and the rest need not be set
+    unit: float  # the integer that stands for a weight of 1
+    weights: Int64s  # (n_rows,); `partition` borrows the room
+    n_channels: int
     width: int  # of a tally: its weight, a sum per channel, and its rows if `counts_rows`
+    total: Int64s  # the node's tally
+
+    entries: Int64s  # (n_channels, RowPlanes.size)
+    # An entry is weight * (target - lows[channel]) * scale.
+    lows: Floats
+    scale: float
+
+    by_class: int
+    channel_of: Int32s  # by class
+    class_of: Int32s  # by channel, ascending
+    first_channels: int  # the first output's, whose sum is then the tally's weight
+
     # Where both fit in a word, one addition serves a tally's weight and its first channel:
     # `weights` then holds the weight shifted up by this many bits, plus the channel's entry.
-    # Of two classes, the second has the rest of the weight.
     weight_shift: int
-    weights: Int64s  # (n_rows,)
-    entries: Int64s  # (n_outputs, plane_size): weight times rescaled target; see also many_classes
-    ones: Int64s  # (CHUNK_ROWS,)
-    by_class: int  # whether a row adds its weight to the channels of its classes instead
-    first_channels: int  # the first output's, whose sum is then the tally's weight
+    has_rest: int  # whether a second channel then has the rest of the weight
     first_plain: int  # the first place in a tally that is not worked out from another
-    total: Int64s  # the node's tally
-    drawn: Int32s  # padded to whole lanes
-    n_drawn: int
-    found_cut: int  # whether a drawn column has a cut with rows on both sides
-    best: Cut
-    best_codes: Int32s  # the node's codes in its column, as the search saw them
 
-    # The columns being searched, one per lane. Every array below ends in an axis of LANES.
-    columns: Int32s
+
+@struct
+class ColumnLanes(Struct):
+    """The columns being searched, one per lane. Arrays but `drawn` end in an axis of LANES."""
+
+    drawn: Int32s  # all of this round, padded to whole lanes
+    n_drawn: int
     n_lanes: int
+    columns: Int32s
     block: Int32s  # (n_rows,): the node's codes
-    block_values: Bytes  # (n_rows,), of the dtype of `values`: ExtraTrees
+    values: Bytes  # (n_rows,), of the table's dtype: ExtraTrees
     # From row to row of those two. Above LOOSE_ROWS rows it is n_lanes, to save memory and cache,
     # so the spare lanes hold the next row.
-    block_stride: int
+    stride: int
     n_buckets: Int32s
     low: Int32s
     high: Int32s
     multiplier: Int64s
     any_missing: Int32s
-    drawn_thresholds: Floats  # ExtraTrees
+    thresholds: Floats  # ExtraTrees
+
+
+@struct
+class Histogram(Struct):
+    """The tallies and scores of those columns. Its arrays but `ones` end in an axis of LANES."""
+
     slots: Int32s  # (CHUNK_ROWS,): a row's bucket, or its rank among the buckets in use
     places: Int32s  # (CHUNK_ROWS,): where in `tallies` each slot begins
+    ones: Int64s  # (CHUNK_ROWS,)
     tallies: Int64s  # (n_slots + 1, width), the missing values last; zero between uses
     whole: Int64s  # (width,): the node's tally
     nothing: Int64s  # (width,): zeros
     n_slots: int
     n_cuts: int
     missing_left: int  # in the cuts being scored
+    is_scored: int  # whether `score_rows` took the block, so that it needs no tallies
     scores: Floats  # (n_cuts,)
-    middles: Floats  # (n_cuts,): see Cut.middle
+    middles: Floats  # (n_cuts,): see BestCut.middle
 
-    # Categorical columns.
-    levels: Levels  # one per lane
-    level_groups: Int32s  # (LANES, N_CODES): the code that names each group
-    level_tallies: Int64s  # (N_CODES, 4); zero between uses
+
+@struct
+class CategoryGroups(Struct):
+    """How one lane's categorical column was recoded: group j has the code j + 1."""
+
+    n_groups: int
+    has_code_0: int
+    decided: int  # ExtraTrees: the last group on the left. Multiway: the smallest group
+
+
+@struct
+class CategoryRoom(Struct):
+    recodings: CategoryGroups  # one per lane
+    groups: Int32s  # (LANES, N_CODES): the code that names each group
+    tallies: Int64s  # (N_CODES, 4); zero between uses
     new_codes: Int32s  # by code
     unsorted: Int64s
+
+
+@struct
+class BestCut(Struct):
+    """The best cut so far of the node being split."""
+
+    any_cut: int  # whether a drawn column has a cut with rows on both sides, allowed or not
+    score: float  # -inf while there is none
+    tie: int
+    number: int  # the cut's number in its column
+    column: int
+    lane: int  # while its group of columns is being searched; -1 otherwise
+    codes: Int32s  # the node's codes in that column, as the search saw them
+    last_code: int  # the non-missing codes up to this go left
+    drawn_threshold: float  # ExtraTrees
+    middle: float  # on a monotonic column, the bound that the children get
+    continues_run: int
+    level_set: Int32s  # categorical
+
+
+@struct
+class ForestRoom(Struct):
+    """The arrays of a Forest, with room to spare, and how much of them is filled."""
+
+    sizes: Int64s  # splits per tree
+    splits: Int32s
+    level_sets: Int32s
+    leaf_rows: Int32s
+    leaf_weight: Floats
+    leaf_deviation: Float32s  # these two if the leaves are dense,
+    values: Floats
+    label: Int32s  # and these four if they are sparse
+    mixed_size: Int32s  # entries per mixed leaf
+    column: Int32s
+    share: Floats
+    n_trees: int
+    n_splits: int
+    n_level_sets: int
+    n_leaves: int
+    n_mixed: int
+    n_entries: int
+
+
+@struct
+class Grower(Struct):
+    short_loops = True
+
+    # Python writes these, and the steps only read them.
+    table: Part[CodeTable]
+    targets: Part[TargetTable]
+    ordering: Part[OrderTable]
+    rule: Part[SplitRule]
+    steps: Part[GrowthSteps]
+    task: Part[TreeTask]
+    abandoned: Int64s  # set by another thread, to stop
+
+    # tree.py and rows.py write these,
+    tree: Part[GrowingTree]
+    node: WaitingNode  # the one being split
+    planes: Part[RowPlanes]
+    grown: ForestRoom  # but for the leaves, which are the objective's
+
+    # the objective these,
+    survey: Part[NodeSurvey]
+    own: Struct  # whatever else it needs, which no other code reads
+
+    # and the search these.
+    lanes: Part[ColumnLanes]
+    histogram: Part[Histogram]
+    categories: Part[CategoryRoom]
+    best: Part[BestCut]

@@ -17,7 +17,7 @@ from gpuforest.engines.cpu.compiler.lanes import (
 from gpuforest.engines.cpu.compiler.structs import Int32s, Int64s
 from gpuforest.engines.cpu.grow.block import used_lanes
 from gpuforest.engines.cpu.grow.rows import NO_CODE, labels_of
-from gpuforest.engines.cpu.grow.state import CHUNK_ROWS, SUMS, WEIGHT, Job
+from gpuforest.engines.cpu.grow.state import CHUNK_ROWS, SUMS, WEIGHT, Grower
 
 _ONE = 2**31  # of the buckets' fixed-point multiplier
 
@@ -41,34 +41,36 @@ def last_code_of(bucket: int, low: int, multiplier: int) -> int:
 
 
 @inner
-def tally_rows(job: Job, n_slots: int, any_missing: bool, ranked: bool) -> None:
+def tally_rows(g: Grower, n_slots: int, any_missing: bool, ranked: bool) -> None:
     """Add each row to the tally of its slot. Missing values take slot n_slots."""
-    low, multiplier, slots, places = load(job.low), load(job.multiplier), job.slots, job.places
-    slot_size, lanes, step = job.width * LANES, as_int32(lane_numbers()), job.block_stride
-    missing, used = lanes + n_slots * slot_size, used_lanes(job)
+    lanes, slots, places = g.lanes, g.histogram.slots, g.histogram.places
+    low, multiplier = load(lanes.low), load(lanes.multiplier)
+    slot_size, numbers, step = g.survey.width * LANES, as_int32(lane_numbers()), lanes.stride
+    missing, used = numbers + n_slots * slot_size, used_lanes(g)
     first, merges_codes = 0, any_lane(multiplier < _ONE)
-    while first < job.node.n_rows:
-        n, block = least(job.node.n_rows - first, CHUNK_ROWS), job.block + first * step
+    while first < g.node.n_rows:
+        n, block = least(g.node.n_rows - first, CHUNK_ROWS), lanes.block + first * step
         if ranked:
-            _rank_buckets(job)
+            _rank_buckets(g)
             for i in range(n):
-                place = load(slots + i * LANES) * slot_size + lanes
+                place = load(slots + i * LANES) * slot_size + numbers
                 store(places + i * LANES, choose(load(block + i * LANES) == 0, missing, place))
         else:
             for i in range(n):
                 codes = load(block + i * step) & used
                 slot = bucket_of(codes, low, multiplier) if merges_codes else codes - low
-                place = slot * slot_size + lanes
+                place = slot * slot_size + numbers
                 store(places + i * LANES, choose(codes == 0, missing, place))
-        _add_rows(job, first, n, n_slots + any_missing)
+        _add_rows(g, first, n, n_slots + any_missing)
         first += n
 
 
 @inner
-def _rank_buckets(job: Job) -> None:
+def _rank_buckets(g: Grower) -> None:
     """Number the buckets by the rows below them, so that a node of n rows has only n slots."""
-    n, block, buckets, slots = job.node.n_rows, job.block, job.places, job.slots
-    low, multiplier = load(job.low), load(job.multiplier)
+    lanes = g.lanes
+    n, block, buckets, slots = g.node.n_rows, lanes.block, g.histogram.places, g.histogram.slots
+    low, multiplier = load(lanes.low), load(lanes.multiplier)
     for i in range(n):
         codes = load(block + i * LANES)
         store(buckets + i * LANES, choose(codes == 0, NO_CODE, bucket_of(codes, low, multiplier)))
@@ -87,32 +89,35 @@ def _rank_buckets(job: Job) -> None:
 
 
 @inner
-def _add_rows(job: Job, first: int, n: int, n_slots: int) -> None:
-    tallies, places, weights, n_lanes = job.tallies, job.places, job.weights + first, job.n_lanes
-    if job.by_class:
-        channel_of, sums = job.channel_of, tallies + SUMS * LANES
-        for output in range(job.n_outputs):
-            labels = labels_of(job, output) + first
+def _add_rows(g: Grower, first: int, n: int, n_slots: int) -> None:
+    survey, histogram, n_lanes = g.survey, g.histogram, g.lanes.n_lanes
+    tallies, places, weights = histogram.tallies, histogram.places, survey.weights + first
+    if survey.by_class:
+        channel_of, sums = survey.channel_of, tallies + SUMS * LANES
+        for output in range(g.targets.n_outputs):
+            labels = labels_of(g, output) + first
             for i in range(n):
                 _add(sums + channel_of[labels[i]] * LANES, places + i * LANES, n_lanes, weights[i])
     # The weight and the sums that are neither by class nor inside it, and then the rows.
-    item = SUMS + job.n_channels if job.by_class else WEIGHT
-    while item < job.width:
-        amounts = job.entries + ((item - SUMS) * job.plane_size + first)
-        amounts = job.ones if item == SUMS + job.n_channels else amounts
-        _add_item(job, item, weights if item == WEIGHT else amounts, n, n_slots)
-        item = most(item + 1, job.first_plain)
+    item = SUMS + survey.n_channels if survey.by_class else WEIGHT
+    while item < survey.width:
+        amounts = survey.entries + ((item - SUMS) * g.planes.size + first)
+        amounts = histogram.ones if item == SUMS + survey.n_channels else amounts
+        _add_item(g, item, weights if item == WEIGHT else amounts, n, n_slots)
+        item = most(item + 1, survey.first_plain)
 
 
 @inner
-def _add_item(job: Job, item: int, amounts: Int64s, n: int, n_slots: int) -> None:
-    tallies, places, n_lanes = job.tallies + item * LANES, job.places, job.n_lanes
+def _add_item(g: Grower, item: int, amounts: Int64s, n: int, n_slots: int) -> None:
+    tallies = g.histogram.tallies + item * LANES
+    places = g.histogram.places
+    n_lanes = g.lanes.n_lanes
     if n_slots > n_lanes + 1:
         for i in range(n):
             _add(tallies, places + i * LANES, n_lanes, amounts[i])
         return
     # With so few slots it is faster to go through the rows for every two of them.
-    size = job.width * LANES
+    size = g.survey.width * LANES
     for pair in range((n_slots + 1) >> 1):
         at = 2 * pair * size
         one = as_int32(lane_numbers()) + at
@@ -135,26 +140,27 @@ def _add(tallies: Int64s, places: Int32s, n_lanes: int, amount: int) -> None:
 
 
 @inner
-def accumulate(job: Job, n_slots: int) -> None:
+def accumulate(g: Grower, n_slots: int) -> None:
     """Turn each slot's tally into that of the left side of its cut, and fill in what was saved."""
-    tallies, size, shift = job.tallies, job.width * LANES, job.weight_shift
+    survey = g.survey
+    tallies, size, shift = g.histogram.tallies, survey.width * LANES, survey.weight_shift
     if shift:
-        running, of_two = spread(0), job.n_classes > 0
+        running, has_rest = spread(0), survey.has_rest
         for slot in range(n_slots + 1):
             at = tallies + slot * size
             running = choose(slot < n_slots, running, 0) + load(at)
             weight, first = running >> shift, running & ((1 << shift) - 1)
             store(at + WEIGHT * LANES, weight)
             store(at + SUMS * LANES, first)
-            if of_two:
+            if has_rest:
                 store(at + (SUMS + 1) * LANES, weight - first)
-    for item in range(job.first_plain, job.width):
+    for item in range(survey.first_plain, survey.width):
         running, at = spread(0), tallies + item * LANES
         for slot in range(n_slots):
             running += load(at + slot * size)
             store(at + slot * size, running)
-    if job.by_class:
-        n_first = job.first_channels
+    if survey.by_class:
+        n_first = survey.first_channels
         for slot in range(n_slots + 1):
             weight, at = spread(0), tallies + slot * size
             for channel in range(n_first):
@@ -163,10 +169,10 @@ def accumulate(job: Job, n_slots: int) -> None:
 
 
 @inner
-def send_missing_left(job: Job, n_slots: int) -> None:
-    size = job.width * LANES
-    for item in range(job.width):
-        at = job.tallies + item * LANES
+def send_missing_left(g: Grower, n_slots: int) -> None:
+    size = g.survey.width * LANES
+    for item in range(g.survey.width):
+        at = g.histogram.tallies + item * LANES
         missing = load(at + n_slots * size)
         for slot in range(n_slots):
             store(at + slot * size, load(at + slot * size) + missing)

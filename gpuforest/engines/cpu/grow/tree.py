@@ -9,86 +9,87 @@ from gpuforest.engines.cpu.compiler.lanes import LANES, lane_numbers, load, load
 from gpuforest.engines.cpu.compiler.reals import threshold_between
 from gpuforest.engines.cpu.compiler.structs import Bytes, Int32s, call, nth, pointer_as
 from gpuforest.engines.cpu.grow.rows import NO_CODE, choose_sides, line_up, partition
-from gpuforest.engines.cpu.grow.state import LEFT_SPLITS, SET_WORDS, SPLIT_WORDS, TEST, Job
-from gpuforest.engines.cpu.objectives.scores import NOT_ALLOWED
+from gpuforest.engines.cpu.grow.scores import NOT_ALLOWED
+from gpuforest.engines.cpu.grow.state import LEFT_SPLITS, SET_WORDS, SPLIT_WORDS, TEST, Grower
 from gpuforest.model.forest import CATEGORICAL, COLUMN_MASK, MISSING_LEFT
 
 _MOST_UNSETTLED = 64
 
 
-def grow_trees(job: Job) -> None:
+def grow_trees(g: Grower) -> None:
     """Grow until the trees are done or the stack is full. With more room, a second call resumes."""
-    grown = job.grown
-    while grown.n_trees < job.n_trees and job.n_waiting < job.stack_room and not job.abandoned[0]:
-        if job.n_waiting == 0:
-            _plant(job)
-        job.node = node = nth(job.stack, job.n_waiting - 1)
+    task, tree, grown = g.task, g.tree, g.grown
+    while grown.n_trees < task.n_trees and tree.n_waiting < tree.stack_room and not g.abandoned[0]:
+        if tree.n_waiting == 0:
+            _plant(g)
+        g.node = node = nth(tree.stack, tree.n_waiting - 1)
         if node.parent >= 0:
             left_splits = grown.n_splits - node.parent - 1
             grown.splits[node.parent * SPLIT_WORDS + LEFT_SPLITS] = left_splits
-        if _find_cut(job):
-            _split(job)
-            job.n_waiting += 1
+        if _find_cut(g):
+            _split(g)
+            tree.n_waiting += 1
         else:
-            call(job.summarise_leaf, job)
-            job.n_waiting -= 1
-        is_due = job.n_waiting == 0 or grown.n_splits - job.n_settled >= _MOST_UNSETTLED
-        if is_due and not job.random_cuts:
-            _settle_thresholds(job)
-        if job.n_waiting == 0:
-            grown.sizes[grown.n_trees] = grown.n_splits - job.first_split
+            call(g.steps.summarise_leaf, g)
+            tree.n_waiting -= 1
+        is_due = tree.n_waiting == 0 or grown.n_splits - tree.n_settled >= _MOST_UNSETTLED
+        if is_due and not g.rule.random_cuts:
+            _settle_thresholds(g)
+        if tree.n_waiting == 0:
+            grown.sizes[grown.n_trees] = grown.n_splits - tree.first_split
             grown.n_trees += 1
 
 
 @inner
-def _plant(job: Job) -> None:
-    i = job.grown.n_trees
-    tree = derive(job.seed, job.first_tree + i)
-    if job.tree_features < job.n_columns:
-        _draw(job.tree_columns, derive(tree, COLUMNS), 0, job.tree_features, job.n_columns)
-    job.root_weight = job.root_weights[i]
-    job.first_split = job.n_settled = job.grown.n_splits
-    job.node = root = job.stack
+def _plant(g: Grower) -> None:
+    table, task, tree = g.table, g.task, g.tree
+    i = g.grown.n_trees
+    key = derive(task.seed, task.first_tree + i)
+    if g.rule.tree_features < table.n_columns:
+        _draw(tree.columns, derive(key, COLUMNS), 0, g.rule.tree_features, table.n_columns)
+    tree.root_weight = task.root_weights[i]
+    tree.first_split = tree.n_settled = g.grown.n_splits
+    g.node = root = tree.stack
     root.start = root.depth = 0
-    counts, factors = job.bootstraps + i * job.table_rows, job.factors + i * job.factor_stride
-    root.n_rows = line_up(job, counts, factors)
-    root.key = derive(tree, ROOT)
+    counts, factors = task.bootstraps + i * table.n_rows, task.factors + i * task.factor_stride
+    root.n_rows = line_up(g, counts, factors)
+    root.key = derive(key, ROOT)
     root.parent = root.run_column = -1
     root.floor, root.ceiling = -np.inf, np.inf
-    job.n_waiting = 1
+    tree.n_waiting = 1
 
 
 @inner
-def _find_cut(job: Job) -> bool:
-    """Fill in `job.best`. Return False if the node is a leaf."""
-    node, best = job.node, job.best
+def _find_cut(g: Grower) -> bool:
+    """Fill in `g.best`. Return False if the node is a leaf."""
+    rule, steps, node, best = g.rule, g.steps, g.node, g.best
     in_run = node.run_column >= 0
-    if not in_run and (node.depth >= job.max_depth or node.n_rows < job.min_rows_to_split):
+    if not in_run and (node.depth >= rule.max_depth or node.n_rows < rule.min_rows_to_split):
         return False
-    call(job.survey, job)
-    if job.pure:
+    call(steps.survey, g)
+    if g.survey.pure:
         return False
     best.score, best.column = NOT_ALLOWED, -1
-    job.found_cut = False
+    best.any_cut = False
     if in_run:
-        store(job.drawn, node.run_column)
-        job.n_drawn = 1
-        call(job.search, job)
+        store(g.lanes.drawn, node.run_column)
+        g.lanes.n_drawn = 1
+        call(steps.search, g)
         return best.column >= 0
     first = 0
-    while first < job.tree_features and not job.found_cut:
-        _draw_round(job, first)
-        call(job.search, job)
-        first += job.max_features
-    if best.column >= 0 and job.min_impurity_decrease > 0:
-        call(job.check_gain, job)
+    while first < rule.tree_features and not best.any_cut:
+        _draw_round(g, first)
+        call(steps.search, g)
+        first += rule.max_features
+    if best.column >= 0 and rule.min_impurity_decrease > 0:
+        call(steps.check_gain, g)
     return best.score != NOT_ALLOWED
 
 
 @inner
-def _draw_round(job: Job, first: int) -> None:
-    key, m, drawn, columns = job.node.key, job.tree_features, job.drawn, job.tree_columns
-    job.n_drawn = n = least(job.max_features, m - first)
+def _draw_round(g: Grower, first: int) -> None:
+    key, m, drawn, columns = g.node.key, g.rule.tree_features, g.lanes.drawn, g.tree.columns
+    g.lanes.n_drawn = n = least(g.rule.max_features, m - first)
     if n < m:
         _draw(drawn, key, first, n, m)
     for i in range((n + LANES - 1) // LANES):
@@ -105,14 +106,14 @@ def _draw(items: Int32s, key: int, first: int, n: int, length: int) -> None:
 
 
 @inner
-def _split(job: Job) -> None:
+def _split(g: Grower) -> None:
     """Record the best cut, and replace the node on the stack by its children."""
-    grown, best, n = job.grown, job.best, job.node.n_rows
+    grown, best, n = g.grown, g.best, g.node.n_rows
     split = grown.splits + grown.n_splits * SPLIT_WORDS
-    categorical = job.n_levels[best.column] > 0
+    categorical = g.table.n_categories[best.column] > 0
     missing_left = best.number & 1 > 0
-    n_left, any_missing, lower, upper = choose_sides(job, missing_left)
-    partition(job)
+    n_left, any_missing, lower, upper = choose_sides(g, missing_left)
+    partition(g)
     if categorical:
         missing_left = best.level_set[0] & 1 > 0
     elif not any_missing:
@@ -120,66 +121,65 @@ def _split(job: Job) -> None:
     split[TEST] = best.column + CATEGORICAL * categorical + MISSING_LEFT * missing_left
     only_missing_right = upper >> 32 == NO_CODE
     if categorical:
-        pointer_as(split, np.float64)[0] = _add_level_set(job)
-    elif job.random_cuts:
+        pointer_as(split, np.float64)[0] = _add_level_set(g)
+    elif g.rule.random_cuts:
         pointer_as(split, np.float64)[0] = np.inf if only_missing_right else best.drawn_threshold
     else:
-        shift = 0 if job.values_by_row else 32
+        shift = 0 if g.table.values_by_row else 32
         split[0], split[1] = lower >> shift, -1 if only_missing_right else upper >> shift
-        prefetch(_neighbour(job, split, 0))
-        prefetch(_neighbour(job, split, 1))
-    _push_children(job, n_left, categorical & (job.multiway > 0))
+        prefetch(_neighbour(g, split, 0))
+        prefetch(_neighbour(g, split, 1))
+    _push_children(g, n_left, categorical & (g.rule.multiway > 0))
     grown.n_splits += 1
 
 
 @inner
-def _add_level_set(job: Job) -> float:
-    grown = job.grown
-    store(grown.level_sets + grown.n_level_sets * SET_WORDS, load(job.best.level_set))
+def _add_level_set(g: Grower) -> float:
+    grown = g.grown
+    store(grown.level_sets + grown.n_level_sets * SET_WORDS, load(g.best.level_set))
     grown.n_level_sets += 1
     return grown.n_level_sets - 1.0
 
 
 @inner
-def _settle_thresholds(job: Job) -> None:
+def _settle_thresholds(g: Grower) -> None:
     """Until now, a numeric split holds where its neighbouring values are, or -1 for no upper one.
 
     Waiting for a few splits gives those values time to reach the cache.
     """
-    for i in range(job.n_settled, job.grown.n_splits):
-        split = job.grown.splits + i * SPLIT_WORDS
+    for i in range(g.tree.n_settled, g.grown.n_splits):
+        split = g.grown.splits + i * SPLIT_WORDS
         if not split[TEST] & CATEGORICAL:
-            lower, upper = (
-                _value_at(job, _neighbour(job, split, 0)),
-                _value_at(job, _neighbour(job, split, 1)),
-            )
+            lower = _value_at(g, _neighbour(g, split, 0))
+            upper = _value_at(g, _neighbour(g, split, 1))
             threshold = choose(split[1] < 0, np.inf, threshold_between(lower, upper))
             pointer_as(split, np.float64)[0] = threshold
-    job.n_settled = job.grown.n_splits
+    g.tree.n_settled = g.grown.n_splits
 
 
 @inner
-def _neighbour(job: Job, split: Int32s, side: int) -> Bytes:
-    place = job.column_start[split[TEST] & COLUMN_MASK] + most(split[side], 0) * job.value_stride
-    return job.values + (place << 2 + job.is_double)
+def _neighbour(g: Grower, split: Int32s, side: int) -> Bytes:
+    table, column = g.table, split[TEST] & COLUMN_MASK
+    place = table.column_start[column] + most(split[side], 0) * table.value_stride
+    return table.values + (place << 2 + table.is_double)
 
 
 @inner
-def _value_at(job: Job, cell: Bytes) -> float:
-    if job.is_double:
+def _value_at(g: Grower, cell: Bytes) -> float:
+    if g.table.is_double:
         return pointer_as(cell, np.float64)[0] + 0.0  # -0.0 becomes 0.0
     return as_float(pointer_as(cell, np.float32)[0]) + 0.0
 
 
 @inner
-def _push_children(job: Job, n_left: int, multiway: bool) -> None:
+def _push_children(g: Grower, n_left: int, multiway: bool) -> None:
     """The right child takes its parent's place, and the left one goes on top."""
-    best, right = job.best, job.node
+    best, right = g.best, g.node
     left = nth(right, 1)
     left.start, right.start = right.start, right.start + n_left
     left.n_rows, right.n_rows = n_left, right.n_rows - n_left
     left.key, right.key = derive(right.key, LEFT), derive(right.key, RIGHT)
-    left.parent, right.parent = -1, job.grown.n_splits
+    left.parent, right.parent = -1, g.grown.n_splits
     left.depth = right.depth + 1
     left.run_column = -1
     if multiway and best.continues_run:
@@ -187,7 +187,7 @@ def _push_children(job: Job, n_left: int, multiway: bool) -> None:
     else:
         right.depth, right.run_column = left.depth, -1
     left.floor, left.ceiling = right.floor, right.ceiling
-    direction = 0 if multiway else job.monotonic[best.column]
+    direction = 0 if multiway else g.rule.monotonic[best.column]
     if direction > 0:
         left.ceiling = right.floor = best.middle
     elif direction < 0:

@@ -1,1 +1,1 @@
-"""What a row adds to a histogram, how a cut is scored, and what a leaf holds."""
+"""One file per objective, as parts.py describes it, and what several of them share."""

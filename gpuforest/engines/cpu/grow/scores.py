@@ -1,0 +1,207 @@
+"""Score the cuts of eight columns at once. Tally i holds the left side of cut i."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from gpuforest.engines.cpu.compiler.bits import as_float, choose, most
+from gpuforest.engines.cpu.compiler.jit import inner
+from gpuforest.engines.cpu.compiler.lanes import (
+    LANES,
+    Lanes,
+    highest,
+    load,
+    load_from,
+    spread,
+    store,
+)
+from gpuforest.engines.cpu.compiler.structs import Int64s
+from gpuforest.engines.cpu.grow.state import SUMS, WEIGHT, Grower
+from gpuforest.engines.cpu.objectives.parts import GrowthStep, ScoreSide
+
+NOT_ALLOWED = -np.inf
+_EPSILON = 2.0**-52
+
+
+@inner
+def between(upper: Int64s, lower: Int64s, item: int) -> Lanes:
+    """Return an item's sum over the rows that are in one tally and not in the other."""
+    return as_float(load(upper + item * LANES) - load(lower + item * LANES))
+
+
+@inner
+def _sides(left: Int64s, total: Int64s, item: int) -> tuple[Lanes, Lanes]:
+    on_left = load(left + item * LANES)
+    return as_float(on_left), as_float(total[item] - on_left)
+
+
+@inner
+def _tally(g: Grower, cut: int) -> Int64s:
+    return g.histogram.tallies + cut * g.survey.width * LANES
+
+
+@inner
+def _whole(g: Grower) -> Int64s:
+    """Return the node's tally, in every lane."""
+    for item in range(g.survey.width):
+        store(g.histogram.whole + item * LANES, g.survey.total[item])
+    return g.histogram.whole
+
+
+@inner
+def best_cuts(g: Grower) -> tuple[Lanes, Lanes]:
+    """Return each lane's highest score, and the first slot that has it."""
+    scores, tops, slots = g.histogram.scores, spread(NOT_ALLOWED), spread(0)
+    for slot in range(g.histogram.n_cuts):
+        score = load(scores + slot * LANES)
+        tops, slots = most(score, tops), choose(score > tops, slot, slots)
+    return tops, slots
+
+
+@functools.cache
+def cut_scorer(score_side: ScoreSide) -> GrowthStep:
+    def score_cuts(g: Grower) -> None:
+        histogram, whole = g.histogram, _whole(g)
+        for cut in range(histogram.n_cuts):
+            left = _tally(g, cut)
+            on_left, on_right = _sides(left, g.survey.total, WEIGHT)
+            score = score_side(g, left, histogram.nothing) + score_side(g, whole, left)
+            store(
+                histogram.scores + cut * LANES, choose(on_left * on_right > 0.0, score, NOT_ALLOWED)
+            )
+
+    return score_cuts
+
+
+@inner
+def side_by_squares(g: Grower, upper: Int64s, lower: Int64s) -> Lanes:
+    """The `score_side` that has faster forms: `score_squares` and `best_packed_cuts`."""
+    terms = spread(0.0)
+    for channel in range(g.survey.n_channels):
+        s = between(upper, lower, SUMS + channel)
+        terms += s * s
+    return terms / between(upper, lower, WEIGHT)
+
+
+def score_squares(g: Grower) -> None:
+    survey, histogram = g.survey, g.histogram
+    tallies, total, scores = histogram.tallies, survey.total, histogram.scores
+    size, n_channels = survey.width * LANES, survey.n_channels
+    for cut in range(histogram.n_cuts):
+        left = tallies + cut * size
+        left_terms = right_terms = spread(0.0)
+        for channel in range(n_channels):
+            on_left, on_right = _sides(left, total, SUMS + channel)
+            left_terms += on_left * on_left
+            right_terms += on_right * on_right
+        on_left, on_right = _sides(left, total, WEIGHT)
+        store(scores + cut * LANES, score_of_squares(left_terms, right_terms, on_left, on_right))
+
+
+@inner
+def score_of_squares(
+    left_terms: Lanes, right_terms: Lanes, on_left: Lanes, on_right: Lanes
+) -> Lanes:
+    product = on_left * on_right
+    score = (left_terms * on_right + right_terms * on_left) / product
+    return choose(product > 0.0, score, NOT_ALLOWED)
+
+
+@inner
+def best_packed_cuts(g: Grower, then_clear: bool) -> tuple[Lanes, Lanes]:
+    """Do `accumulate`, `score_squares` and `best_cuts` in one pass, on tallies of one word."""
+    survey, histogram = g.survey, g.histogram
+    tallies, size, shift = histogram.tallies, survey.width * LANES, survey.weight_shift
+    weight, first = as_float(survey.total[WEIGHT]), as_float(survey.total[SUMS])
+    missing, kept, has_rest = tallies + histogram.n_slots * size, then_clear - 1, survey.has_rest
+    running, tops, slots = load(missing) & -histogram.missing_left, spread(NOT_ALLOWED), spread(0)
+    for slot in range(histogram.n_cuts):
+        tally = load(tallies + slot * size)
+        store(tallies + slot * size, tally & kept)
+        running += tally
+        on_left, left = as_float(running >> shift), as_float(running & ((1 << shift) - 1))
+        on_right, right = weight - on_left, first - left
+        left_terms, right_terms = left * left, right * right
+        if has_rest:
+            left_terms += (on_left - left) * (on_left - left)
+            right_terms += (on_right - right) * (on_right - right)
+        score = score_of_squares(left_terms, right_terms, on_left, on_right)
+        tops, slots = most(score, tops), choose(score > tops, slot, slots)
+    if then_clear:
+        store(missing + -size, 0)
+        store(missing, 0)
+    return tops, slots
+
+
+@inner
+def _is_big_enough(g: Grower, upper: Int64s, lower: Int64s) -> Lanes:
+    lightest = (g.rule.min_weight_fraction_leaf * g.tree.root_weight) * g.survey.unit
+    enough = between(upper, lower, WEIGHT) >= lightest
+    if g.rule.counts_rows:
+        enough &= between(upper, lower, g.survey.width - 1) >= g.rule.min_samples_leaf
+    return enough
+
+
+def limit_sizes(g: Grower) -> None:
+    """Rule out the cuts that leave a side too few rows, or too little weight."""
+    histogram, whole = g.histogram, _whole(g)
+    for cut in range(histogram.n_cuts):
+        left, score = _tally(g, cut), histogram.scores + cut * LANES
+        allowed = _is_big_enough(g, left, histogram.nothing) & _is_big_enough(g, whole, left)
+        store(score, choose(allowed, load(score), NOT_ALLOWED))
+
+
+def limit_means(g: Grower) -> None:
+    """Rule out the cuts that break a monotonic constraint, which is on the last channel's mean."""
+    node, survey, histogram = g.node, g.survey, g.histogram
+    direction, last = load_from(g.rule.monotonic, load(g.lanes.columns)), survey.n_channels - 1
+    for cut in range(histogram.n_cuts):
+        left_weight, right_weight = _sides(_tally(g, cut), survey.total, WEIGHT)
+        left, right = _sides(_tally(g, cut), survey.total, SUMS + last)
+        left, right = left / left_weight, right / right_weight
+        if not g.targets.has_classes:
+            low, scale = survey.lows[last], survey.scale
+            left, right = low + left / scale, low + right / scale
+        lesser, greater = choose(direction > 0, left, right), choose(direction > 0, right, left)
+        in_order = (node.floor <= lesser) & (lesser <= greater) & (greater <= node.ceiling)
+        score = histogram.scores + cut * LANES
+        store(score, choose(in_order | (direction == 0), load(score), NOT_ALLOWED))
+        store(histogram.middles + cut * LANES, left * 0.5 + right * 0.5)
+
+
+@functools.cache
+def branch_scorer(score_side: ScoreSide) -> GrowthStep:
+    def score_branches(g: Grower) -> None:
+        """Give each categorical lane its one multiway candidate, as cut 0."""
+        lanes, histogram = g.lanes, g.histogram
+        whole, below, score = _whole(g), histogram.nothing, spread(0.0)
+        for slot in range(histogram.n_cuts + 1):
+            up_to = _tally(g, slot) if slot < histogram.n_cuts else whole
+            branch = choose(
+                _is_big_enough(g, up_to, below), score_side(g, up_to, below), NOT_ALLOWED
+            )
+            score = choose(between(up_to, below, WEIGHT) > 0.0, score + branch, score)
+            below = up_to
+        categorical = load_from(g.table.n_categories, load(lanes.columns)) > 0
+        score = choose(load(lanes.high) > load(lanes.low), score, NOT_ALLOWED)
+        for cut in range(histogram.n_cuts):
+            at = histogram.scores + cut * LANES
+            store(at, choose(categorical, score, load(at)))
+            score = spread(NOT_ALLOWED)
+
+    return score_branches
+
+
+@functools.cache
+def gain_checker(
+    score_side: ScoreSide, unscale_gain: Callable[[Grower, float], float]
+) -> GrowthStep:
+    def check_gain(g: Grower) -> None:
+        """Drop the best cut if it gains less than min_impurity_decrease."""
+        gain = g.best.score - highest(score_side(g, _whole(g), g.histogram.nothing))
+        gain = unscale_gain(g, gain) / g.survey.unit / (g.targets.n_outputs * g.tree.root_weight)
+        if not gain + _EPSILON >= g.rule.min_impurity_decrease:
+            g.best.score = NOT_ALLOWED
+
+    return check_gain

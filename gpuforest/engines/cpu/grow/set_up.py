@@ -1,0 +1,207 @@
+"""Set up a Grower: the table, the rule, the steps that they need, and room to work."""
+
+import ctypes
+
+import numpy as np
+
+from gpuforest.engines.cpu.compiler.keys import as_key
+from gpuforest.engines.cpu.compiler.lanes import LANES
+from gpuforest.engines.cpu.compiler.structs import LINE_BYTES, S, step_address
+from gpuforest.engines.cpu.grow import scores
+from gpuforest.engines.cpu.grow.categories import order_categories, record_categories
+from gpuforest.engines.cpu.grow.places import place_categories
+from gpuforest.engines.cpu.grow.random_cuts import draw_cuts
+from gpuforest.engines.cpu.grow.rows import ORDERS
+from gpuforest.engines.cpu.grow.search import search_columns
+from gpuforest.engines.cpu.grow.state import (
+    CHUNK_ROWS,
+    LOOSE_ROWS,
+    N_CODES,
+    SET_WORDS,
+    SUMS,
+    WEIGHT_PLANE,
+    CategoryGroups,
+    CodeTable,
+    Grower,
+    GrowingTree,
+    OrderTable,
+    SplitRule,
+    WaitingNode,
+)
+from gpuforest.engines.cpu.objectives.parts import ObjectiveParts, parts_of
+from gpuforest.engines.objectives import Objective
+from gpuforest.engines.problem import (
+    COARSE_BUCKETS,
+    FINE_BUCKETS,
+    Codes,
+    Ordering,
+    Rule,
+    Sampling,
+    Targets,
+)
+from gpuforest.engines.sampling import has_real_weights
+from gpuforest.runtime.threads import map_in_threads, spans
+
+_FIRST_STACK_ROOM = 64
+# What is taken to fit in each cache. Once a node's rows do, its whole subtree finds them there.
+_NEAR_BYTES, _MIDDLE_BYTES, _FAR_BYTES = 2**18, 2**22, 2**25
+_TILE_ROWS = 256
+
+
+def make_template(
+    codes: Codes, targets: Targets, rule: Rule, sampling: Sampling, n_threads: int
+) -> Grower:
+    """Return what the growers of one fit have in common."""
+    g = Grower(abandoned=np.zeros(1, np.int64))
+    g.task.seed, g.task.real_weights = as_key(sampling.seed), has_real_weights(sampling)
+    g.planes.orders, g.histogram.ones = ORDERS, np.ones(CHUNK_ROWS, np.int64)
+    if codes.ordering is not None:
+        _set_ordering(g.ordering, codes.ordering)
+    _set_table(g.table, codes, g.ordering.n_orders)
+    _set_targets(g, targets, rule.objective)
+    _set_rule(g.rule, rule, len(g.table.n_categories))
+    _choose_steps(g, parts_of(rule.objective))
+    if not (rule.random_cuts and codes.by_row):
+        _transpose_if_wide(g.table, rule.max_features, int(codes.value_start[-1]), n_threads)
+    return g
+
+
+def make_grower(template: Grower, objective: Objective, n_channels: int, n_rows: int) -> Grower:
+    """Return a grower for one thread, whose trees have at most n_rows rows."""
+    g = apart(template.copy())
+    enlarge_stack(g.tree)
+    _make_room_for_rows(g, n_rows)
+    _make_room_for_search(g, SUMS + n_channels + 1)
+    parts_of(objective).make_room(g)
+    return g
+
+
+def apart(struct: S) -> S:
+    """Pad a struct, so that those of other threads do not share its cache lines."""
+    ctypes.resize(struct, ctypes.sizeof(struct) + 8 * LINE_BYTES)
+    return struct
+
+
+def enlarge_stack(tree: GrowingTree) -> None:
+    """Double the room for waiting nodes, and keep those that there are."""
+    tree.stack_room = max(2 * tree.stack_room, _FIRST_STACK_ROOM)
+    stack = WaitingNode.array(tree.stack_room)
+    if tree.n_waiting:
+        stack[: tree.n_waiting] = tree.stack[: tree.n_waiting]  # type: ignore[index]
+    tree.stack = stack
+
+
+def _set_ordering(table: OrderTable, ordering: Ordering) -> None:
+    table.n_orders, table.orders = len(ordering.orders), np.array(ordering.orders, np.int64)
+    table.choice_start, table.choices = ordering.choice_start, ordering.choices
+    table.row_numbers = ordering.row_numbers
+
+
+def _set_table(table: CodeTable, codes: Codes, n_orders: int) -> None:
+    table.n_rows = table.most_rows_by_row = len(codes.codes)
+    table.n_columns = len(codes.n_levels)
+    table.n_categories = np.append(codes.n_levels, np.zeros(n_orders, np.int32))
+    table.codes, table.code_bytes = codes.codes, codes.codes.itemsize
+    table.row_stride = codes.codes.strides[0] // table.code_bytes
+    table.most_cached_rows = _NEAR_BYTES // (table.n_columns * table.code_bytes)
+    if codes.by_row:
+        table.values = X = codes.values
+        table.values_by_row = True
+        table.value_stride, column_stride = (each // X.itemsize for each in X.strides)
+        table.column_start = np.arange(table.n_columns, dtype=np.int64) * column_stride
+    else:
+        table.values, table.value_stride = np.insert(codes.values, 0, np.nan), 1
+        table.column_start = codes.value_start
+    table.is_double = table.values.itemsize == 8
+
+
+def _set_targets(g: Grower, targets: Targets, objective: Objective) -> None:
+    table, planes = g.targets, g.planes
+    table.n_outputs, table.has_classes = targets.values.shape[1], objective.has_classes
+    dtype = np.int32 if objective.has_classes else np.float64
+    table.values = np.require(targets.values, dtype, ["C", "A"])
+    table.class_start = np.cumsum([0, *targets.n_classes], dtype=np.int64)
+    planes.target_plane = WEIGHT_PLANE + (2 if g.task.real_weights else 1)
+    planes.n_planes = planes.target_plane + table.n_outputs * table.values.itemsize // 4
+
+
+def _transpose_if_wide(table: CodeTable, max_features: int, n_values: int, n_threads: int) -> None:
+    """Copy the codes column after column, if large nodes would use little of each row."""
+    codes, row_bytes = table.codes[:, : table.n_columns], table.n_columns * table.code_bytes
+    is_wide = row_bytes > 2 * LINE_BYTES and table.n_columns > 4 * max_features
+    # Many equal values make splits lopsided, so more of the work is in large nodes.
+    is_large = codes.nbytes > (_MIDDLE_BYTES if 8 * n_values < codes.size else _FAR_BYTES)
+    if not (is_wide and is_large):
+        return
+    table.most_rows_by_row = _MIDDLE_BYTES // row_bytes
+    table.codes_by_column = by_column = np.empty(codes.shape[::-1], codes.dtype)
+    tiles = spans(len(codes), _TILE_ROWS)
+    map_in_threads(lambda rows: np.copyto(by_column[:, rows], codes[rows].T), tiles, n_threads)
+
+
+def _set_rule(fields: SplitRule, rule: Rule, n_columns: int) -> None:
+    fields.max_features, fields.tree_features = rule.max_features, rule.tree_features
+    fields.max_depth = rule.max_depth
+    fields.min_rows_to_split = max(rule.min_samples_split, 2 * rule.min_samples_leaf)
+    fields.min_samples_leaf = rule.min_samples_leaf
+    fields.min_weight_fraction_leaf = rule.min_weight_fraction_leaf
+    fields.min_impurity_decrease = rule.min_impurity_decrease
+    fields.coarse_buckets = rule.max_candidates or COARSE_BUCKETS
+    fields.fine_buckets = rule.max_candidates or FINE_BUCKETS
+    fields.random_cuts, fields.multiway = int(rule.random_cuts), int(rule.multiway)
+    fields.monotonic = np.zeros(n_columns, np.int32)
+    if rule.monotonic is not None:
+        fields.monotonic[: len(rule.monotonic)] = rule.monotonic
+    fields.counts_rows = int(rule.min_samples_leaf > 1)
+
+
+def _choose_steps(g: Grower, parts: ObjectiveParts) -> None:
+    rule, steps, side = g.rule, g.steps, parts.score_side
+    categorical, squares = g.table.n_categories.any(), side is scores.side_by_squares
+    wanted = {
+        "survey": parts.survey,
+        "search": search_columns,
+        "place_categories": g.ordering.n_orders and place_categories,
+        "order_categories": categorical and order_categories,
+        "draw_cuts": rule.random_cuts and draw_cuts,
+        "score_cuts": scores.score_squares if squares else scores.cut_scorer(side),
+        "score_rows": parts.row_scorer(g),
+        "limit_sizes": (rule.counts_rows or rule.min_weight_fraction_leaf) and scores.limit_sizes,
+        "limit_means": rule.monotonic.any() and scores.limit_means,
+        "score_branches": categorical and rule.multiway and scores.branch_scorer(side),
+        "record_categories": categorical and record_categories,
+        "check_gain": rule.min_impurity_decrease and scores.gain_checker(side, parts.unscale_gain),
+        "summarise_leaf": parts.summarise_leaf,
+    }
+    for name, step in wanted.items():
+        if step:
+            setattr(steps, name, step_address(step))
+    is_limited = steps.limit_sizes or steps.limit_means or steps.score_branches
+    steps.allows_all_squares = squares and not is_limited
+
+
+def _make_room_for_rows(g: Grower, n_rows: int) -> None:
+    """Pages that stay untouched take no memory, and a bootstrap leaves a third of them so."""
+    planes, rule = g.planes, g.rule
+    planes.size = (n_rows // 16 + 2) * 16  # whole cache lines, and room to run over
+    planes.reserve(np.empty, words=planes.n_planes * planes.size, sides=n_rows // LANES)
+    n_cells = max(n_rows * min(rule.max_features, LANES), min(n_rows, LOOSE_ROWS) * LANES)
+    n_bytes = (n_cells + LANES) * rule.random_cuts * (4 << g.table.is_double)
+    g.lanes.reserve(np.empty, block=n_cells, values=n_bytes)
+    g.survey.reserve(np.empty, weights=n_rows)
+    g.best.reserve(np.empty, codes=n_rows, level_set=SET_WORDS)
+
+
+def _make_room_for_search(g: Grower, width: int) -> None:
+    rule, n_slots = g.rule, max(g.rule.fine_buckets, N_CODES) + 2
+    g.tree.columns = np.arange(rule.tree_features + LANES, dtype=np.int32)
+    g.survey.reserve(np.zeros, total=width)
+    by_lane = ["n_buckets", "low", "high", "multiplier", "any_missing", "thresholds"]
+    g.lanes.reserve(np.zeros, drawn=rule.max_features, **dict.fromkeys(by_lane, LANES))
+    lengths = {"slots": CHUNK_ROWS, "places": CHUNK_ROWS, "scores": n_slots, "middles": n_slots}
+    lengths |= {"tallies": n_slots * width, "whole": width, "nothing": width}
+    g.histogram.reserve(np.zeros, **{name: n * LANES for name, n in lengths.items()})
+    if g.steps.order_categories:
+        g.categories.recodings = CategoryGroups.array(LANES)
+        by_code = dict.fromkeys(["new_codes", "unsorted"], N_CODES)
+        g.categories.reserve(np.zeros, groups=LANES * N_CODES, tallies=4 * N_CODES, **by_code)
