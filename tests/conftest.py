@@ -30,6 +30,10 @@ def has_gpu() -> bool:
         return False
 
 
+def is_before(package: str, release: str) -> bool:
+    return Version(version(package)) < Version(release)
+
+
 def pytest_runtest_setup(item: pytest.Item) -> None:
     if item.get_closest_marker("gpu") and not has_gpu():
         pytest.skip("needs a GPU")
@@ -38,8 +42,11 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
     if item.get_closest_marker("posix") and os.name != "posix":
         pytest.skip("needs forks, signals or limits that Windows lacks")
     for package, oldest in (marker.args for marker in item.iter_markers("since")):
-        if Version(version(package)) < Version(oldest):
+        if is_before(package, oldest):
             pytest.skip(f"needs {package} {oldest}")
+    is_recent = not is_before("scikit-learn", "1.10")
+    if item.get_closest_marker("skl2onnx") and is_recent and is_before("skl2onnx", "1.20.1"):
+        pytest.skip("skl2onnx 1.20 cannot be imported beside scikit-learn 1.10")
 
 
 def backend(name: str) -> AbstractContextManager:

@@ -13,7 +13,6 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import shap
-import skl2onnx
 import treelite
 from distributed import Client
 from matplotlib.figure import Figure
@@ -69,14 +68,21 @@ def test_export(forest):
     assert_allclose(treelite.gtil.predict(forest.to_treelite(), rows).ravel(), expected, atol=1e-12)
 
 
-def test_shap_and_skl2onnx():
+def test_shap():
     X = NUMBERS.to_numpy()
     forest = new_forest().fit(X, Y)
     explanation = shap.Explainer(forest, X[:10])(X)
     assert_allclose(
         explanation.values.sum(1) + explanation.base_values, forest.predict(X), atol=1e-5
     )
-    pipeline = make_pipeline(StandardScaler(), forest).fit(X, Y)
+
+
+@pytest.mark.skl2onnx
+def test_skl2onnx():
+    import skl2onnx
+
+    X = NUMBERS.to_numpy()
+    pipeline = make_pipeline(StandardScaler(), new_forest()).fit(X, Y)
     assert_allclose(
         run_onnx(skl2onnx.to_onnx(pipeline, X), X + 1e-7), pipeline.predict(X + 1e-7), atol=1e-6
     )

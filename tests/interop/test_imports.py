@@ -21,6 +21,7 @@ assert isinstance(forest, BaseForest)
 """
 
 
+@pytest.mark.skl2onnx
 @pytest.mark.parametrize("first", [ALONE, ""], ids=["gpuforest_first", "gpuforest_last"])
 def test_either_order_of_imports(first):
     subprocess.run([sys.executable, "-c", first + USE], check=True)

@@ -5,7 +5,6 @@ import onnx
 import onnxruntime
 import pandas as pd
 import pytest
-import skl2onnx
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
@@ -24,11 +23,18 @@ from gpuforest import (
 )
 from tests.export.cases import every_case, fitted, new_rows, votes
 
+pytestmark = pytest.mark.skl2onnx
 PLAIN = {"zipmap": False}
 
 
+def convert(model, X, **options):
+    import skl2onnx
+
+    return skl2onnx.to_onnx(model, X[:1], **options)
+
+
 def run(model, X, **options):
-    converted = skl2onnx.to_onnx(model, X[:1], **options)
+    converted = convert(model, X, **options)
     onnx.checker.check_model(converted, full_check=True)
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = 1
@@ -138,7 +144,7 @@ def test_other_mistakes_name_the_way_out(monkeypatch):
     with pytest.raises(ExportError, match=r"float32 cannot add.*to_onnx"):
         run(RandomForestRegressor(1).fit(X[:2], [1e100, 2e100]), X)
     forest = fitted("two_amounts", plain=True)
-    size = skl2onnx.to_onnx(forest, X).ByteSize()
+    size = convert(forest, X).ByteSize()
     monkeypatch.setattr("gpuforest.export.onnx_trees.MOST_BYTES", size)
     with pytest.raises(ExportError, match="2 GiB"):
         run(forest, X)
