@@ -51,6 +51,7 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
     if isinstance(model, OOBFeatureSelector):
         results = [graph.apply("Gather", X, model.get_support(indices=True), axis=1)]
     else:
+        _divide_in_scalers(graph, scope, container)
         results = [_mean_votes(graph, operator)]
         if is_classifier(model):
             if model.n_outputs_ > 1 and container.get_options(model, {"zipmap": True})["zipmap"]:
@@ -63,6 +64,23 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
         version = 3 if node.domain else None
         container.add_node(node.op_type, [*node.input], [*node.output], node.domain, version)
         container.nodes[-1].attribute.extend(node.attribute)
+
+
+def _divide_in_scalers(graph: OnnxGraph, scope: Any, container: Any) -> None:
+    """Make earlier scalers divide, as scikit-learn's do. ONNX's Scaler multiplies by 1 / scale.
+
+    Its last bit then differs, which moves a value that lies on a threshold, as whole numbers do.
+    """
+    steps = {step.outputs[0].full_name: step.raw_operator for step in scope.operators.values()}
+    for node in container.nodes:
+        scale = getattr(steps.get(node.output[0]), "scale_", None)
+        if node.op_type == "Scaler" and scale is not None:
+            offset = next(one.floats for one in node.attribute if one.name == "offset")
+            X = graph.apply("Cast", node.input[0], to=_FLOAT)
+            centred = graph.apply("Sub", X, np.array(offset, np.float32))
+            node.op_type, node.domain = "Div", ""
+            node.input[:] = centred, graph.constant(scale.astype(np.float32))
+            del node.attribute[:]
 
 
 def _mean_votes(graph: OnnxGraph, operator: Any) -> str:

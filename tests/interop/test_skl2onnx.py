@@ -11,7 +11,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.ensemble import StackingRegressor, VotingClassifier
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, RobustScaler, StandardScaler
 
 from gpuforest import (
     ExportError,
@@ -94,6 +94,23 @@ def test_a_pipeline_that_encodes_scales_and_weighs():
     labels, shares = run(pipeline, X, options={id(forest): PLAIN}, target_opset=12)
     assert_array_equal(labels, pipeline.predict(X))
     assert_allclose(shares, pipeline.predict_proba(X), rtol=2e-7)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    "scaler",
+    [
+        MaxAbsScaler(),
+        RobustScaler(),
+        # In 1.6 it scales float32 by float64 constants, which ONNX rounds.
+        pytest.param(StandardScaler(), marks=pytest.mark.since("scikit-learn", "1.9")),
+    ],
+)
+def test_scaled_values_that_lie_on_a_threshold_keep_their_side(scaler, dtype):
+    X = np.random.default_rng(0).integers(60, size=(600, 3)).astype(dtype)
+    pipeline = make_pipeline(scaler, RandomForestRegressor(10, random_state=0))
+    pipeline.fit(X[:200], X[:200].sum(axis=1))
+    assert_allclose(run(pipeline, X)[0][:, 0], pipeline.predict(X), rtol=2e-7)
 
 
 @pytest.mark.parametrize("n_kept", [1, 2])
