@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from gpuforest.cli.files.cells import as_text
-from gpuforest.cli.files.columns import Columns
-from gpuforest.cli.files.table import Table
+from gpuforest.cli.files.columns import ColumnReader
+from gpuforest.cli.files.table import RawTable
 from gpuforest.cli.labels import learn_categories, match_categories
 from gpuforest.cli.messages import Mistake, counted, listed, note, quote
 from gpuforest.inputs import Schema
@@ -25,7 +25,7 @@ _KEY_NAME = re.compile(
 
 
 def choose_features(
-    columns: Columns, target: int, ignored: Sequence[str], categorical: Sequence[str]
+    columns: ColumnReader, target: int, ignored: Sequence[str], categorical: Sequence[str]
 ) -> dict[int, Kind]:
     """Return the kind of each column to learn from."""
     table = columns.table
@@ -52,7 +52,7 @@ def choose_features(
     return kinds
 
 
-def _numbers_rows(table: Table, j: int) -> bool:
+def _numbers_rows(table: RawTable, j: int) -> bool:
     """Whether this is a rising key. Rows are often sorted by the target, which it would betray."""
     if not _KEY_NAME.fullmatch(table.names[j]):
         return False
@@ -60,7 +60,7 @@ def _numbers_rows(table: Table, j: int) -> bool:
     return len(keys) > 1 and not keys.has_nulls() and bool((keys.diff() > 0).all())
 
 
-def training_frame(columns: Columns, places: Sequence[int], keep_case: bool) -> pl.DataFrame:
+def training_frame(columns: ColumnReader, places: Sequence[int], keep_case: bool) -> pl.DataFrame:
     table, found = columns.table, {}
     for j in places:
         name, is_category = table.names[j], columns.kinds[j] == "category"
@@ -80,13 +80,13 @@ def _counts_rows(values: pl.Series) -> bool:
 
 
 def read_known(
-    table: Table, schema: Schema, others: dict[int, Kind]
-) -> tuple[pl.DataFrame, Columns]:
+    table: RawTable, schema: Schema, others: dict[int, Kind]
+) -> tuple[pl.DataFrame, ColumnReader]:
     """Return a model's columns as it knows them. The `others` are read along with those."""
     wanted = wanted_names(schema)
     places = table.find(wanted) if wanted else _by_position(table, schema.n_columns)
     known = [schema.column(i) for i in range(schema.n_columns)]
-    columns = Columns(table, schema.spelling)
+    columns = ColumnReader(table, schema.spelling)
     kinds = {j: column.kind for j, column in zip(places, known, strict=True)}
     columns.read(kinds | others, "Correct or empty the cell.", known)
     found = [
@@ -103,7 +103,7 @@ def wanted_names(schema: Schema) -> tuple[str, ...]:
     return schema.names or (() if are_default(others) else others)
 
 
-def _by_position(table: Table, n_columns: int) -> list[int]:
+def _by_position(table: RawTable, n_columns: int) -> list[int]:
     places = list(range(len(table.names)))
     if len(places) != n_columns:
         raise Mistake(

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from gpuforest.cli.files.cells import by_row
-from gpuforest.cli.files.columns import Columns, stored_kind
+from gpuforest.cli.files.columns import ColumnReader, stored_kind
 from gpuforest.cli.messages import Mistake, counted, listed, note, quote
 from gpuforest.inputs import Column
 from gpuforest.inputs.matching import Finder, caseless, tidy
@@ -19,7 +19,7 @@ from gpuforest.inputs.schema import category_numbers
 _NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
 
 
-def learn_labels(columns: Columns, j: int, keep_case: bool) -> pl.Series:
+def learn_labels(columns: ColumnReader, j: int, keep_case: bool) -> pl.Series:
     """Return a training column's labels, each in one spelling."""
     text = columns.labels(j)
     labels, counts = _cleaned(text.labels, columns.given), text.count_rows().tolist()
@@ -35,7 +35,7 @@ def learn_labels(columns: Columns, j: int, keep_case: bool) -> pl.Series:
     return by_row(text, merged)
 
 
-def learn_categories(columns: Columns, j: int, keep_case: bool) -> pl.Series:
+def learn_categories(columns: ColumnReader, j: int, keep_case: bool) -> pl.Series:
     """Return a training column in a type that stays categories, whatever they spell."""
     stored = columns.table.columns[j]
     if not isinstance(stored.dtype, pl.Enum):
@@ -45,7 +45,7 @@ def learn_categories(columns: Columns, j: int, keep_case: bool) -> pl.Series:
     return stored.cast(pl.String).cast(pl.Enum(kept), strict=False)
 
 
-def match_categories(columns: Columns, j: int, column: Column) -> pl.Series:
+def match_categories(columns: ColumnReader, j: int, column: Column) -> pl.Series:
     """Return a column in the model's spellings. What it never saw is missing, with a note."""
     table, levels = columns.table, column.levels
     if not levels:
@@ -72,7 +72,7 @@ def match_categories(columns: Columns, j: int, column: Column) -> pl.Series:
     return by_row(text, list(map(by_number.get, found.tolist())))
 
 
-def match_classes(columns: Columns, j: int, known: Collection[str]) -> pl.Series:
+def match_classes(columns: ColumnReader, j: int, known: Collection[str]) -> pl.Series:
     """Return the known class that each cell spells, or else the cell."""
     text = columns.labels(j)
     clean = _cleaned(text.labels, columns.given)

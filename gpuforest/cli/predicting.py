@@ -6,19 +6,19 @@ import numpy as np
 import polars as pl
 
 from gpuforest.cli.features import read_known
-from gpuforest.cli.files.table import Table, name_key
+from gpuforest.cli.files.table import RawTable, name_key
 from gpuforest.cli.messages import Mistake, counted, note, quote
 from gpuforest.inputs.values import Kind
 
 
 class Predictions(NamedTuple):
-    table: Table
+    table: RawTable
     added: list[pl.Series]
     decimal_mark: str
     kinds: dict[int, Kind]  # of the columns that the model read
 
 
-def predict_table(forest: Any, table: Table, name: str, with_probabilities: bool) -> Predictions:
+def predict_table(forest: Any, table: RawTable, name: str, with_probabilities: bool) -> Predictions:
     facts = forest._fitted_model().facts
     if with_probabilities and len(facts.classes) != 1:
         raise Mistake("--probabilities needs a classifier with one target.")
@@ -33,7 +33,7 @@ def predict_table(forest: Any, table: Table, name: str, with_probabilities: bool
     return Predictions(table, added, columns.decimal_mark or _likely_mark(table), columns.kinds)
 
 
-def _note_empty_rows(table: Table, X: pl.DataFrame) -> None:
+def _note_empty_rows(table: RawTable, X: pl.DataFrame) -> None:
     numbers = table.row_numbers
     if n_empty := numbers[-1] - numbers[0] + 1 - len(numbers):
         note(f"{table.path}: left out {counted(n_empty, 'empty row')} between the others.")
@@ -63,7 +63,7 @@ def _with_probabilities(forest: Any, X: pl.DataFrame, name: str) -> list[pl.Seri
     ]
 
 
-def _likely_mark(table: Table) -> str:
+def _likely_mark(table: RawTable) -> str:
     """Return the decimal mark of the other columns, or else the usual one for the separator."""
     heads = [column.head(1000) for column in table.columns if column.dtype == pl.String]
     cells = pl.concat([pl.Series(dtype=pl.String), *heads], rechunk=True)

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import gpuforest
-from gpuforest.model import bags as oob
 from gpuforest.model import visiting
 
 
@@ -72,7 +71,7 @@ def left_out(forest, n_rows: int) -> np.ndarray:
 
 
 def shrink_batches(monkeypatch: pytest.MonkeyPatch, cells: int) -> None:
-    monkeypatch.setattr(oob, "BATCH_CELLS", 2 * cells)
+    monkeypatch.setattr("gpuforest.model.bags.BATCH_CELLS", 2 * cells)
     monkeypatch.setattr(visiting, "CHUNK_CELLS", cells)
     monkeypatch.setattr(visiting, "SORT_CELLS", cells)
 

@@ -9,7 +9,6 @@ from gpuforest import RandomForestRegressor
 from gpuforest.engines.cpu.engine import CpuEngine
 from gpuforest.engines.ranked import listed
 from gpuforest.inputs import read_training
-from gpuforest.inputs.sources import sparse as sparse_input
 
 
 def mostly_zeros(n_rows, dtype=np.float64):
@@ -63,7 +62,7 @@ def test_odd_entries_mean_what_scipy_says():
 
 
 def test_a_sparse_fit_equals_the_dense_one(device, monkeypatch):
-    monkeypatch.setattr(sparse_input, "BLOCK_BYTES", 15 * 6 * 8)
+    monkeypatch.setattr("gpuforest.inputs.sources.sparse.BLOCK_BYTES", 15 * 6 * 8)
     X, y, weights = mostly_zeros(40), np.arange(40) % 7, np.arange(40) % 4
     model = RandomForestRegressor(2, random_state=0, categorical_features=[2], device=device)
     results = []
@@ -75,7 +74,7 @@ def test_a_sparse_fit_equals_the_dense_one(device, monkeypatch):
 
 
 def test_no_dense_floats_are_made(monkeypatch):
-    monkeypatch.setattr(sparse_input, "BLOCK_BYTES", 2**20)
+    monkeypatch.setattr("gpuforest.inputs.sources.sparse.BLOCK_BYTES", 2**20)
     X = sparse.random_array((4000, 2000), density=0.002, random_state=0, format="csr")
     model = RandomForestRegressor(1, max_depth=2, device="cpu", n_jobs=1)
     model.fit(X[:50], np.arange(50)).predict(X[:50])  # compile first

@@ -7,7 +7,6 @@ from scipy import sparse
 from sklearn.metrics import r2_score
 
 from gpuforest import RandomForestRegressor
-from gpuforest.inputs.sources import sparse as sparse_input
 from gpuforest.training.totals import pairwise_sum, pairwise_sum_of_parts
 from tests.engines.cuda.engines import assert_same_bits
 from tests.explain.cases import CASES, grow_on_cpu, shrink_batches, table, unfitted
@@ -65,7 +64,7 @@ def test_engines_and_batches_give_the_same_bits(device, monkeypatch, name):
     expected = unfitted(CASES[name], 7, oob_score=True).fit(X, y, weights)
     grow_on_cpu(monkeypatch)
     shrink_batches(monkeypatch, 500)
-    monkeypatch.setattr(sparse_input, "BLOCK_BYTES", X[:130].nbytes)
+    monkeypatch.setattr("gpuforest.inputs.sources.sparse.BLOCK_BYTES", X[:130].nbytes)
     given = sparse.csr_array(X) if name == "amounts" else X
     found = unfitted(CASES[name], 7, oob_score=True, device=device).fit(given, y, weights)
     assert_same_scores(found, expected)

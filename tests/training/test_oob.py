@@ -15,8 +15,6 @@ from sklearn.metrics import (
 )
 
 from gpuforest import RandomForestClassifier, RandomForestRegressor
-from gpuforest.inputs.sources import sparse as sparse_input
-from gpuforest.model import bags as oob
 from tests.estimators.problems import amounts, classes
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB scores")
@@ -139,8 +137,8 @@ def test_batches_of_trees_and_rows_do_not_change_the_bits(device, monkeypatch, c
     X, y = amounts(40)
     forest = RandomForestRegressor(5, oob_score=True, random_state=0, device="cpu").fit(X, y)
     at_once = forest.oob_prediction_, forest.predict(X, return_std=True), forest.apply(X)
-    monkeypatch.setattr(oob, "BATCH_CELLS", 2 * len(X))
-    monkeypatch.setattr(sparse_input, "BLOCK_BYTES", X[:15].nbytes)
+    monkeypatch.setattr("gpuforest.model.bags.BATCH_CELLS", 2 * len(X))
+    monkeypatch.setattr("gpuforest.inputs.sources.sparse.BLOCK_BYTES", X[:15].nbytes)
     X = container(X)
     forest.set_params(device=device).fit(X, y)
     in_parts = forest.oob_prediction_, forest.predict(X, return_std=True), forest.apply(X)

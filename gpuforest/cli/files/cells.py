@@ -2,12 +2,12 @@
 
 import polars as pl
 
-from gpuforest.cli.files.table import Table
+from gpuforest.cli.files.table import RawTable
 from gpuforest.cli.messages import Mistake, quote
 from gpuforest.inputs.values import Labels
 
 
-def as_text(table: Table, j: int) -> pl.Series:
+def as_text(table: RawTable, j: int) -> pl.Series:
     column = table.columns[j]
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration):
         raise Mistake(

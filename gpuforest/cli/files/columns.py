@@ -9,7 +9,7 @@ import polars as pl
 
 from gpuforest.cli.files import numbers
 from gpuforest.cli.files.cells import as_text, factorize
-from gpuforest.cli.files.table import Table
+from gpuforest.cli.files.table import RawTable
 from gpuforest.cli.messages import Mistake, quote
 from gpuforest.inputs import Column, Schema
 from gpuforest.inputs.parsing.kinds import infer_kind
@@ -28,10 +28,10 @@ _WAYS_OUT = {
 }
 
 
-class Columns:
+class ColumnReader:
     """Infers the kinds of a table's columns, and reads them."""
 
-    def __init__(self, table: Table, known: Spelling | None = None) -> None:
+    def __init__(self, table: RawTable, known: Spelling | None = None) -> None:
         """`known` is a model's spelling. The options add to its marks, and overrule the rest."""
         self.table, self._known, dialect = table, known or Spelling(), table.dialect
         missing = tuple(dict.fromkeys(self._known.missing + dialect.missing))

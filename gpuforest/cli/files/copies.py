@@ -7,7 +7,7 @@ import polars as pl
 from python_calamine import CellError
 
 from gpuforest.cli.files.sheets import SHEET_DIGITS
-from gpuforest.cli.files.table import Table
+from gpuforest.cli.files.table import RawTable
 from gpuforest.cli.messages import Mistake, quote
 from gpuforest.cli.predicting import Predictions
 from gpuforest.inputs.parsing.spelling import blanks
@@ -17,7 +17,7 @@ _PLAIN = rf"^-?(?:0|[1-9][0-9]{{0,{SHEET_DIGITS - 1}}})(?:[MARK][0-9]+)?(?:[eE][
 _PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
-def text_column(table: Table, j: int) -> pl.Series:
+def text_column(table: RawTable, j: int) -> pl.Series:
     """Return a column for a text file, with a workbook's errors such as #N/A."""
     text = spell(table.header[j], table.columns[j])
     if table.sheet_columns and text.has_nulls():

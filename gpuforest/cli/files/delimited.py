@@ -15,7 +15,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 
-from gpuforest.cli.files.table import HEAD_ROWS, Dialect, Header, Table, find_header
+from gpuforest.cli.files.table import HEAD_ROWS, Dialect, Header, RawTable, find_header
 from gpuforest.cli.messages import Mistake, counted, quote
 
 SEPARATORS = "\t;|,"  # the first wins a tie, so that a lone column may hold decimal commas
@@ -24,7 +24,7 @@ _HEAD_BYTES = 2**22
 _PIECE_CHARACTERS = 2**18
 
 
-def read_delimited(path: Path, wanted: Sequence[str], dialect: Dialect) -> Table:
+def read_delimited(path: Path, wanted: Sequence[str], dialect: Dialect) -> RawTable:
     data = _read_as_utf8(path, dialect.encoding)
     head = data[:_HEAD_BYTES].decode("utf-8-sig", "ignore")  # the cut may split a letter
     # The right separator is the one that sets the wanted names apart.
@@ -40,7 +40,7 @@ def read_delimited(path: Path, wanted: Sequence[str], dialect: Dialect) -> Table
         data = re.sub(f'(?<={re.escape(separator)}) +"(?!")'.encode(), b'"', data)
     cells, row_numbers = _parse(path, data, separator, header)
     names, body, has_bom = list(cells.row(0)), cells[1:].get_columns(), data.startswith(BOM_UTF8)
-    return Table(path, dialect, names, body, row_numbers[1:], separator, has_bom)
+    return RawTable(path, dialect, names, body, row_numbers[1:], separator, has_bom)
 
 
 def _read_as_utf8(path: Path, encoding: str) -> bytes:

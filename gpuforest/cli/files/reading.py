@@ -1,4 +1,4 @@
-"""The way from a path to a Table."""
+"""The way from a path to a RawTable."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from gpuforest.cli.files.delimited import read_delimited
-from gpuforest.cli.files.table import Dialect, Table, as_frame, name_key
+from gpuforest.cli.files.table import Dialect, RawTable, as_frame, name_key
 from gpuforest.cli.files.workbooks import read_workbook
 from gpuforest.cli.messages import Mistake
 
@@ -18,7 +18,7 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xls")
 
 def read_table(
     path: Path, wanted: Sequence[str], dialect: Dialect, ignored: Sequence[str] | None = None
-) -> Table:
+) -> RawTable:
     """Read a table by its suffix. The `wanted` names show its sheet, separator and header.
 
     The other columns will only be copied. Given `ignored`, all but those will be used.
@@ -42,17 +42,17 @@ def read_table(
     return table
 
 
-def _read_parquet(path: Path, dialect: Dialect) -> Table:
+def _read_parquet(path: Path, dialect: Dialect) -> RawTable:
     try:
         with path.open("rb") as file:  # given a name, Polars would expand * and [
             frame = pl.read_parquet(file)
     except pl.exceptions.PolarsError as error:
         raise Mistake(f"{path} cannot be read as Parquet ({error}).") from None
     numbers = pl.int_range(1, len(frame) + 1, eager=True)
-    return Table(path, dialect, frame.columns, frame.get_columns(), numbers)
+    return RawTable(path, dialect, frame.columns, frame.get_columns(), numbers)
 
 
-def _trim(table: Table) -> Table:
+def _trim(table: RawTable) -> RawTable:
     """Drop the empty rows, and the empty columns that have no name."""
     columns = table.columns
     kept = [j for j, name in enumerate(table.names) if name or _filled_rows([columns[j]]).any()]

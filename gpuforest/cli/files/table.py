@@ -29,7 +29,7 @@ class Dialect(NamedTuple):
 
 
 @dataclass
-class Table:
+class RawTable:
     """The rows below the header, less the empty ones. Cells of text files are unchanged text."""
 
     path: Path

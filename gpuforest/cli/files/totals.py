@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from gpuforest.cli.files.columns import Columns
+from gpuforest.cli.files.columns import ColumnReader
 
 _WORDS = (
     r"(?:sub[- ]?|grand[- ])?total(?:s|e|es|en|t)?|totaal|sum|summe|somme|suma"
@@ -17,7 +17,7 @@ _FEW_VALUES = 8  # and so may counts, such as 0 and 1
 _ADVICE = "Delete the totals row."
 
 
-def refuse_totals(columns: Columns) -> None:
+def refuse_totals(columns: ColumnReader) -> None:
     table = columns.table
     amounts = {
         j: columns.values(j).cast(pl.Float64).to_numpy()
@@ -42,7 +42,7 @@ def refuse_totals(columns: Columns) -> None:
                 raise table.fault(j, row, f"names a total. {_ADVICE} If it is no total, rename it.")
 
 
-def _may_name_total(columns: Columns, j: int) -> bool:
+def _may_name_total(columns: ColumnReader, j: int) -> bool:
     """The labels of a category are at hand, and far fewer than its rows."""
     if columns.kinds.get(j) != "category":
         return j not in columns.kinds
@@ -81,5 +81,5 @@ def _is_no_chance(above: np.ndarray) -> bool:
     return bool(is_spread and len(np.unique(above)) > _FEW_VALUES)
 
 
-def _is_filled(columns: Columns, j: int) -> bool:
+def _is_filled(columns: ColumnReader, j: int) -> bool:
     return bool(str(columns.table.columns[j][-1] or "").strip())

@@ -14,7 +14,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Cell
 from xlsxwriter.utility import xl_rowcol_to_cell
 
 from gpuforest.cli.files.markup import Markup, Package
-from gpuforest.cli.files.table import HEAD_ROWS, Dialect, Header, Table, find_header
+from gpuforest.cli.files.table import HEAD_ROWS, Dialect, Header, RawTable, find_header
 from gpuforest.cli.messages import Mistake, counted, listed, note, quote
 
 _EXACT_WHOLE = 2**53
@@ -53,7 +53,7 @@ class _Sheet(NamedTuple):
 
 def read_workbook(
     path: Path, wanted: Sequence[str], dialect: Dialect, is_used: Callable[[str], bool]
-) -> Table:
+) -> RawTable:
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             sheet, header = _choose_sheet(path, book, Package(file), wanted, dialect.sheet)
@@ -69,7 +69,7 @@ def read_workbook(
     cells = list(map(list, zip(*rows.values(), strict=True))) or [[] for _ in header.cells]
     numbers = pl.Series(list(rows), dtype=pl.Int64) + 1
     columns = list(map(_column, cells))
-    return Table(path, dialect, header.cells, columns, numbers, sheet_columns=cells)
+    return RawTable(path, dialect, header.cells, columns, numbers, sheet_columns=cells)
 
 
 def _choose_sheet(

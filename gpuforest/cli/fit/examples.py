@@ -8,8 +8,8 @@ import polars as pl
 
 from gpuforest.cli.features import choose_features, read_known, training_frame
 from gpuforest.cli.files.cells import factorize
-from gpuforest.cli.files.columns import Columns
-from gpuforest.cli.files.table import Table
+from gpuforest.cli.files.columns import ColumnReader
+from gpuforest.cli.files.table import RawTable
 from gpuforest.cli.files.totals import refuse_totals
 from gpuforest.cli.fit.groups import read_groups
 from gpuforest.cli.labels import learn_labels, match_classes
@@ -50,8 +50,8 @@ class Training(NamedTuple):
     remember: Callable[[Schema], Schema]  # adds the table's spelling to the schema of a fit
 
 
-def read_training(table: Table, roles: Roles) -> Training:
-    columns = Columns(table)
+def read_training(table: RawTable, roles: Roles) -> Training:
+    columns = ColumnReader(table)
     (target,) = table.find([roles.target])
     grouping = [] if roles.groups is None else [roles.groups]
     if target in table.find(grouping):
@@ -73,7 +73,7 @@ def read_training(table: Table, roles: Roles) -> Training:
     return Training(examples, task, groups, columns.remember)
 
 
-def read_test(table: Table, name: str, schema: Schema, classes: np.ndarray | None) -> Examples:
+def read_test(table: RawTable, name: str, schema: Schema, classes: np.ndarray | None) -> Examples:
     """Read rows as the model knows them. A class that it never saw stays text."""
     (target,) = table.find([name])
     target_kind: Kind = "number" if classes is None else "category"
@@ -87,7 +87,7 @@ def read_test(table: Table, name: str, schema: Schema, classes: np.ndarray | Non
     return Examples(X, np.fromiter(map(known.get, y, y), object))
 
 
-def _task_without_values(columns: Columns, target: int, roles: Roles) -> Task | None:
+def _task_without_values(columns: ColumnReader, target: int, roles: Roles) -> Task | None:
     """Return None if the target holds numbers, whose values then decide."""
     table = columns.table
     kind, title = columns.infer(target), f"{table.path}: the target {quote(roles.target)}"
@@ -119,7 +119,7 @@ def _task_of_numbers(values: pl.Series) -> Task:
     return Task("regression", f"as the target holds {n:,} whole numbers {span}")
 
 
-def _classes(columns: Columns, target: int, roles: Roles) -> pl.Series:
+def _classes(columns: ColumnReader, target: int, roles: Roles) -> pl.Series:
     """Return whole numbers or booleans as such. Codes such as 007 stay text."""
     table = columns.table
     labels = learn_labels(columns, target, roles.keep_case)
@@ -144,7 +144,7 @@ def _classes(columns: Columns, target: int, roles: Roles) -> pl.Series:
     return labels
 
 
-def _with_target(columns: Columns, target: int, X: pl.DataFrame, y: pl.Series) -> Examples:
+def _with_target(columns: ColumnReader, target: int, X: pl.DataFrame, y: pl.Series) -> Examples:
     table = columns.table
     refuse_totals(columns)
     if not y.count():

@@ -2,14 +2,14 @@
 
 import polars as pl
 
-from gpuforest.cli.files.columns import Columns
-from gpuforest.cli.files.table import Table, name_key
+from gpuforest.cli.files.columns import ColumnReader
+from gpuforest.cli.files.table import RawTable, name_key
 from gpuforest.cli.labels import learn_labels, match_classes
 from gpuforest.cli.messages import Mistake, counted, listed, note, quote
 from gpuforest.inputs.parsing.spelling import Spelling
 
 
-def read_groups(columns: Columns, name: str, kept: pl.Series, keep_case: bool) -> pl.Series:
+def read_groups(columns: ColumnReader, name: str, kept: pl.Series, keep_case: bool) -> pl.Series:
     """Return the group of each of the `kept` rows."""
     table = columns.table
     (j,) = table.find([name])
@@ -26,12 +26,12 @@ def read_groups(columns: Columns, name: str, kept: pl.Series, keep_case: bool) -
     return labels
 
 
-def note_shared_groups(test: Table, name: str, groups: pl.Series, spelling: Spelling) -> None:
+def note_shared_groups(test: RawTable, name: str, groups: pl.Series, spelling: Spelling) -> None:
     """A test table needs no groups. If it has the training table's, it answers another question."""
     if name_key(name) not in map(name_key, test.names):
         return
     known = set(groups.unique())
-    labels = match_classes(Columns(test, spelling), test.find([name])[0], known)
+    labels = match_classes(ColumnReader(test, spelling), test.find([name])[0], known)
     if len(shared := labels.filter(labels.is_in(known))):
         note(
             f"{test.path} has {counted(len(shared), 'row')} from groups of the training table: "

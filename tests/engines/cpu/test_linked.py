@@ -9,8 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpuforest.engines.cpu.engine import CpuEngine
-from gpuforest.engines.cpu.predict import dispatch as predict
-from gpuforest.engines.cpu.predict import linked
+from gpuforest.engines.cpu.predict import dispatch, linked
 from gpuforest.model.forest import CATEGORICAL, MISSING_LEFT, SPLIT, Forest
 from tests.engines.cpu.problems import plain_problem
 
@@ -26,7 +25,7 @@ def stumps(thresholds, test, level_sets=()):
 
 def swept(forest, X):
     linked.keep_linked(forest, X, 1)
-    assert len(X) >= predict._LEAST_ROWS_TO_SWEEP
+    assert len(X) >= dispatch._LEAST_ROWS_TO_SWEEP
     return CpuEngine(1).apply(forest, X, range(forest.n_trees))
 
 
@@ -57,8 +56,8 @@ def test_a_level_set_of_any_length_sends_each_level_its_way(dtype):
 
 @pytest.mark.parametrize(("n_columns", "dtype"), [(2**19, np.float32), (2**19 + 1, np.float64)])
 def test_nodes_widen_when_columns_and_children_do_not_fit(n_columns, dtype, monkeypatch):
-    monkeypatch.setattr(predict, "_SCANNED_COLUMNS", n_columns)
-    monkeypatch.setattr(predict, "_LEAST_ROWS_TO_SWEEP", 1)
+    monkeypatch.setattr(dispatch, "_SCANNED_COLUMNS", n_columns)
+    monkeypatch.setattr(dispatch, "_LEAST_ROWS_TO_SWEEP", 1)
     values = np.arange(300, dtype=np.float32)
     forest = plain_problem(values[:, None], values).grow(range(1))  # nodes take 10 bits
     forest.splits[:, 2] |= n_columns - 1
@@ -69,8 +68,8 @@ def test_nodes_widen_when_columns_and_children_do_not_fit(n_columns, dtype, monk
 
 
 def test_a_missing_value_after_finite_tiles_is_noticed(monkeypatch):
-    monkeypatch.setattr(predict, "_MOST_TILE_BYTES", 40)
-    monkeypatch.setattr(predict, "_CACHED_BYTES", 40)
+    monkeypatch.setattr(dispatch, "_MOST_TILE_BYTES", 40)
+    monkeypatch.setattr(dispatch, "_CACHED_BYTES", 40)
     X = np.ones((100, 1), np.float32)
     X[57] = np.nan
     assert_array_equal(swept(stumps([0.5], MISSING_LEFT), X), X.T == 1)

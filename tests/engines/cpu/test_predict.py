@@ -7,8 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpuforest.engines.cpu.engine import CpuEngine
-from gpuforest.engines.cpu.predict import dispatch as predict
-from gpuforest.engines.cpu.predict import linked
+from gpuforest.engines.cpu.predict import dispatch, linked
 from gpuforest.engines.problem import Rule
 from gpuforest.model.forest import Shares, table_width
 from tests.engines.cpu import reference
@@ -69,8 +68,8 @@ def test_few_and_many_rows_reach_the_right_leaves_in_any_layout(n_rows, rarely, 
 @pytest.mark.parametrize("kept_bytes", [0, 2**30])
 def test_groups_of_trees_and_tasks_do_not_change_the_sums(kept_bytes, n_classes, monkeypatch):
     monkeypatch.setattr(linked, "KEPT_BYTES", kept_bytes)
-    monkeypatch.setattr(predict, "_LINKED_SPLITS", 1)
-    monkeypatch.setattr(predict, "_MOST_TRIPS", 1000)
+    monkeypatch.setattr(dispatch, "_LINKED_SPLITS", 1)
+    monkeypatch.setattr(dispatch, "_MOST_TRIPS", 1000)
     rng = np.random.default_rng(0)
     X = rng.normal(size=(3000, 4))
     X[2000:, 0] = np.nan
@@ -94,7 +93,7 @@ def test_a_large_batch_through_shallow_trees_adds_every_column(is_regression, wi
     X = rng.normal(size=(6000, 3))
     classes = np.where(X[:, 0] > 1, 1, rng.integers(width, size=6000))  # some leaves are pure
     forest = plain_problem(X, classes, width, bootstrap=True, max_depth=3).grow(range(6))
-    assert (forest.values.label >= 0).any() and predict._repays_spreading(forest.values, 36000)
+    assert (forest.values.label >= 0).any() and dispatch._repays_spreading(forest.values, 36000)
     if is_regression:
         forest = forest._replace(values=rng.normal(size=dense(forest.values).shape))
     engine, sums = CpuEngine(2), np.zeros((6000, width))

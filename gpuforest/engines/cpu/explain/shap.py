@@ -18,7 +18,7 @@ from gpuforest.engines.cpu.compiler.structs import (
     run,
     struct,
 )
-from gpuforest.engines.cpu.explain.shap_plan import AT_LEAVES, NO_DEPTH, Plan, Step, make_plan
+from gpuforest.engines.cpu.explain.shap_plan import AT_LEAVES, NO_DEPTH, ShapPlan, Step, make_plan
 from gpuforest.engines.cpu.grow.state import SPLIT_WORDS, TEST
 from gpuforest.engines.cpu.predict.walk import Walk, goes_left
 from gpuforest.engines.shap_terms import Terms, gauss_rules
@@ -39,7 +39,7 @@ _STATE = _TILE * _POINTS
 
 @struct
 class ShapJob(Struct):
-    plan: Plan
+    plan: ShapPlan
     walk: Walk  # for its level sets
     first_point: Int64s  # (n_tasks,)
     end_point: Int64s
@@ -96,7 +96,7 @@ def add_shap(
     stream_from_threads(work, jobs, n_threads, take)
 
 
-def _explain(forest: Forest, plan: Plan, X: np.ndarray) -> np.ndarray:
+def _explain(forest: Forest, plan: ShapPlan, X: np.ndarray) -> np.ndarray:
     """Return one plan's part of the values: float64 (n_columns, n_rows)."""
     n_rows, n_columns = X.shape
     tiles = spans(n_rows, _TILE)

@@ -58,7 +58,7 @@ class Frame(Struct):
 
 
 @struct
-class Plan(Struct):
+class ShapPlan(Struct):
     split_start: Int64s  # from the first tree of the terms
     splits: Int32s
     tree: Int32s
@@ -81,9 +81,9 @@ class Plan(Struct):
     n_columns: Int64s  # (n_tasks,): the most distinct columns on one of the task's paths
 
 
-def make_plan(forest: Forest, terms: Terms, term_start: np.ndarray) -> Plan:
+def make_plan(forest: Forest, terms: Terms, term_start: np.ndarray) -> ShapPlan:
     """Return the steps of the tasks that begin or end at these terms."""
-    plan = Plan(
+    plan = ShapPlan(
         split_start=np.ascontiguousarray(forest.split_start[terms.trees.start :], np.int64),
         splits=np.ascontiguousarray(forest.splits),
         tree=terms.tree,
@@ -102,7 +102,7 @@ def make_plan(forest: Forest, terms: Terms, term_start: np.ndarray) -> Plan:
     return plan
 
 
-def measure_tasks(p: Plan) -> None:
+def measure_tasks(p: ShapPlan) -> None:
     """Find the most steps and frames that the tasks can need."""
     n_steps = n_frames = depth = 0
     path = on_stack()  # the split, first leaf and size at each of the last term's first levels
@@ -128,7 +128,7 @@ def measure_tasks(p: Plan) -> None:
     p.most_steps, p.n_frames = n_steps, n_frames
 
 
-def plan_tasks(p: Plan) -> None:
+def plan_tasks(p: ShapPlan) -> None:
     p.depth = NO_DEPTH
     for task in range(p.n_tasks):
         for term in range(p.term_start[task], p.term_start[task + 1]):
@@ -150,7 +150,9 @@ def plan_tasks(p: Plan) -> None:
 
 
 @inner
-def _towards(p: Plan, split: int, leaf: int, size: int, goal: int) -> tuple[int, int, int, bool]:
+def _towards(
+    p: ShapPlan, split: int, leaf: int, size: int, goal: int
+) -> tuple[int, int, int, bool]:
     """Return the child that has the leaf `goal` under it, and whether it is the left one."""
     on_left = p.splits[SPLIT_WORDS * split + LEFT_SPLITS]
     if goal <= leaf + on_left:
@@ -159,13 +161,13 @@ def _towards(p: Plan, split: int, leaf: int, size: int, goal: int) -> tuple[int,
 
 
 @inner
-def _is_past(p: Plan, leaf: int) -> bool:
+def _is_past(p: ShapPlan, leaf: int) -> bool:
     frame = nth(p.frames, p.depth)
     return leaf > frame.leaf + frame.size
 
 
 @inner
-def _cover_of(p: Plan, leaf: int, size: int) -> float:
+def _cover_of(p: ShapPlan, leaf: int, size: int) -> float:
     low = p.n_leaves + p.split_start[p.current_tree] - p.split_start[0] + p.current_tree + leaf
     high, cover = low + size + 1, 0.0
     while low < high:
@@ -175,7 +177,7 @@ def _cover_of(p: Plan, leaf: int, size: int) -> float:
 
 
 @inner
-def _push(p: Plan, split: int, leaf: int, size: int, cover: float) -> None:
+def _push(p: ShapPlan, split: int, leaf: int, size: int, cover: float) -> None:
     column, earlier = p.splits[SPLIT_WORDS * split + TEST] & COLUMN_MASK, p.depth
     while earlier >= 0 and nth(p.frames, earlier).column != column:
         earlier -= 1
@@ -188,7 +190,7 @@ def _push(p: Plan, split: int, leaf: int, size: int, cover: float) -> None:
 
 
 @inner
-def _next_step(p: Plan, depth: int) -> Step:
+def _next_step(p: ShapPlan, depth: int) -> Step:
     """Return the last frame's next step.
 
     It is the step before, if that is its own and of this kind: up and down again is one move,
@@ -206,7 +208,7 @@ def _next_step(p: Plan, depth: int) -> Step:
 
 
 @inner
-def _pop(p: Plan) -> None:
+def _pop(p: ShapPlan) -> None:
     p.depth -= 1
     if p.depth >= 0:
         step, frame = _next_step(p, p.depth), nth(p.frames, p.depth)
@@ -215,7 +217,7 @@ def _pop(p: Plan) -> None:
 
 
 @inner
-def _reach(p: Plan, goal: int, value: float) -> None:
+def _reach(p: ShapPlan, goal: int, value: float) -> None:
     """Go down from the last frame, which has the leaf `goal` under it."""
     while True:
         frame = nth(p.frames, p.depth)

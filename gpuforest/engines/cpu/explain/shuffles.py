@@ -52,12 +52,12 @@ _TASK_ROWS = (16, 4096)
 _PARTY_ROWS = 24  # few enough that their detours stay in the fastest cache
 _STRIDE = 3  # steps between two looks at which detours have ended
 
-# A detour is these four halves of two words. All but the node are places in `Task.cells`.
+# A detour is these four halves of two words. All but the node are places in `Shuffling.cells`.
 _NODE, _DONOR, _ROW, _OWN = range(4)
 
 
 @struct
-class Task(Struct):
+class Shuffling(Struct):
     """Some rows, in some trees."""
 
     short_loops = True
@@ -93,7 +93,7 @@ class Task(Struct):
     totals: Int64s  # by (tree, 2 + variant)
 
 
-Step = Callable[[Task], None]
+Step = Callable[[Shuffling], None]
 
 
 def shuffle_votes(
@@ -175,10 +175,10 @@ def _make_task(
     X: np.ndarray,
     shuffles: Shuffles,
     rows: np.ndarray | slice,
-) -> Task:
+) -> Shuffling:
     X, columns = X[rows], shuffles.columns
     donors = shuffles.donors[:, rows, columns.start : columns.stop].transpose(1, 2, 0)
-    task = Task(**linked._asdict(), leaf_start=forest.leaf_start, table=ballots(table))
+    task = Shuffling(**linked._asdict(), leaf_start=forest.leaf_start, table=ballots(table))
     task.level_sets = np.ascontiguousarray(forest.level_sets)
     task.first_tree, task.n_trees = trees.start, len(trees)
     task.n_rows, task.n_columns, task.n_repeats = donors.shape
@@ -193,7 +193,7 @@ def _make_task(
 
 @cache
 def _shuffle_step(dtype: type, expects: int, is_exam: bool) -> Step:
-    def shuffle(task: Task) -> None:
+    def shuffle(task: Shuffling) -> None:
         cells = pointer_as(task.cells, dtype)
         for i in range(task.n_trees):
             nodes, end = pointer_as(task.nodes, dtype) + task.node_start[i], 0
@@ -214,7 +214,7 @@ def _shuffle_step(dtype: type, expects: int, is_exam: bool) -> Step:
 
 
 @inner
-def _board(task: Task, tree: int, row: int) -> tuple[int, int]:
+def _board(task: Shuffling, tree: int, row: int) -> tuple[int, int]:
     """Start a party from this row on. Return its size, and the next row."""
     voters, n = task.voters + tree // WORD_TREES * task.voters_stride, 0
     while n < _PARTY_ROWS and row < task.n_rows:
@@ -226,7 +226,7 @@ def _board(task: Task, tree: int, row: int) -> tuple[int, int]:
 
 @inner
 def _find_departures(
-    task: Task, nodes: Any, cells: Any, n_moving: int, turn: int, expects: int
+    task: Shuffling, nodes: Any, cells: Any, n_moving: int, turn: int, expects: int
 ) -> int:
     trips, departed, level_sets, bits = task.trips, task.departed, task.level_sets, task.child_bits
     row_cells, n_columns, n_repeats = task.row_cells, task.n_columns, task.n_repeats
@@ -262,7 +262,9 @@ def _find_departures(
 
 
 @inner
-def _follow_departures(task: Task, nodes: Any, cells: Any, n_moving: int, expects: int) -> None:
+def _follow_departures(
+    task: Shuffling, nodes: Any, cells: Any, n_moving: int, expects: int
+) -> None:
     moving, ended, level_sets, bits = task.detours, task.ended, task.level_sets, task.child_bits
     while n_moving:
         for _ in range(_STRIDE):
@@ -285,7 +287,7 @@ def _follow_departures(task: Task, nodes: Any, cells: Any, n_moving: int, expect
 
 
 @inner
-def _leaf_loss(task: Task, leaf: int, row: int) -> int:
+def _leaf_loss(task: Shuffling, leaf: int, row: int) -> int:
     table, n_outputs = task.table, task.n_outputs
     loss = 0.0 if table.is_dense else 1.0 * n_outputs
     if table.is_dense:
@@ -304,7 +306,7 @@ def _leaf_loss(task: Task, leaf: int, row: int) -> int:
 
 
 @inner
-def _count_hits(task: Task, row: int, column: int) -> int:
+def _count_hits(task: Shuffling, row: int, column: int) -> int:
     hits = 0
     for cell in range(row * task.n_outputs, (row + 1) * task.n_outputs):
         hits += task.classes[cell] == column
@@ -312,7 +314,7 @@ def _count_hits(task: Task, row: int, column: int) -> int:
 
 
 @inner
-def _add_own_losses(task: Task, cells: Any, tree: int, start: int, end: int) -> None:
+def _add_own_losses(task: Shuffling, cells: Any, tree: int, start: int, end: int) -> None:
     voters = task.voters + tree // WORD_TREES * task.voters_stride
     totals = task.totals + tree * (2 + task.n_columns * task.n_repeats)
     for row in range(start, end):
@@ -324,7 +326,7 @@ def _add_own_losses(task: Task, cells: Any, tree: int, start: int, end: int) -> 
 
 
 @inner
-def _add_rises(task: Task, nodes: Any, n_detours: int, tree: int) -> None:
+def _add_rises(task: Shuffling, nodes: Any, n_detours: int, tree: int) -> None:
     first_donor, n_variants = task.n_rows * task.row_cells, task.n_columns * task.n_repeats
     rises, first_leaf = task.totals + (tree * (2 + n_variants) + 2), task.leaf_start[tree]
     row_cells, turn = np.uint32(task.row_cells), tree % WORD_TREES
@@ -337,7 +339,7 @@ def _add_rises(task: Task, nodes: Any, n_detours: int, tree: int) -> None:
 
 
 @inner
-def _move_votes(task: Task, nodes: Any, cells: Any, n_detours: int, first_leaf: int) -> None:
+def _move_votes(task: Shuffling, nodes: Any, cells: Any, n_detours: int, first_leaf: int) -> None:
     table, first_donor, departed = task.table, task.n_rows * task.row_cells, task.departed
     own_leaves, ended, all_changes = cells + (task.row_cells - 1), task.ended, task.changes
     is_dense, width, values, labels = table.is_dense, table.width, table.values, table.label
