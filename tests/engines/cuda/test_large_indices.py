@@ -17,8 +17,8 @@ from tests.engines.cuda.engines import (
     cuda_engine,
     grow,
 )
+from tests.engines.cuda.grow.test_encode import assert_same_codes
 from tests.engines.cuda.problems import RECIPES, as_type
-from tests.engines.cuda.test_encode import assert_same_codes
 
 pytestmark = pytest.mark.emulated
 

@@ -9,9 +9,9 @@ import pytest
 from sklearn import metrics
 
 import gpuforest
+from tests.cli.fit.test_fit import FIT, section
+from tests.cli.fit.test_report import Page
 from tests.cli.samples import graded
-from tests.cli.test_fit import FIT, section
-from tests.cli.test_report import Page
 
 
 def figures(row):

@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import gpuforest
+from tests.cli.fit.test_fit import section
 from tests.cli.samples import as_rows, save_workbook
-from tests.cli.test_fit import section
 
 FIT = "fit t.csv --target y --model m --trees 30 --seed 3"
 
