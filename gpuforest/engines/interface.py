@@ -163,21 +163,10 @@ class Engine(Protocol):
         After each tree, that holds the unweighted error and the number of rows with a vote.
         """
 
-    def sum_errors(self, votes: Votes, truth: Truth) -> Array:
-        """Return the error in each group of rows: float64 (groups, 1)."""
+    def sum_errors(self, votes: Votes, truth: Truth, changes: Array | None = None) -> Array:
+        """Return the error in each group of rows: float64 (groups, variants).
 
-    def shuffled_errors(
-        self,
-        forest: Forest,
-        table: LeafTable,
-        X: Array,
-        shuffles: Shuffles,
-        votes: Votes,
-        truth: Truth,
-    ) -> Array:
-        """Return `sum_errors` for each variant: (groups, columns * repeats), column by column.
-
-        X is the engine's own, and `votes` are those of X itself.
+        changes: `shuffled_votes` of the rows that gave `votes`. Without them there is one variant.
         """
 
     def shuffled_votes(

@@ -45,8 +45,10 @@ def permutation_importances(
     after = np.empty((n_columns, len(seeds)))
     for columns, repeats, orders in _batches(trial, seeds, GROUP_ROWS):
         parts = (
-            engine.shuffled_errors(
-                trial.forest, trial.table, X, shuffles, votes.take(chunk), truth.take(chunk)
+            engine.sum_errors(
+                votes.take(chunk),
+                truth.take(chunk),
+                engine.shuffled_votes(trial.forest, trial.table, X, shuffles),
             )
             for chunk, X, shuffles in _chunks(trial, orders, columns, progress)
         )

@@ -7,6 +7,7 @@ import numpy as np
 from narwhals.dependencies import is_into_series, is_pandas_like_series
 
 from gpuforest.engines.devices import to_host
+from gpuforest.inputs.objects import factorize
 from gpuforest.training.targets import refuse_masked
 
 
@@ -42,13 +43,12 @@ def _as_labels(groups: Any) -> np.ndarray:
 
 def _number_objects(labels: list[Any]) -> np.ndarray:
     try:
-        number = {label: i for i, label in enumerate(dict.fromkeys(labels))}
+        distinct, numbers = factorize(labels)
     except TypeError as error:
         raise ValueError(
             f"groups must hold one label per row, such as a number or a string: {error}."
         ) from error
-    numbers = np.fromiter(map(number.__getitem__, labels), np.int32, len(labels))
-    for label, i in number.items():
+    for i, label in enumerate(distinct):
         # pandas' NA compares as NA, which is neither true nor false.
         if label is None or not isinstance(same := label == label, bool | np.bool_) or not same:
             raise _missing(int((numbers == i).argmax()))

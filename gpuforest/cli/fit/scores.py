@@ -1,12 +1,11 @@
 """Scores of predictions against the truth."""
 
-from collections import defaultdict
-from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 from sklearn import metrics
 
+from gpuforest.inputs.objects import factorize
 from gpuforest.plot.canvas import short_names
 from gpuforest.plot.curves import mean_area
 
@@ -33,24 +32,22 @@ def score_amounts(true: np.ndarray, predicted: np.ndarray) -> Scores:
 
 def score_classes(true: np.ndarray, shares: np.ndarray, classes: np.ndarray) -> Scores:
     """`shares` has a column for each class. Other labels in `true` have a probability of 0."""
-    number: dict[object, int] = defaultdict(count().__next__)
-    _, actual = (
-        np.fromiter(map(number.__getitem__, labels.tolist()), np.intp) for labels in (classes, true)
-    )
+    labels, numbers = factorize([*classes.tolist(), *true.tolist()])
+    actual = numbers[len(classes) :]
     claimed = shares.argmax(axis=1)
     n_actual, n_claimed, n_right = (
-        np.bincount(rows, minlength=len(number))
+        np.bincount(rows, minlength=len(labels))
         for rows in (actual, claimed, actual[actual == claimed])
     )
     with np.errstate(invalid="ignore"):
         precision, recall = n_right / n_claimed, n_right / n_actual
     shown = np.sort(np.argsort(-n_actual, kind="stable")[:MOST_CLASSES_SHOWN])
-    names, headers = _name_classes(short_names(number, _CLASS_WIDTH), shown)
-    n_hidden = len(number) - len(shown)
+    names, headers = _name_classes(short_names(labels, _CLASS_WIDTH), shown)
+    n_hidden = len(labels) - len(shown)
     others = [f"({n_hidden:,} others)"] if n_hidden else []
     table = [["true \\ predicted", *headers, *others, "precision", "recall"]]
     for k, name in zip(shown, names, strict=True):
-        counts = np.bincount(claimed[actual == k], minlength=len(number))[shown].tolist()
+        counts = np.bincount(claimed[actual == k], minlength=len(labels))[shown].tolist()
         counts += [n_actual[k] - sum(counts)] * len(others)
         rates = ["-" if np.isnan(x) else f"{x:.3f}" for x in (precision[k], recall[k])]
         table.append([name, *(f"{n:,}" for n in counts), *rates])

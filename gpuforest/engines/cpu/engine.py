@@ -112,20 +112,9 @@ class CpuEngine:
     def trace_errors(self, visits: Visits, table: LeafTable, votes: Votes, truth: Truth) -> Array:
         return errors.trace_errors(visits, table, votes, truth, self.n_threads)
 
-    def sum_errors(self, votes: Votes, truth: Truth) -> Array:
-        return errors.sum_errors(votes, truth, None, self.n_threads)
-
-    def shuffled_errors(
-        self,
-        forest: Forest,
-        table: LeafTable,
-        X: Array,
-        shuffles: Shuffles,
-        votes: Votes,
-        truth: Truth,
-    ) -> Array:
-        changes = shuffle_votes(forest, table, X, shuffles, self.n_threads)
-        return errors.sum_errors(votes, truth, changes, self.n_threads)
+    def sum_errors(self, votes: Votes, truth: Truth, changes: Array | None = None) -> Array:
+        by_row = None if changes is None else changes.transpose(1, 0, 2)
+        return errors.sum_errors(votes, truth, by_row, self.n_threads)
 
     def shuffled_votes(
         self, forest: Forest, table: LeafTable, X: Array, shuffles: Shuffles

@@ -14,15 +14,6 @@ from gpuforest.engines.cuda.predict import dispatch, errors
 from gpuforest.engines.cuda.runtime.arrays import as_device_array, upload
 from gpuforest.engines.cuda.runtime.streaming import upload_table
 from gpuforest.engines.cuda.runtime.tuning import Tuning
-from gpuforest.engines.interface import (
-    Distributions,
-    Exam,
-    Residents,
-    Shuffles,
-    Truth,
-    Visits,
-    Votes,
-)
 from gpuforest.engines.problem import Codes, Rule, Sampling, Targets
 from gpuforest.engines.ranked import listed
 from gpuforest.engines.shap_terms import Terms
@@ -34,6 +25,18 @@ OLDEST_CAPABILITY = 75
 
 class CudaEngine:
     """An `Engine`. Raises RuntimeError, with the cause, if the GPU is unusable."""
+
+    # These need nothing of the engine but that its device is the current one.
+    empty_codes = staticmethod(encode.empty_codes)
+    bootstrap = staticmethod(bootstrap.bootstrap)
+    trace_errors = staticmethod(errors.trace_errors)
+    sum_errors = staticmethod(errors.sum_errors)
+    shuffled_votes = staticmethod(errors.shuffle_votes)
+    tree_losses = staticmethod(errors.tree_losses)
+    find_quantiles = staticmethod(quantiles.find_quantiles)
+    add_heights = staticmethod(quantiles.add_heights)
+    count_shared_leaves = staticmethod(proximity.count_shared_leaves)
+    find_nearest = staticmethod(proximity.find_nearest)
 
     def __init__(
         self, index: int | None = None, n_threads: int = 1, tuning: Tuning = DEFAULT_TUNING
@@ -77,12 +80,6 @@ class CudaEngine:
         cells, values, value_start = map(self.adopt, (cells, values, value_start))
         return codes._replace(codes=cells, values=values, value_start=value_start)
 
-    def empty_codes(self, shape: tuple[int, int], dtype: np.dtype) -> Array:
-        return encode.empty_codes(shape, dtype)
-
-    def bootstrap(self, sampling: Sampling, trees: range) -> Array:
-        return bootstrap.bootstrap(sampling, trees)
-
     def grow(
         self,
         codes: Codes,
@@ -117,47 +114,6 @@ class CudaEngine:
         progress: Callable[[float], object],
     ) -> None:
         shap.add_shap(forest, terms, self._rows(X), sums, progress, self.tuning)
-
-    def trace_errors(self, visits: Visits, table: LeafTable, votes: Votes, truth: Truth) -> Array:
-        return errors.trace_errors(visits, table, votes, truth)
-
-    def sum_errors(self, votes: Votes, truth: Truth) -> Array:
-        return errors.sum_errors(votes, truth)
-
-    def shuffled_errors(
-        self,
-        forest: Forest,
-        table: LeafTable,
-        X: Array,
-        shuffles: Shuffles,
-        votes: Votes,
-        truth: Truth,
-    ) -> Array:
-        return errors.sum_errors(votes, truth, errors.shuffle_votes(forest, table, X, shuffles))
-
-    def shuffled_votes(
-        self, forest: Forest, table: LeafTable, X: Array, shuffles: Shuffles
-    ) -> Array:
-        return errors.shuffle_votes(forest, table, X, shuffles).transpose(0, 2, 1)
-
-    def tree_losses(
-        self, forest: Forest, table: LeafTable, X: Array, shuffles: Shuffles, exam: Exam
-    ) -> Array:
-        return errors.tree_losses(forest, table, X, shuffles, exam)
-
-    def find_quantiles(self, visits: Visits, leaves: Distributions, goals: np.ndarray) -> Array:
-        return quantiles.find_quantiles(visits, leaves, goals)
-
-    def add_heights(self, visits: Visits, leaves: Distributions, ranks: Array, sums: Array) -> None:
-        quantiles.add_heights(visits, leaves, ranks, sums)
-
-    def count_shared_leaves(self, visits: Visits, residents: Residents) -> Array:
-        return proximity.count_shared_leaves(visits, residents)
-
-    def find_nearest(
-        self, visits: Visits, residents: Residents, n_wanted: int, first_self: int
-    ) -> Array:
-        return proximity.find_nearest(visits, residents, n_wanted, first_self)
 
     def _rows(self, X: Array) -> Array:
         """Host rows stay where they are, to be streamed."""

@@ -37,17 +37,18 @@ def sum_errors(votes: Votes, truth: Truth, changes: Array | None = None) -> Arra
     n_rows, n_variants = len(votes.sums), 1 if changes is None else len(changes)
     totals = cp.empty((blocks_for(n_rows, GROUP_ROWS), n_variants))
     row_blocks = blocks_for(n_rows, THREADS)
-    arguments = (*_scored(votes, truth), changes, n_variants, row_blocks, totals)
+    by_column = None if changes is None else changes.transpose(0, 2, 1)
+    arguments = (*_scored(votes, truth), by_column, n_variants, row_blocks, totals)
     errors_program().launch("sum_errors", row_blocks * n_variants, *arguments)
     return totals
 
 
 def shuffle_votes(forest: Forest, table: LeafTable, X: Array, shuffles: Shuffles) -> Array:
-    """Return what each variant adds to the sums of X: float64 (variants, width, n_rows)."""
+    """Return what each variant adds to the sums of X: (variants, n_rows, width), rows innermost."""
     n_variants = len(shuffles.columns) * len(shuffles.donors)
     changes = cp.zeros((n_variants, table_width(table), len(X)))
     _launch_shuffles("shuffle_votes", forest, table, X, shuffles, lambda word: changes)
-    return changes
+    return changes.transpose(0, 2, 1)
 
 
 def tree_losses(
