@@ -80,17 +80,19 @@ class Elimination:
         weights = 1.0 if self._weights is None else np.asarray(to_host(self._weights), float)
         request = self._request._replace(settings=settings)
         plan = make_plan(request, self._X, self._y, np.where(held, 0.0, weights), self._groups)
-        # Categories, and values that float64 would merge, are numbered by the rows with weight.
-        special = self.plan.facts.schema.special.values()
-        is_renumbered = any(one.levels or one.ranked is not None for one in special)
-        with self._engine as engine:
-            ranked = rank_table(engine, plan) if is_renumbered else self._ranked
-            ranked = ranked.take_rows(engine, plan.bags.keep)
         totals = []
-        for one in self._rounds(settings, plan, ranked, sizes, n_repeats):
+        for one in self._rounds(settings, plan, self._ranked_for(plan), sizes, n_repeats):
             totals.append(self._total_error(one, np.flatnonzero(held)))
             progress(1)
         return totals
+
+    def _ranked_for(self, plan: Plan) -> RankedTable:
+        # Categories, and values that float64 would merge, are numbered by the rows with weight.
+        special = self.plan.facts.schema.special.values()
+        with self._engine as engine:
+            if any(one.levels or one.ranked is not None for one in special):
+                return rank_table(engine, plan)
+            return self._ranked.take_rows(engine, plan.bags.keep)
 
     def _rounds(
         self, settings: Settings, plan: Plan, ranked: RankedTable, sizes: list[int], n_repeats: int

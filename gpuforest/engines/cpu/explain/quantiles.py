@@ -1,4 +1,7 @@
-"""Quantiles of the training targets that share a row's leaves. Twin of kernels/explain/quantiles.cu."""
+"""Quantiles of the training targets that share a row's leaves.
+
+Twin of kernels/explain/quantiles.cu.
+"""
 
 import numpy as np
 

@@ -1,4 +1,7 @@
-"""SHAP values by quadrature: 64 rows at a time take a plan's steps. Twin of kernels/explain/shap.cu."""
+"""SHAP values by quadrature: 64 rows at a time take a plan's steps.
+
+Twin of kernels/explain/shap.cu.
+"""
 
 import math
 from collections.abc import Callable

@@ -1,6 +1,7 @@
 """Turn a task's terms into steps: a tour of the paths to its leaves, the same for every row.
 
-Twin of kernels/explain/shap_plan.cuh. docs/shap.md gives the method, and the meaning of a column's boost.
+Twin of kernels/explain/shap_plan.cuh. docs/shap.md gives the method, and the meaning of a
+column's boost.
 """
 
 import numpy as np
