@@ -3,10 +3,8 @@
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from gpuforest.engines.devices import cpu_engine
 from gpuforest.export.lent_trees import DrawnRows, is_bootstrap, keep_the_same_rows
 from gpuforest.model.fitted import TREE_PARAMS, Facts, Model
-from gpuforest.model.voting import Voting, leaf_votes
 from gpuforest.runtime.sklearn_private import metric_of, read_categories_by_number, set_draws
 
 _SHARED_ATTRIBUTES = (
@@ -71,18 +69,14 @@ def _describe_draws(forest: BaseEstimator, facts: Facts) -> None:
 def _convert_tree(model: Model, index: int, tree_class: type, exact: bool = False) -> BaseEstimator:
     from gpuforest.export.sklearn_trees import to_sklearn_tree  # loads Numba
 
-    facts, forest = model.facts, model.host_forest()
-    n_classes, n_columns = facts.voting.n_classes, facts.schema.n_columns
+    facts, n_classes = model.facts, model.facts.voting.n_classes
     stage = next(stage for stage in facts.stages if index in stage.bags.trees)
     # A loaded model's stage may name parameters that this release does not have.
     params = {name: value for name, value in stage.tree_params.items() if name in TREE_PARAMS}
     rows = DrawnRows(stage.bags, index, is_bootstrap(facts.all_bags))
     tree = tree_class(**params, random_state=rows)
-    tree.tree_ = to_sklearn_tree(
-        forest, index, facts.objective, n_columns, n_classes, exact=exact, names=facts.schema.names
-    )
-    tree.n_features_in_ = n_columns
-    tree.n_outputs_ = facts.n_outputs
+    tree.tree_ = to_sklearn_tree(model, index, exact)
+    tree.n_features_in_, tree.n_outputs_ = facts.schema.n_columns, facts.n_outputs
     has_sets = facts.schema.n_levels > 0  # ordered categories are split as numbers
     tree.is_categorical_ = has_sets if has_sets.any() else None
     read_categories_by_number(tree)
@@ -92,9 +86,4 @@ def _convert_tree(model: Model, index: int, tree_class: type, exact: bool = Fals
         numbers = [np.arange(n, dtype=np.float64) for n in n_classes]
         tree.classes_ = numbers if len(numbers) > 1 else numbers[0]
         tree.n_classes_ = np.array(n_classes) if len(numbers) > 1 else n_classes[0]
-    if facts.voting != Voting(n_classes):
-        leaves = slice(*forest.leaf_start[index : index + 2])
-        votes = leaf_votes(model.table(cpu_engine(1)), leaves, facts.voting)
-        for output, classes in enumerate(facts.voting.class_ranges):
-            tree.tree_.value[-len(votes) :, output, : n_classes[output]] = votes[:, classes]
     return tree

@@ -9,9 +9,10 @@ from gpuforest.engines.order_splits import going_left
 from gpuforest.engines.problem import MAX_LEVELS
 from gpuforest.export import ExportError
 from gpuforest.export.columns import missing_goes_left, require_float32_thresholds, title
-from gpuforest.export.source import pad_outputs
+from gpuforest.export.source import as_source, pad_outputs
 from gpuforest.model import nodes
-from gpuforest.model.forest import CATEGORICAL, ORDERED, Forest, table_width
+from gpuforest.model.fitted import Model
+from gpuforest.model.forest import CATEGORICAL, ORDERED
 from gpuforest.runtime.sklearn_private import make_tree, node_dtype
 
 HOLDS_CATEGORIES = "left_cat_bitset" in (node_dtype().names or ())  # from scikit-learn 1.10 on
@@ -19,47 +20,38 @@ _LEAF, _NUMERIC, _LEVEL_SET = -1, 0, 1  # its `split_kind`
 _NO_CHILD, _UNDEFINED = -1, -2
 
 
-def to_sklearn_tree(
-    forest: Forest,
-    tree: int,
-    objective: Objective,
-    n_columns: int,
-    n_classes: tuple[int, ...],
-    *,
-    exact: bool = False,
-    names: tuple[str, ...] | None = None,
-) -> Any:
-    """Return one tree of a host forest. It reads rows as the engines do, with level numbers.
+def to_sklearn_tree(model: Model, index: int, exact: bool = False) -> Any:
+    """Return one tree, whose leaves hold their votes. It reads categories by their numbers.
 
     scikit-learn rounds its input to float32. The result always agrees with the forest on that
     rounded input, as closely as any of its trees could, which is enough for `estimators_`. With
     `exact` it must also agree with the forest on the float64 input before rounding, or is refused.
     """
-    source = nodes.Tree(forest, tree)
-    categorical = np.flatnonzero(source.splits["test"] & CATEGORICAL)
-    too_many = _count_codes(source.splits[categorical], forest.level_sets) > MAX_LEVELS + 1
-    for split in categorical[too_many]:
+    source = as_source(model, np.float32, exact)
+    tree, names, widths = nodes.Tree(source.forest, index), source.schema.names, source.widths
+    categorical = np.flatnonzero(tree.splits["test"] & CATEGORICAL)
+    too_many = _count_codes(tree.splits[categorical], source.forest.level_sets) > MAX_LEVELS + 1
+    for j in tree.columns[categorical[too_many]]:
         raise ExportError(
-            f"{title(names, source.columns[split])} has more than {MAX_LEVELS} categories, which "
+            f"{title(names, j)} has more than {MAX_LEVELS} categories, which "
             "scikit-learn's trees cannot hold. Use export_text(), to_treelite() or to_onnx()."
         )
     if exact:
-        require_float32_thresholds(source, names)
-    widths = np.array(n_classes or [1] * table_width(forest.values), np.intp)
-    table = _node_table(source, objective, len(widths))
-    arguments = [n_columns, widths, len(widths)]
+        require_float32_thresholds(tree, names)
+    table, values = _node_table(tree, model.facts.objective, len(widths)), tree.values()
+    values[tree.n_splits :] = source.leaf_votes(tree)
+    arguments = [source.schema.n_columns, widths.astype(np.intp), len(widths)]
     if HOLDS_CATEGORIES:
-        _add_level_sets(table, source, categorical)
-        n_categories = np.full(n_columns, -1, np.intp)
-        n_categories[source.columns[categorical]] = MAX_LEVELS
-        arguments.append(n_categories)
+        _add_level_sets(table, tree, categorical)
+        is_split = np.isin(np.arange(source.schema.n_columns), tree.columns[categorical])
+        arguments.append(np.where(is_split, MAX_LEVELS, -1).astype(np.intp))
     elif len(categorical):
         raise ExportError(
-            f"Tree {tree} splits the categorical column {source.columns[categorical[0]]}, which "
+            f"Tree {index} splits the categorical column {tree.columns[categorical[0]]}, which "
             "scikit-learn's trees can only do from version 1.10 on. Upgrade scikit-learn, or "
             "encode the column as numbers before fitting."
         )
-    return make_tree(arguments, table, pad_outputs(source.values(), widths), source.depths().max())
+    return make_tree(arguments, table, pad_outputs(values, widths), tree.depths().max())
 
 
 def _node_table(tree: nodes.Tree, objective: Objective, n_outputs: int) -> np.ndarray:

@@ -29,6 +29,8 @@ class ForestExplainer(shap.TreeExplainer):
     `approximate` and `tree_limit`, shap works on its own copy of the trees.
     """
 
+    expected_value: Any
+
     def __init__(self, model: Any, data: Any = None, *args: Any, **kwargs: Any) -> None:
         self._forest = copy.copy(model)  # a refit must not change the explainer
         self._schema = model._fitted_model().facts.schema
@@ -96,15 +98,13 @@ class ForestExplainer(shap.TreeExplainer):
 
     def _background(self, data: Any) -> Any:
         """Return a masker of the rows that shap would sample, as the numbers that it reads."""
-        if type(data) is shap.maskers.Independent:
-            names = getattr(data, "feature_names", None)
-            rows = data.data
+        options = {}
+        if type(data) is shap.maskers.Independent:  # which has sampled them already
+            rows, names = data.data, getattr(data, "feature_names", None)
             data = rows if names is None else pd.DataFrame(rows, columns=names).infer_objects()
-            options = {"max_samples": rows.shape[0]}
-        elif isinstance(data, shap.maskers.Masker):
+            options["max_samples"] = rows.shape[0]
+        if isinstance(data, shap.maskers.Masker):
             return data  # which shap refuses
-        else:
-            options = {}
         rows = self._encode(data).astype(np.float32).astype(np.float64)
         return shap.maskers.Independent(rows, **options)
 
@@ -158,7 +158,7 @@ def _refuse(cause: str) -> NoReturn:
 
 def _one_leaf(value: np.ndarray) -> dict[str, Any]:
     names = "children_left", "children_right", "children_default", "features", "thresholds"
-    leaf = {name: np.full(1, -1.0) for name in names}
+    leaf: dict[str, Any] = {name: np.full(1, -1.0) for name in names}
     leaf |= {"values": value.reshape(1, -1), "node_sample_weight": np.ones(1)}
     return {"trees": [leaf], "tree_output": "raw_value"}
 

@@ -5,7 +5,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import xlogy
 
-from gpuforest.engines.objectives import GINI
 from gpuforest.export import ExportError
 from gpuforest.export.sklearn_trees import HOLDS_CATEGORIES, to_sklearn_tree
 from tests.model.cases import every_kind, every_width, make_data, make_forest, outputs
@@ -56,7 +55,7 @@ def test_converted_trees_predict_as_the_forest_does(criterion, n_outputs):
 
 
 def convert(model, **options):
-    return to_sklearn_tree(model._model.host_forest(), 0, GINI, 1, (2,), **options)
+    return to_sklearn_tree(model._model, 0, **options)
 
 
 @pytest.mark.parametrize("pair", [(0.1, 0.2), (-3.0, -1.0), (-1.0, 1.0), (1.0, 1 + 2.0**-23)])
