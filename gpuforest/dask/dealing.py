@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuforest.dask.cluster import Cluster
 from gpuforest.dask.parts import Part, map_parts
-from gpuforest.training.groups import _as_labels, read_groups
+from gpuforest.training.groups import group_labels, read_groups
 
 
 class Dealt(NamedTuple):
@@ -53,4 +53,4 @@ def deal_groups(cluster: Cluster, seed: int, parts: Sequence[Part], n_shards: in
 def _own_groups(part: Part) -> tuple[np.ndarray, np.ndarray]:
     """Return a part's distinct labels, and each row's place among them."""
     numbers = read_groups(part.groups, len(part.rows))
-    return _as_labels(part.groups).ravel()[np.unique(numbers, return_index=True)[1]], numbers
+    return group_labels(part.groups).ravel()[np.unique(numbers, return_index=True)[1]], numbers

@@ -23,7 +23,8 @@ from gpuforest.engines import devices
 from gpuforest.engines.problem import MAX_ROWS, Targets
 from gpuforest.inputs import Table, read_more, read_rows
 from gpuforest.model.fitted import Stage
-from gpuforest.training.plan import plan_bags, plan_stage
+from gpuforest.training.drawing import plan_bags
+from gpuforest.training.plan import plan_stage
 from gpuforest.training.settings import FitRequest
 from gpuforest.training.targets import Answers, read_answers
 from gpuforest.training.weights import read_weights

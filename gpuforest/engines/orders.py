@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuforest.engines.hashes import GOLDEN, mix
 from gpuforest.engines.problem import FOLD_BITS, Order, Ordering
 from gpuforest.model.forest import ORDER_HEADER, SET_BYTES, Array
 
@@ -69,9 +70,7 @@ def class_scores(labels: Array, multipliers: Array) -> Array:
 
 def derive(keys: np.ndarray, i: np.ndarray | int) -> np.ndarray:
     """The `derive` of docs/algorithm.md, for arrays on the host."""
-    x = keys + np.array(i + 1, np.uint64, ndmin=1) * np.uint64(0x9E3779B97F4A7C15)
-    x = (x ^ x >> 30) * np.uint64(0xBF58476D1CE4E5B9)
-    x = (x ^ x >> 27) * np.uint64(0x94D049BB133111EB)
+    x = mix(keys + np.array(i + 1, np.uint64, ndmin=1) * GOLDEN)
     return x ^ x >> 31
 
 

@@ -10,7 +10,7 @@ from gpuforest.model.forest import Array, Forest
 from gpuforest.model.query import Query
 from gpuforest.model.visiting import Reader, sorted_by_leaf, visit_in_chunks
 from gpuforest.runtime.memory import require_memory
-from gpuforest.runtime.progress import Progress, progress_bar
+from gpuforest.runtime.progress import progress_bar
 from gpuforest.runtime.threads import spans
 
 
@@ -18,13 +18,21 @@ def proximities(query: Query, others: Table | None, n_neighbors: int | None) -> 
     """Compare the query's rows with the others, or with each other."""
     model, rows, engine, verbose = query
     with engine, progress_bar("Comparing", rows.shape[0], "row", verbose) as progress:
-        out = None if n_neighbors else _full_matrix(engine, rows, others or rows)
-        forest = model.forest(engine)
-        job = engine, forest, rows, find_residents(Reader(engine, others or rows), forest)
-        if n_neighbors:
-            return nearest_proximities(*job, int(n_neighbors), others is None, progress)
-        fill_proximities(*job, out, progress)
-        return out
+        out: Array = None if n_neighbors else _full_matrix(engine, rows, others or rows)
+        forest, nearest = model.forest(engine), []
+        residents = find_residents(Reader(engine, others or rows), forest)
+        n_others = residents.n_rows
+        n_wanted = min(int(n_neighbors or n_others), n_others)
+        for chunk, visits in visit_in_chunks(engine, forest, rows, n_wanted):
+            if n_neighbors:
+                first_self = chunk.start if others is None else n_others  # no row is its own
+                keys = engine.find_nearest(visits, residents, n_wanted, first_self)
+                nearest.append(_as_sparse(engine, keys, n_others, forest.n_trees))
+            else:
+                out[chunk] = query.deliver(engine.count_shared_leaves(visits, residents))
+                out[chunk] /= forest.n_trees
+            progress(chunk.stop - chunk.start)
+    return sparse.vstack(nearest, format="csr") if n_neighbors else out
 
 
 def _full_matrix(engine: Engine, rows: Table, others: Table) -> Array:
@@ -55,37 +63,6 @@ def find_residents(rows: Reader, forest: Forest) -> Residents:
         residents[part.start * n_rows : part.stop * n_rows] = row
         start[first:end] = xp.searchsorted(leaf, xp.arange(end - first)) + part.start * n_rows
     return Residents(start, residents, n_rows)
-
-
-def fill_proximities(
-    engine: Engine, forest: Forest, rows: Table, others: Residents, out: Array, progress: Progress
-) -> None:
-    """Fill `out`, float64 (n_rows, others.n_rows), which is on the host or the engine's own."""
-    for chunk, visits in visit_in_chunks(engine, forest, rows, others.n_rows):
-        counts = engine.count_shared_leaves(visits, others)
-        out[chunk] = engine.to_host(counts) if isinstance(out, np.ndarray) else counts
-        out[chunk] /= forest.n_trees
-        progress(len(counts))
-
-
-def nearest_proximities(
-    engine: Engine,
-    forest: Forest,
-    rows: Table,
-    others: Residents,
-    n_neighbors: int,
-    skip_self: bool,
-    progress: Progress,
-) -> sparse.csr_array:
-    """Return each row's highest non-zero proximities. A tie goes to the earlier row."""
-    n_others = others.n_rows
-    n_wanted = min(n_neighbors, n_others)
-    parts = []
-    for chunk, visits in visit_in_chunks(engine, forest, rows, n_wanted):
-        keys = engine.find_nearest(visits, others, n_wanted, chunk.start if skip_self else n_others)
-        parts.append(_as_sparse(engine, keys, n_others, forest.n_trees))
-        progress(len(keys))
-    return sparse.vstack(parts, format="csr")
 
 
 def _as_sparse(engine: Engine, keys: Array, n_others: int, n_trees: int) -> sparse.csr_array:

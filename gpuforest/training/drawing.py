@@ -1,6 +1,6 @@
 """From `bootstrap`, `max_samples`, weights and groups to what each tree draws."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,16 +11,15 @@ from gpuforest.inputs import Schema, Table
 from gpuforest.model.bags import Bags
 from gpuforest.model.forest import Array
 from gpuforest.training.copies import find_copies
-from gpuforest.training.groups import by_first_row
+from gpuforest.training.groups import by_first_row, read_groups
+from gpuforest.training.settings import FitRequest, Settings
 from gpuforest.training.weights import count_draws, count_once
 
 
 class Copies(NamedTuple):
     """Which rows are copies of each other. Given to `fit` as `groups`, it replaces the search."""
 
-    of_row: (
-        np.ndarray | None
-    )  # int32 (n_rows,): a label, or -1 if it has no weight. None: no copies
+    of_row: np.ndarray | None  # int32 (n_rows,): a label, or -1 if it has no weight
 
     def applied_to(self, bags: Bags) -> Bags:
         """Return bags in which copies are drawn together. A tree's size stays about the same."""
@@ -38,35 +37,32 @@ class Copies(NamedTuple):
         return bags._replace(sampling=_with_groups(sampling, groups))
 
 
-class Drawing(NamedTuple):
-    bootstrap: bool
-    max_samples: float | None
+def plan_bags(request: FitRequest, n_rows: int, weights: np.ndarray | None, groups: Any) -> Bags:
+    """Return how the request's trees draw from rows of these weights and groups."""
+    settings, keep = request.settings, None if weights is None or weights.all() else weights > 0
+    n_kept = n_rows if keep is None else int(keep.sum())
+    own_weights = weights if weights is None or keep is None else weights[keep]
+    replace = bool(settings.bootstrap) or settings.max_samples is None
+    sampling = Sampling(request.seed, n_kept, None, own_weights, replace=replace)
+    sampling = sampling._replace(balance_each_tree=settings.balances_each_tree)
+    if groups is None:
+        n_draws = _count(settings, n_rows, n_kept, weights, "rows")
+        return Bags(request.trees, sampling._replace(n_draws=n_draws), keep)
+    numbers = read_groups(groups, n_rows)
+    of_row = numbers if keep is None else by_first_row(numbers[keep])
+    n_groups = int(of_row.max()) + 1
+    means = None if own_weights is None else group_weights(own_weights, of_row)
+    n_draws = _count(settings, int(numbers.max()) + 1, n_groups, means, "groups")
+    sampling = _with_groups(sampling, Groups(of_row, n_groups, n_draws))
+    return Bags(request.trees, sampling, keep, all_groups=None if keep is None else numbers)
 
-    def plan(
-        self, seed: int, n_rows: int, weights: np.ndarray | None, groups: np.ndarray | None
-    ) -> tuple[Sampling, np.ndarray | None]:
-        """Return the draws among the rows that have weight, and those rows if not all do."""
-        keep = None if weights is None or weights.all() else weights > 0
-        kept = slice(None) if keep is None else keep
-        n_kept = n_rows if keep is None else int(keep.sum())
-        own_weights = None if weights is None else weights[kept]
-        sampling = Sampling(seed, n_kept, None, own_weights, replace=self._replaces)
-        if groups is None:
-            return sampling._replace(n_draws=self._count(n_rows, n_kept, weights, "rows")), keep
-        of_row = groups if keep is None else by_first_row(groups[keep])
-        n_groups = int(of_row.max()) + 1
-        means = None if own_weights is None else group_weights(own_weights, of_row)
-        n_draws = self._count(int(groups.max()) + 1, n_groups, means, "groups")
-        return _with_groups(sampling, Groups(of_row, n_groups, n_draws)), keep
 
-    @property
-    def _replaces(self) -> bool:
-        return self.bootstrap or self.max_samples is None
-
-    def _count(self, n_all: int, n_kept: int, weights: np.ndarray | None, unit: str) -> int | None:
-        if self.bootstrap:
-            return count_draws(self.max_samples, n_all, weights)
-        return None if self.max_samples is None else count_once(self.max_samples, n_kept, unit)
+def _count(
+    settings: Settings, n_all: int, n_kept: int, weights: np.ndarray | None, unit: str
+) -> int | None:
+    if settings.bootstrap:
+        return count_draws(settings.max_samples, n_all, weights)
+    return None if settings.max_samples is None else count_once(settings.max_samples, n_kept, unit)
 
 
 def seek_copies(rows: Table, schema: Schema, y: Array, keep: np.ndarray | None) -> Copies:

@@ -13,7 +13,7 @@ from gpuforest.training.targets import refuse_masked
 
 def read_groups(groups: Any, n_rows: int) -> np.ndarray:
     """Return int32 (n_rows,): the groups, numbered in the order in which they first appear."""
-    labels = _as_labels(groups)
+    labels = group_labels(groups)
     if labels.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(
             f"groups has shape {labels.shape}, but y has {n_rows} rows. Pass one label per row."
@@ -32,7 +32,7 @@ def by_first_row(labels: np.ndarray) -> np.ndarray:
     return first.argsort().argsort().astype(np.int32)[numbers]
 
 
-def _as_labels(groups: Any) -> np.ndarray:
+def group_labels(groups: Any) -> np.ndarray:
     refuse_masked(groups, "groups")
     if isinstance(groups, list | tuple):  # NumPy would spell 1 as "1", and unpack tuples
         return np.fromiter(groups, object, len(groups))

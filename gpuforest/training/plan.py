@@ -2,16 +2,13 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from gpuforest.engines import devices
 from gpuforest.engines.interface import Engine
 from gpuforest.engines.problem import FEW_LEVELS, Rule, Targets
 from gpuforest.inputs import Schema, Table, read_more, read_training
 from gpuforest.model.bags import Bags
 from gpuforest.model.fitted import TREE_PARAMS, Facts, Model, Stage
-from gpuforest.training.drawing import Copies, Drawing, seek_copies
-from gpuforest.training.groups import read_groups
+from gpuforest.training.drawing import Copies, plan_bags, seek_copies
 from gpuforest.training.rule import make_rule, monotonic_signs
 from gpuforest.training.same_rows import check_same_rows, fingerprint
 from gpuforest.training.scoring import check_scorer_fits
@@ -72,16 +69,6 @@ def make_plan(
         _check_out_of_bag(settings, earlier, rows, answers.targets)
     bags = copies.applied_to(bags) if copies else bags
     return plan_stage(settings, rows, schema, answers, bags, earlier)
-
-
-def plan_bags(request: FitRequest, n_rows: int, weights: np.ndarray | None, groups: Any) -> Bags:
-    """Return how the request's trees draw from rows of these weights and groups."""
-    settings = request.settings
-    numbers = None if groups is None else read_groups(groups, n_rows)
-    drawing = Drawing(bool(settings.bootstrap), settings.max_samples)
-    sampling, keep = drawing.plan(request.seed, n_rows, weights, numbers)
-    sampling = sampling._replace(balance_each_tree=settings.balances_each_tree)
-    return Bags(request.trees, sampling, keep, all_groups=None if keep is None else numbers)
 
 
 def plan_stage(

@@ -62,7 +62,7 @@ def count_draws(max_samples: float | None, n_rows: int, weights: np.ndarray | No
                 f"Using the fractional value {max_samples=} of a total weight of {total:g} "
                 f"results in a low number ({n_draws}) of bootstrap samples. "
                 "Pass max_samples as an integer instead.",
-                stacklevel=7,
+                stacklevel=6,
             )
     if n_draws > MAX_ROWS:
         raise ValueError(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
@@ -11,15 +12,7 @@ from gpuforest.engines.cpu.grow.bootstrap import sampler_for
 from gpuforest.engines.cpu.grow.forest import grow_forest
 from gpuforest.engines.cpu.predict import dispatch, errors
 from gpuforest.engines.cpu.rank.table import empty_codes, encode
-from gpuforest.engines.interface import (
-    Distributions,
-    Exam,
-    Residents,
-    Shuffles,
-    Truth,
-    Visits,
-    Votes,
-)
+from gpuforest.engines.interface import Shuffles, Truth, Votes
 from gpuforest.engines.problem import Codes, Rule, Sampling, Targets
 from gpuforest.engines.shap_terms import Terms
 from gpuforest.model.forest import Array, Forest, LeafTable
@@ -28,11 +21,24 @@ from gpuforest.runtime.threads import map_in_threads, spans
 _TASK_DRAWS = 2**20
 
 
+def _on_threads(work: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a method that passes the engine's number of threads as the last argument."""
+    return lambda engine, *arguments: work(*arguments, engine.n_threads)
+
+
 class CpuEngine:
     """See gpuforest.engines.interface.Engine. Codes are laid out row after row."""
 
     name = "cpu"
     xp: ModuleType = np
+
+    empty_codes = staticmethod(empty_codes)
+    trace_errors = _on_threads(errors.trace_errors)
+    tree_losses = _on_threads(tree_losses)
+    find_quantiles = _on_threads(quantiles.find_quantiles)
+    add_heights = _on_threads(quantiles.add_heights)
+    count_shared_leaves = _on_threads(proximity.count_shared_leaves)
+    find_nearest = _on_threads(proximity.find_nearest)
 
     def __init__(self, n_threads: int) -> None:
         self.n_threads = n_threads
@@ -59,9 +65,6 @@ class CpuEngine:
         if cells.strides[1] != cells.itemsize:
             cells = np.ascontiguousarray(cells)
         return codes._replace(codes=cells, values=values, value_start=value_start)
-
-    def empty_codes(self, shape: tuple[int, int], dtype: np.dtype) -> Array:
-        return empty_codes(shape, dtype)
 
     def bootstrap(self, sampling: Sampling, trees: range) -> np.ndarray:
         counts = np.empty((len(trees), sampling.n_rows), np.uint32)
@@ -109,9 +112,6 @@ class CpuEngine:
     ) -> None:
         shap.add_shap(forest, terms, self.adopt(X), sums, progress, self.n_threads)
 
-    def trace_errors(self, visits: Visits, table: LeafTable, votes: Votes, truth: Truth) -> Array:
-        return errors.trace_errors(visits, table, votes, truth, self.n_threads)
-
     def sum_errors(self, votes: Votes, truth: Truth, changes: Array | None = None) -> Array:
         by_row = None if changes is None else changes.transpose(1, 0, 2)
         return errors.sum_errors(votes, truth, by_row, self.n_threads)
@@ -120,22 +120,3 @@ class CpuEngine:
         self, forest: Forest, table: LeafTable, X: Array, shuffles: Shuffles
     ) -> Array:
         return shuffle_votes(forest, table, X, shuffles, self.n_threads).transpose(1, 0, 2)
-
-    def tree_losses(
-        self, forest: Forest, table: LeafTable, X: Array, shuffles: Shuffles, exam: Exam
-    ) -> Array:
-        return tree_losses(forest, table, X, shuffles, exam, self.n_threads)
-
-    def find_quantiles(self, visits: Visits, leaves: Distributions, goals: np.ndarray) -> Array:
-        return quantiles.find_quantiles(visits, leaves, goals, self.n_threads)
-
-    def add_heights(self, visits: Visits, leaves: Distributions, ranks: Array, sums: Array) -> None:
-        quantiles.add_heights(visits, leaves, ranks, sums, self.n_threads)
-
-    def count_shared_leaves(self, visits: Visits, residents: Residents) -> Array:
-        return proximity.count_shared_leaves(visits, residents, self.n_threads)
-
-    def find_nearest(
-        self, visits: Visits, residents: Residents, n_wanted: int, first_self: int
-    ) -> Array:
-        return proximity.find_nearest(visits, residents, n_wanted, first_self, self.n_threads)
