@@ -26,7 +26,7 @@ class Objective(ABC):
 
     @abstractmethod
     def n_channels(self, n_outputs: int, n_classes: tuple[int, ...]) -> int:
-        """Return the most sums that a histogram keeps per bin, besides the weight."""
+        """Return the width of a leaf's values, and the most sums per bin besides the weight."""
 
     def check_range(self, low: float, high: float) -> None:  # noqa: B027
         """Raise ValueError if targets from `low` to `high` cannot be fitted."""

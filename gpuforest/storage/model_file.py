@@ -123,9 +123,9 @@ def _read_saved(fields: Fields) -> Saved:
     classes = _read_classes(fields, n_outputs) if criteria is _CLASS_CRITERIA else []
     voting = _read_voting(fields, classes) if classes else Voting()
     schema = read_schema(fields.part("columns"))
-    forest = read_forest(fields.part("trees"), schema, n_outputs, voting.n_classes)
-    n_leaves, results = len(forest.leaf_rows), read_named(fields, "results")
     objective = criteria[fields.choice("criterion", criteria)]
+    forest = read_forest(fields.part("trees"), schema, objective, n_outputs, voting.n_classes)
+    n_leaves, results = len(forest.leaf_rows), read_named(fields, "results")
     stages = _read_stages(fields, forest.n_trees, schema.n_columns)
     facts = Facts(schema, objective, n_outputs, classes, voting, stages)
     quantiles = read_quantiles(fields.part("quantiles"), n_leaves) if has_quantiles else None

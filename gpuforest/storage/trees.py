@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpuforest.engines.interface import FULL_HEIGHT
+from gpuforest.engines.objectives import Objective
 from gpuforest.engines.order_splits import order_rows
 from gpuforest.engines.problem import MAX_LEVELS, MAX_ROWS
 from gpuforest.inputs import Schema
@@ -68,7 +69,7 @@ def describe_forest(forest: Forest) -> dict[str, Any]:
 
 
 def read_forest(
-    fields: Fields, schema: Schema, n_outputs: int, n_classes: tuple[int, ...]
+    fields: Fields, schema: Schema, objective: Objective, n_outputs: int, n_classes: tuple[int, ...]
 ) -> Forest:
     split_start = starts_of(fields.integers("n_splits", (None,), 0, MAX_ROWS - 1))
     fields.check(len(split_start) > 1, "n_splits", "lists no tree")
@@ -77,7 +78,7 @@ def read_forest(
     rows = fields.integers("leaf_rows", (n,), 1, MAX_ROWS).astype(np.int32)
     weight = fields.reals("leaf_weight", (n,), SMALLEST, LARGEST).astype(np.float64)
     values: LeafTable
-    if n_classes:
+    if objective.has_sparse_leaves:
         deviation, values = np.empty(0, np.float32), _read_shares(fields, n, n_classes)
     else:
         deviation = fields.reals("leaf_deviation", (n,), 0, np.inf).astype(np.float32)

@@ -43,7 +43,7 @@ def with_orders(
     if not many:
         return codes
     scores, tested = score_targets(targets, engine)
-    numbers, has_classes = row_numbers(sampling, engine), bool(targets.n_classes)
+    numbers, has_classes = row_numbers(sampling, engine), rule.objective.has_classes
     n_places = max(TOP_PLACE, _mask(int(codes.n_levels.max())))
 
     def ordered(quiet: Mapping[int, int]) -> Codes:

@@ -53,11 +53,7 @@ def add_votes(
     if isinstance(table, Shares) and _repays_spreading(table, len(X) * len(trees)):
         table = _spread(table)
     if isinstance(table, Shares):
-        w.label = np.ascontiguousarray(table.label, np.int32)
-        w.start = np.ascontiguousarray(table.start, np.int64)
-        w.column = np.ascontiguousarray(table.column, np.int32)
-        w.share = np.ascontiguousarray(table.share, np.float64)
-        w.width = table.width
+        w.label, w.start, w.column, w.share, w.width = table
     else:
         w.means = np.ascontiguousarray(table, np.float64)
         w.width = table.shape[1]
@@ -85,7 +81,7 @@ def _spread(table: Shares) -> np.ndarray:
 
 def _prepare(forest: Forest, X: np.ndarray, trees: range) -> Walk:
     w = Walk()
-    w.split_start = np.ascontiguousarray(forest.split_start, np.int64)
+    w.split_start = forest.split_start
     w.splits = np.ascontiguousarray(forest.splits, np.uint32)
     w.level_sets = np.ascontiguousarray(forest.level_sets, np.uint32)
     w.first_tree, w.tree_step, w.n_trees = trees.start, trees.step, len(trees)
