@@ -62,14 +62,13 @@ def best_cuts(g: Grower) -> tuple[Lanes, Lanes]:
 @functools.cache
 def cut_scorer(score_side: ScoreSide) -> GrowthStep:
     def score_cuts(g: Grower) -> None:
-        histogram, whole = g.histogram, _whole(g)
-        for cut in range(histogram.n_cuts):
+        scores, nothing, whole = g.histogram.scores, g.histogram.nothing, _whole(g)
+        for cut in range(g.histogram.n_cuts):
             left = _tally(g, cut)
-            on_left, on_right = _sides(left, g.survey.total, WEIGHT)
-            score = score_side(g, left, histogram.nothing) + score_side(g, whole, left)
-            store(
-                histogram.scores + cut * LANES, choose(on_left * on_right > 0.0, score, NOT_ALLOWED)
-            )
+            # Read as `score_side` reads them, so that each weight is converted only once.
+            has_both = between(left, nothing, WEIGHT) * between(whole, left, WEIGHT) > 0.0
+            score = score_side(g, left, nothing) + score_side(g, whole, left)
+            store(scores + cut * LANES, choose(has_both, score, NOT_ALLOWED))
 
     return score_cuts
 
