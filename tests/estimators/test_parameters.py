@@ -143,6 +143,7 @@ def test_refit_drops_attributes_that_no_longer_apply():
 
 
 @pytest.mark.parametrize("name", FOREST_NAMES)
+@pytest.mark.since("scikit-learn", "1.9")  # in 1.6 a tree's decision_path misroutes NaN
 def test_sklearn_copy_has_the_same_trees(name):
     X, y = classes(100)
     X[::7, 0] = np.nan

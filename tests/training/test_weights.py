@@ -20,6 +20,7 @@ def prior(Forest, y, weights=None, **parameters):
 @pytest.mark.parametrize(
     "class_weight", ["balanced", "balanced_subsample", {0: 3, 2: 0.5}, {0: 0, 1: 1, 2: 2}], ids=str
 )
+@pytest.mark.since("scikit-learn", "1.9")  # whose use of weights we follow
 def test_class_weights_mean_what_they_do_in_sklearn(class_weight, weighted):
     y = np.repeat([0, 1, 2], [5, 10, 25])
     weights = np.random.default_rng(0).uniform(0.5, 3, 40) if weighted else None
@@ -86,6 +87,7 @@ def test_weights_steer_the_draws():
 
 @pytest.mark.parametrize("weights", [None, np.arange(50) % 4], ids=["plain", "weighted"])
 @pytest.mark.parametrize("max_samples", [None, 0.5, 1.5, 20, 75])
+@pytest.mark.since("scikit-learn", "1.9")  # whose use of weights we follow
 def test_bootstrap_is_as_large_as_in_sklearn(max_samples, weights):
     X, y = amounts(50)
     ours, theirs = (
