@@ -88,21 +88,24 @@ class Struct(ctypes.Structure):
         copy._held = _copy_held(self._held)
         return copy
 
-    def reserve(self, allocate: Callable[..., np.ndarray], **lengths: int) -> None:
+    def reserve(self, allocate: Callable[..., np.ndarray], **lengths: int | dict[str, int]) -> None:
         """Give array fields that only compiled code uses their room, by one np.empty or np.zeros.
 
-        Each starts on a cache line, and goes on past its length: loops run beyond their last item,
-        to fill whole lanes or to prefetch.
+        A part takes a dict of its own lengths. Each array starts on a cache line, and goes on past
+        its length: loops run beyond their last item, to fill whole lanes or to prefetch.
         """
-        fields, starts = self.numba_type.fields, [0]
-        for name, length in lengths.items():
-            n_bytes = (length + _SPARE_ITEMS) * fields[name].dtype.bitwidth // 8
-            starts.append(starts[-1] + -(-n_bytes // LINE_BYTES) * LINE_BYTES)
-        room = allocate(starts.pop() + LINE_BYTES, np.uint8)
+        arrays, end = [], 0
+        for key, given in lengths.items():
+            owner = getattr(self, key) if isinstance(given, dict) else self
+            for name, length in given.items() if isinstance(given, dict) else [(key, given)]:
+                arrays.append((owner, f"_{name}", end))
+                n_bits = (length + _SPARE_ITEMS) * owner.numba_type.fields[name].dtype.bitwidth
+                end += -(-n_bits // (8 * LINE_BYTES)) * LINE_BYTES
+        room = allocate(end + LINE_BYTES, np.uint8)
         first = -(-room.ctypes.data // LINE_BYTES) * LINE_BYTES
-        for name, start in zip(lengths, starts, strict=True):
-            self._held[f"_{name}"] = room
-            setattr(self, f"_{name}", first + start)
+        for owner, name, start in arrays:
+            owner._held[name] = room
+            setattr(owner, name, first + start)
 
 
 def _copy_held(held: dict[str, Any]) -> dict[str, Any]:

@@ -184,23 +184,26 @@ def _make_room_for_rows(g: Grower, n_rows: int) -> None:
     """Pages that stay untouched take no memory, and a bootstrap leaves a third of them so."""
     planes, rule = g.planes, g.rule
     planes.size = (n_rows // 16 + 2) * 16  # whole cache lines, and room to run over
-    planes.reserve(np.empty, words=planes.n_planes * planes.size, sides=n_rows // LANES)
     n_cells = max(n_rows * min(rule.max_features, LANES), min(n_rows, LOOSE_ROWS) * LANES)
     n_bytes = (n_cells + LANES) * rule.random_cuts * (4 << g.table.is_double)
-    g.lanes.reserve(np.empty, block=n_cells, values=n_bytes)
-    g.survey.reserve(np.empty, weights=n_rows)
-    g.best.reserve(np.empty, codes=n_rows, level_set=SET_WORDS)
+    g.reserve(
+        np.empty,
+        planes={"words": planes.n_planes * planes.size, "sides": n_rows // LANES},
+        survey={"weights": n_rows},
+        best={"codes": n_rows, "level_set": SET_WORDS},
+        lanes={"block": n_cells, "values": n_bytes},
+    )
 
 
 def _make_room_for_search(g: Grower, width: int) -> None:
     rule, n_slots = g.rule, max(g.rule.fine_buckets, N_CODES) + 2
     g.tree.columns = np.arange(rule.tree_features + LANES, dtype=np.int32)
-    g.survey.reserve(np.zeros, total=width)
     by_lane = ["n_buckets", "low", "high", "multiplier", "any_missing", "thresholds"]
-    g.lanes.reserve(np.zeros, drawn=rule.max_features, **dict.fromkeys(by_lane, LANES))
+    lanes = {"drawn": rule.max_features} | dict.fromkeys(by_lane, LANES)
     lengths = {"slots": CHUNK_ROWS, "places": CHUNK_ROWS, "scores": n_slots, "middles": n_slots}
     lengths |= {"tallies": n_slots * width, "whole": width, "nothing": width}
-    g.histogram.reserve(np.zeros, **{name: n * LANES for name, n in lengths.items()})
+    histogram = {name: n * LANES for name, n in lengths.items()}
+    g.reserve(np.zeros, survey={"total": width}, lanes=lanes, histogram=histogram)
     if g.steps.order_categories:
         g.categories.recodings = CategoryGroups.array(LANES)
         by_code = dict.fromkeys(["new_codes", "unsorted"], N_CODES)

@@ -24,9 +24,9 @@ class_room = cast_to(ClassRoom)
 
 def make_room(g: Grower) -> None:
     n_classes, g.own = int(g.targets.class_start[-1]), ClassRoom()
-    g.survey.reserve(np.zeros, channel_of=n_classes, class_of=n_classes)
+    by_class = dict.fromkeys(["channel_of", "class_of"], n_classes)
+    g.reserve(np.zeros, survey=by_class, own={"sums": n_classes})
     g.survey.has_rest = True
-    g.own.reserve(np.zeros, sums=n_classes)
     if g.steps.score_rows:
         g.own.reserve(np.empty, sorted_rows=g.planes.size)
 
