@@ -48,5 +48,5 @@ def test_the_docs_name_every_member(name, tmp_path):
     document = read_document(tmp_path / "again")
     parts = [document, document["trees"], document["columns"], document.get("quantiles", {})]
     members = set().union(*parts, *document["stages"], *document["columns"]["special"])
-    page = (Path(__file__).parents[2] / "docs" / "saving.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "format.md").read_text(encoding="utf-8")
     assert members <= set(re.findall(r"`(\w+)`", page))
