@@ -1,7 +1,11 @@
-"""The workers that one fit uses, and the ways in which work and data reach them."""
+"""The workers that one fit uses, and how work, data and warnings pass to and from them."""
 
+import threading
+import uuid
+import warnings
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from itertools import chain, product
 from operator import attrgetter, getitem
 from typing import Any
@@ -14,9 +18,10 @@ from gpuforest.inputs import Table
 
 WAIT_SECONDS = 30  # for a first worker
 PRIORITY = 1  # above the tasks that load blocks, so that each is looked at before it is spilled
+_CATCHING = threading.Lock()  # two threads that catch warnings at once leave them caught for good
 
 
-class Cluster:
+class Cluster(AbstractContextManager["Cluster"]):
     """Leaving `with cluster:` cancels the tasks that have not run, and frees what the rest hold."""
 
     def __init__(self, client: Client) -> None:
@@ -25,9 +30,6 @@ class Cluster:
         self.workers: dict[str, dict[str, Any]] = client.scheduler_info(n_workers=-1)["workers"]
         self._futures: weakref.WeakSet[Future] = weakref.WeakSet()
         self._blocks: weakref.WeakSet[Future] = weakref.WeakSet()
-
-    def __enter__(self) -> "Cluster":
-        return self
 
     def __exit__(self, *error: object) -> None:
         self.client.cancel(list(self._futures))
@@ -87,12 +89,32 @@ class Cluster:
         self._futures.add(future)
         return future
 
+    @contextmanager
+    def listening(self, hear: Callable[[Any], None]) -> Iterator[str]:
+        """Yield a new topic. `hear` is given each message that a worker logs under it."""
+        topic = f"gpuforest-{uuid.uuid4().hex}"
+        self.client.subscribe_topic(topic, lambda event: hear(event[1]))
+        try:
+            yield topic
+        finally:
+            self.client.unsubscribe_topic(topic)
+
     def exchange(self, lists: Sequence[Future], n_items: int) -> list[list[Future]]:
         """Regroup lists of `n_items` by position, so that each item can travel alone."""
         owners, places = zip(*product(lists, range(n_items)), strict=True)
         # Ahead of the next list's task. A list that waited would be spilled and read back.
         items = self.map(getitem, owners, places, priority=PRIORITY + 1)
         return [items[place::n_items] for place in range(n_items)]
+
+
+@contextmanager
+def caught_warnings() -> Iterator[list[Warning]]:
+    """Yield a list that ends up with the block's warnings, for the client to repeat."""
+    found: list[Any] = []
+    with _CATCHING, warnings.catch_warnings(record=True) as records:
+        warnings.simplefilter("always", UserWarning)
+        yield found
+    found += [record.message for record in records]
 
 
 @sizeof.register(Table)

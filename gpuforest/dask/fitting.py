@@ -1,7 +1,8 @@
 """`fit` on a cluster: whether to share the data or to partition it, and what each allows."""
 
 import math
-from collections.abc import Mapping
+import warnings
+from collections.abc import Callable, Mapping
 from concurrent.futures import CancelledError
 from numbers import Integral
 from typing import Any, TypeVar
@@ -15,7 +16,6 @@ from gpuforest.dask.growing import Finished
 from gpuforest.dask.pairing import Reloaded
 from gpuforest.dask.partitioned import fit_partitioned
 from gpuforest.dask.parts import Size, loaded
-from gpuforest.dask.remote import check_forest, repeat_warnings
 from gpuforest.dask.shared import fit_shared
 from gpuforest.engines.problem import MAX_ROWS
 from gpuforest.estimators.base import BaseForest, adopt_fit, begin_fit
@@ -98,10 +98,20 @@ def fit(
         return estimator
     _check_shards(request, n_shards or 1, f"n_shards={n_shards} partitions the data")
     arguments = {"X": X, "y": y, "sample_weight": sample_weight, "groups": groups}
-    fitted, warnings = _fit_despite_losses(client, request, arguments, n_shards)
-    repeat_warnings(warnings)
+    fitted, caught = _despite_losses(client, lambda: _fit(client, request, arguments, n_shards))
+    for warning in {str(warning): warning for warning in caught}.values():  # each only once
+        warnings.warn(warning, stacklevel=2)
     adopt_fit(estimator, fitted)
     return estimator
+
+
+def check_forest(estimator: object) -> None:
+    if not isinstance(estimator, BaseForest):
+        kind = type(estimator)
+        raise TypeError(
+            f"gpuforest.dask takes one of gpuforest's forests, not a {kind.__module__}."
+            f"{kind.__name__}."
+        )
 
 
 def count_shards(size: Size, workers: Mapping[str, Mapping[str, Any]], device: str) -> int:
@@ -125,17 +135,15 @@ def _current_client() -> Client:
         ) from None
 
 
-def _fit_despite_losses(
-    client: Client, request: FitRequest, arguments: dict[str, Any], n_shards: int | None
-) -> Finished:
+def _despite_losses(client: Client, attempt: Callable[[], Finished]) -> Finished:
     """Dask repeats a dead worker's tasks, but only the client can send it data again."""
     for _ in range(RETRIES):
         try:
-            return _fit(client, request, arguments, n_shards)
+            return attempt()
         except (CancelledError, CommClosedError, Reloaded):
             if client.status != "running":
                 raise
-    return _fit(client, request, arguments, n_shards)
+    return attempt()
 
 
 def _fit(

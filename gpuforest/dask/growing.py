@@ -1,6 +1,5 @@
-"""Dividing the trees among the workers."""
+"""Dividing the trees among the workers, and making one model of what they grow."""
 
-import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -8,15 +7,16 @@ from typing import Any, NamedTuple
 
 from distributed import Future, get_worker
 
-from gpuforest.dask.cluster import Cluster
+from gpuforest.dask.cluster import Cluster, caught_warnings
+from gpuforest.dask.graphs import count_worker_threads
 from gpuforest.dask.parts import even_runs, overlap
-from gpuforest.dask.remote import engine_on_worker
+from gpuforest.engines.interface import Engine
 from gpuforest.model.fitted import HOST, Facts, Model
 from gpuforest.model.forest import Forest, concatenate, move_forest
 from gpuforest.runtime.progress import Progress, progress_bar, silent
 from gpuforest.training.growing import grow_trees
 from gpuforest.training.plan import Plan
-from gpuforest.training.run import Fitted
+from gpuforest.training.run import Fitted, run_plan
 from gpuforest.training.settings import Settings
 
 
@@ -47,10 +47,32 @@ class GrownTrees(NamedTuple):
     warnings: list[Warning]
 
 
-def start_growing(
+@contextmanager
+def growing(
+    cluster: Cluster, settings: Settings, groves: Sequence[Grove]
+) -> Iterator[list[Future]]:
+    """Yield futures of GrownTrees, in tree order, under one progress bar for all workers."""
+    if not settings.verbose:
+        yield _start(cluster, settings, groves, None)
+        return
+    done: dict[int, int] = {}  # by each task's first tree, so that one run twice counts once
+    n_trees = sum(len(grove.trees) for grove in groves)
+    with progress_bar("Growing", n_trees, "tree", settings.verbose) as progress:
+
+        def note(message: list[int]) -> None:
+            first, n_done = message
+            if n_done > done.get(first, 0):
+                progress(n_done - done.get(first, 0))
+                done[first] = n_done
+
+        with cluster.listening(note) as topic:
+            yield _start(cluster, settings, groves, topic)
+
+
+def _start(
     cluster: Cluster, settings: Settings, groves: Sequence[Grove], topic: str | None
 ) -> list[Future]:
-    """Give each worker one even run of the trees. Return futures of GrownTrees, in tree order.
+    """Give each worker one even run of the trees.
 
     A worker thus fetches and ranks the rows of a grove once, and few groves have two workers.
     """
@@ -69,38 +91,28 @@ def start_growing(
     return futures
 
 
-def name_devices(grown: Sequence[GrownTrees]) -> str:
-    return ", ".join(sorted({one.device for one in grown}))
-
-
 def join_trees(earlier: Model | None, grown: Sequence[GrownTrees], facts: Facts) -> Finished:
     before = [] if earlier is None else [earlier.host_forest()]
     model = Model(concatenate(before + [one.forest for one in grown]), HOST, facts)
     warnings = [warning for one in grown for warning in one.warnings]
-    return Finished(Fitted(model, name_devices(grown)), warnings)
+    return Finished(Fitted(model, _name_devices(grown)), warnings)
 
 
-@contextmanager
-def watching(cluster: Cluster, n_trees: int, verbose: int) -> Iterator[str | None]:
-    """Show one bar for all workers. Yield the topic under which they report, if there is a bar."""
-    if not verbose:
-        yield None
-        return
-    topic = f"gpuforest-{uuid.uuid4().hex}"
-    done: dict[int, int] = {}  # by each task's first tree, so that one run twice counts once
-    with progress_bar("Growing", n_trees, "tree", verbose) as progress:
+def finish_plan(
+    settings: Settings, earlier: Model | None, planned: Planned, grown: list[GrownTrees]
+) -> Finished:
+    """Out-of-bag sums are added in tree order, so one worker takes all the trees."""
+    forest = concatenate([one.forest for one in grown]) if grown else None
+    with caught_warnings() as warnings:
+        engine = _engine_on_worker(planned.plan, settings)
+        fitted = run_plan(planned.plan, engine, earlier, grown=forest)
+    fitted.model.copy_to_host()
+    device = _name_devices(grown) or fitted.device
+    return Finished(fitted._replace(device=device), planned.warnings + warnings)
 
-        def note(event: tuple[float, dict[str, int]]) -> None:
-            first, n_done = event[1]["first"], event[1]["n_done"]
-            if n_done > done.get(first, 0):
-                progress(n_done - done.get(first, 0))
-                done[first] = n_done
 
-        cluster.client.subscribe_topic(topic, note)
-        try:
-            yield topic
-        finally:
-            cluster.client.unsubscribe_topic(topic)
+def _name_devices(grown: Sequence[GrownTrees]) -> str:
+    return ", ".join(sorted({one.device for one in grown}))
 
 
 def _grow(
@@ -114,10 +126,15 @@ def _grow(
 ) -> GrownTrees:
     whole, warnings = plan(held)
     own = whole.for_trees(trees)
-    with engine_on_worker(own, settings) as engine:
+    with _engine_on_worker(own, settings) as engine:
         forest = grow_trees(engine, own, _reporter(topic, trees.start) if topic else silent)
         forest = move_forest(forest, engine.to_host)
     return GrownTrees(forest, engine.name, whole.facts if is_first else None, warnings)
+
+
+def _engine_on_worker(plan: Plan, settings: Settings) -> Engine:
+    """n_jobs=None is the worker's threads, though Dask sets OMP_NUM_THREADS=1."""
+    return plan.choose_engine(settings.device, settings.n_jobs or count_worker_threads())
 
 
 def _reporter(topic: str, first: int) -> Progress:
@@ -126,6 +143,6 @@ def _reporter(topic: str, first: int) -> Progress:
     def report(n_more: int) -> None:
         nonlocal n_done
         n_done += int(n_more)
-        worker.log_event(topic, {"first": first, "n_done": n_done})
+        worker.log_event(topic, [first, n_done])
 
     return report

@@ -29,12 +29,7 @@ from gpuforest.dask.graphs import (
     renamed,
     wrapped,
 )
-from gpuforest.dask.steadiness import (
-    DISK_SHUFFLE,
-    digest,
-    network_shuffles,
-    unsteady_keys,
-)
+from gpuforest.dask.steadiness import DISK_SHUFFLE, digest, network_shuffles, unsteady_keys
 
 _WAY_OUT = (
     "Take them all from one table, and persist it first: table = table.persist(). Or give the "
@@ -76,17 +71,14 @@ def loading(
             "they cannot be paired with the other arguments'. Start the client before you build "
             f"the table. {_WAY_OUT}"
         )
-    topic = f"gpuforest-{uuid.uuid4().hex}"
     watched = list(plan.forks | plan.held_apart)
     digests: set[tuple[int, int]] = set()
-    cluster.client.subscribe_topic(topic, lambda event: digests.add(tuple(event[1])))
-    try:
-        yield _start(cluster, plan, watched, topic)
-    except Exception:  # rows that have changed may be what it is about
-        _check_unchanged(plan, watched, set(digests))
-        raise
-    finally:
-        cluster.client.unsubscribe_topic(topic)
+    with cluster.listening(lambda message: digests.add(tuple(message))) as topic:
+        try:
+            yield _start(cluster, plan, watched, topic)
+        except Exception:  # rows that have changed may be what it is about
+            _check_unchanged(plan, watched, set(digests))
+            raise
     _check_unchanged(plan, watched, set(digests))
 
 

@@ -6,18 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuforest.dask.cluster import Cluster
+from gpuforest.dask.cluster import Cluster, caught_warnings
 from gpuforest.dask.dealing import Dealt, deal, deal_groups
-from gpuforest.dask.growing import (
-    Finished,
-    Grove,
-    Planned,
-    join_trees,
-    start_growing,
-    watching,
-)
+from gpuforest.dask.growing import Finished, Grove, Planned, growing, join_trees
 from gpuforest.dask.parts import Data, Part, even_runs, join, map_parts
-from gpuforest.dask.remote import caught_warnings
 from gpuforest.dask.survey import Survey, read_part, survey
 from gpuforest.engines import devices
 from gpuforest.engines.problem import MAX_ROWS, Targets
@@ -54,8 +46,8 @@ def fit_partitioned(cluster: Cluster, request: FitRequest, data: Data, n_shards:
         Grove(trees, [sent, *pieces], partial(_plan, FitRequest(settings, seed, trees, None)))
         for trees, pieces in zip(even_runs(request.trees, n_shards), shards, strict=True)
     ]
-    with watching(cluster, len(request.trees), settings.verbose) as topic:
-        grown = cluster.gather(start_growing(cluster, settings, groves, topic))
+    with growing(cluster, settings, groves) as futures:
+        grown = cluster.gather(futures)
 
     all_facts = [one.facts for one in grown if one.facts is not None]
     stages = [_among_all(one.stages[0], shard_of == i) for i, one in enumerate(all_facts)]

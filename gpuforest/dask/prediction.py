@@ -12,9 +12,9 @@ import pandas as pd
 from dask.delayed import Delayed
 from sklearn.base import clone, is_classifier
 
+from gpuforest.dask.fitting import check_forest
 from gpuforest.dask.graphs import empty_like
 from gpuforest.dask.parts import check_collection, even_runs, shape_of, take_each, whole_rows
-from gpuforest.dask.remote import check_forest
 from gpuforest.engines.devices import to_host
 from gpuforest.estimators.base import adopt_fit
 from gpuforest.inputs import read_rows

@@ -70,22 +70,21 @@ def _hash_cells(column: pd.Series) -> pd.Series:
         return pd.util.hash_pandas_object(column.map(repr), index=False)
 
 
-class _Unsteady(Exception):
-    pass
-
-
 class _Inspector(pickle.Pickler):
-    """Pickling is the one walk that reaches every function, however it is wrapped."""
+    """Pickling is the one walk that reaches every function, however it is wrapped.
+
+    This pickler refuses those that are not steady.
+    """
 
     def persistent_id(self, item: Any) -> str | None:
         if isinstance(item, type | FunctionType | BuiltinFunctionType):
             name = f"{item.__module__}.{item.__qualname__}"
             is_foreign = name.partition(".")[0] not in _STEADY_PACKAGES
             if is_foreign or any(word in name for word in _UNSTEADY_WORDS):
-                raise _Unsteady
+                raise pickle.PicklingError(name)
             return name
         if isinstance(item, str) and item == "sample":  # a method that is called by name
-            raise _Unsteady
+            raise pickle.PicklingError(item)
         is_data = hasattr(type(item), "shape") or isinstance(item, bytes | AbstractFileSystem)
         return "data" if is_data else None
 

@@ -46,7 +46,17 @@ def survey(cluster: Cluster, request: FitRequest, parts: Sequence[Part], n_shard
         return Survey(earlier.facts.schema, classes, class_weights)
     outline = tallies.merge_outlines([one.outline for one in glances])
     found = Survey(tallies.conclude(outline, []), classes, class_weights)
-    return found._replace(schema=_learn_schema(cluster, outline, found, parts, n_shards))
+    if not outline.to_tally:
+        return found
+    # The values are merged by buckets, so that only those that the model keeps meet in one place.
+    tally = partial(_tally, outline, found, n_shards)
+    buckets = cluster.exchange(map_parts(cluster, tally, parts), n_shards)
+    sums = cluster.map(tallies.add_up, buckets)
+    digests = cluster.gather(cluster.map(tallies.digest, sums))
+    if ranked := {j for one in digests for j in one.to_rank}:
+        # The model itself has to hold every value of these columns.
+        digests = cluster.gather(cluster.map(partial(tallies.digest, ranked=ranked), sums))
+    return found._replace(schema=tallies.conclude(outline, digests))
 
 
 def read_part(found: Survey, part: Part) -> tuple[Answers, np.ndarray | None]:
@@ -111,30 +121,9 @@ def _class_weights(
     return np.concatenate([balanced(np.arange(len(t))[:, None], (len(t),), t) for t in totals])
 
 
-def _learn_schema(
-    cluster: Cluster,
-    outline: tallies.Outline,
-    found: Survey,
-    parts: Sequence[Part],
-    n_buckets: int,
-) -> Schema:
-    """Merge the values by buckets, so that only those that the model keeps meet in one place."""
-    if not outline.to_tally:
-        return found.schema
-    tally = partial(_tally, outline, found, n_buckets)
-    buckets = cluster.exchange(map_parts(cluster, tally, parts), n_buckets)
-    sums = cluster.map(tallies.add_up, buckets)
-    digests = cluster.gather(cluster.map(tallies.digest, sums))
-    if ranked := {j for one in digests for j in one.to_rank}:
-        # The model itself has to hold every value of these columns.
-        digests = cluster.gather(cluster.map(partial(tallies.digest, ranked=ranked), sums))
-    return tallies.conclude(outline, digests)
-
-
 def _tally(
     outline: tallies.Outline, found: Survey, n_buckets: int, part: Part
 ) -> list[tallies.Tally]:
     weights = read_part(found, part)[1]
-    return tallies.tally(
-        part.X, outline, slice(None) if weights is None else weights > 0, n_buckets
-    )
+    rows = slice(None) if weights is None else weights > 0
+    return tallies.tally(part.X, outline, rows, n_buckets)
