@@ -11,9 +11,9 @@ import click
 import gpuforest
 from gpuforest.cli import options
 from gpuforest.cli.features import wanted_names
-from gpuforest.cli.files.outputs import check_outputs
 from gpuforest.cli.files.reading import PARQUET, WORKBOOKS, read_table
-from gpuforest.cli.files.writing import choose_writer
+from gpuforest.cli.files.table import Dialect
+from gpuforest.cli.files.writing import check_outputs, choose_writer
 from gpuforest.cli.fit import summary
 from gpuforest.cli.fit.examples import Roles
 from gpuforest.cli.fit.fitting import Request, fit_tables
@@ -50,9 +50,9 @@ def fit(table: Path, model: Path, test: Path | None, report: Path | None, **give
     request = Request(
         table=table,
         test=test,
-        dialect=options.take_dialect(given),
+        dialect=options.take(given, Dialect),
         test_sheet=given.pop("test_sheet"),
-        roles=Roles(**options.take(given, Roles._fields)),
+        roles=options.take(given, Roles),
         extra_trees=given.pop("extra_trees"),
         parameters={name: value for name, value in given.items() if value is not None},
     )
@@ -85,7 +85,7 @@ def predict(
     model: Path, table: Path, output: Path, column: str, probabilities: bool, **given: Any
 ) -> None:
     """Copy TABLE to the output, with the prediction of MODEL as a last column."""
-    dialect = options.take_dialect(given)
+    dialect = options.take(given, Dialect)
     check_outputs({"--output": output}, [model, table])
     write = choose_writer(output)
     forest = gpuforest.load(model).set_params(**given)

@@ -64,7 +64,7 @@ def training_frame(columns: ColumnReader, places: Sequence[int], keep_case: bool
     table, found = columns.table, {}
     for j in places:
         name, is_category = table.names[j], columns.kinds[j] == "category"
-        found[name] = learn_categories(columns, j, keep_case) if is_category else columns.values(j)
+        found[name] = learn_categories(columns, j, keep_case) if is_category else columns.values[j]
         if _counts_rows(found[name]):
             note(
                 f"Column {quote(name)} counts the rows. If they are sorted by the target, it "
@@ -90,7 +90,7 @@ def read_known(
     kinds = {j: column.kind for j, column in zip(places, known, strict=True)}
     columns.read(kinds | others, "Correct or empty the cell.", known)
     found = [
-        columns.values(j) if column.levels is None else match_categories(columns, j, column)
+        columns.values[j] if column.levels is None else match_categories(columns, j, column)
         for j, column in zip(places, known, strict=True)
     ]
     names = schema.headings or map(str, range(len(places)))

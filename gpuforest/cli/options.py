@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 
 import click
 
-from gpuforest.cli.files.table import Dialect
 from gpuforest.inputs.parsing.dates import DATE_ORDERS
 
 Decorator: TypeAlias = Callable[[Any], Any]
@@ -51,14 +50,9 @@ def _encoding(name: str) -> str:
         raise click.BadParameter(f"{name} is not a known text encoding.") from None
 
 
-def take(options: dict[str, Any], fields: tuple[str, ...]) -> dict[str, Any]:
-    """Remove these options from the dict, and return them."""
-    return {name: options.pop(name) for name in fields}
-
-
-def take_dialect(options: dict[str, Any]) -> Dialect:
-    dialect = Dialect(**take(options, Dialect._fields))
-    return dialect._replace(decimal=_MARKS.get(dialect.decimal or ""))
+def take(options: dict[str, Any], record: Any) -> Any:
+    """Remove the fields of a NamedTuple from the options, and return them as one."""
+    return record._make(map(options.pop, record._fields))
 
 
 table_options = _together(
@@ -79,6 +73,7 @@ table_options = _together(
     click.option(
         "--decimal",
         type=click.Choice(list(_MARKS)),
+        callback=lambda context, option, word: _MARKS.get(word),
         help="The decimal mark, for numbers such as 1,234.",
     ),
     click.option(

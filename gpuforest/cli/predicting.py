@@ -30,7 +30,7 @@ def predict_table(forest: Any, table: RawTable, name: str, with_probabilities: b
             f"{table.path} already has a column {quote(clash)}. Name the new one with --column."
         )
     _note_empty_rows(table, X)
-    return Predictions(table, added, columns.decimal_mark or _likely_mark(table), columns.kinds)
+    return Predictions(table, added, columns.shown.decimal or _likely_mark(table), columns.kinds)
 
 
 def _note_empty_rows(table: RawTable, X: pl.DataFrame) -> None:

@@ -7,8 +7,7 @@ from functools import cache
 import numpy as np
 import polars as pl
 
-from gpuforest.cli.files import numbers
-from gpuforest.cli.files.cells import as_text, factorize
+from gpuforest.cli.files.cells import as_text, factorize, has_codes, read_plain
 from gpuforest.cli.files.table import RawTable
 from gpuforest.cli.messages import Mistake, quote
 from gpuforest.inputs import Column, Schema
@@ -37,17 +36,12 @@ class ColumnReader:
         missing = tuple(dict.fromkeys(self._known.missing + dialect.missing))
         self.given = Spelling(missing, dialect.decimal, dialect.date_order)
         self.kinds: dict[int, Kind] = {}
-        self._shown = Spelling()
-        self._values: dict[int, pl.Series] = {}
+        self.shown = Spelling()  # what these columns use, if they or the user show it
+        self.values: dict[int, pl.Series] = {}  # of all columns but the categories
         self._zones: dict[int, int] = {}
         self.labels = cache(lambda j: factorize(as_text(table, j)))
         marks = blanks(missing, among_amounts=True)
-        self._plain = cache(lambda j: numbers.read_plain(as_text(table, j), marks))
-
-    @property
-    def decimal_mark(self) -> str | None:
-        """The mark that these columns use, if they or the user show it."""
-        return self._shown.decimal
+        self._plain = cache(lambda j: read_plain(as_text(table, j), marks))
 
     def infer(self, j: int) -> Kind | None:
         """Return a training column's kind, or None if it is empty."""
@@ -56,7 +50,7 @@ class ColumnReader:
             return None
         if kind := stored_kind(column):
             return kind
-        if self._plain(j) and not numbers.has_codes(column, self._plain(j)):
+        if self._plain(j) and not has_codes(column, self._plain(j)):
             return "number"
         text = self.labels(j)
         found = {cell.strip() for cell in text.labels[:100]} - blanks(self.given.missing)
@@ -77,7 +71,7 @@ class ColumnReader:
         }
         try:
             # 1.234 is taken as it stands, except in the semicolon files of decimal-comma countries.
-            found, self._shown = settle(readings, self._known, self.table.separator != ";")
+            found, self.shown = settle(readings, self._known, self.table.separator != ";")
         except Unreadable as error:
             raise self._mistake(
                 {places[i]: bad for i, bad in error.args[0].items()}, advice
@@ -86,17 +80,13 @@ class ColumnReader:
             if i < len(known) and values.zones & ~known[i].zones:
                 name = quote(self.table.names[places[i]])
                 raise Mistake(f"{self.table.path}, column {name}: {zone_fault(known[i])}")
-            self._zones[i], self._values[places[i]] = values.zones, _as_series(values)
+            self._zones[i], self.values[places[i]] = values.zones, _as_series(values)
         for j in (j for j, kind in kinds.items() if kind != "category"):
-            self._values[j] = self._checked(j, self._values.get(j, self.table.columns[j]))
-
-    def values(self, j: int) -> pl.Series:
-        """Return a column that is not a category."""
-        return self._values[j]
+            self.values[j] = self._checked(j, self.values.get(j, self.table.columns[j]))
 
     def remember(self, schema: Schema) -> Schema:
         """Return the schema of a fit on the first of `kinds`, with what only their text showed."""
-        shown, given = self._shown, self.given
+        shown, given = self.shown, self.given
         spelling = Spelling(
             given.missing,
             given.decimal or shown.decimal,

@@ -73,7 +73,8 @@ def _parse(
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
         misfits.append(row)
-        return "skip" if row.number <= header.row or _is_blank(row.text, separator) else "error"
+        is_blank = not row.text.replace(separator, "").strip()
+        return "skip" if row.number <= header.row or is_blank else "error"
 
     try:
         cells = pyarrow.csv.read_csv(
@@ -99,10 +100,6 @@ def _parse(
     first = np.searchsorted(numbers, header.row + 1)
     frame = pl.from_arrow(cells[first:], rechunk=False)  # joining the blocks would copy them all
     return cast(pl.DataFrame, frame), pl.Series(numbers[first:])
-
-
-def _is_blank(line: str, separator: str) -> bool:
-    return not line.replace(separator, "").strip()
 
 
 def _misfit(path: Path, row: pyarrow.csv.InvalidRow | None, error: Exception) -> Mistake:

@@ -20,7 +20,7 @@ _ADVICE = "Delete the totals row."
 def refuse_totals(columns: ColumnReader) -> None:
     table = columns.table
     amounts = {
-        j: columns.values(j).cast(pl.Float64).to_numpy()
+        j: columns.values[j].cast(pl.Float64).to_numpy()
         for j, kind in columns.kinds.items()
         if kind == "number"
     }
@@ -28,7 +28,8 @@ def refuse_totals(columns: ColumnReader) -> None:
         j for j, values in amounts.items() if _is_sum(values[:-1], values[-1], _FEWEST_SUMMANDS)
     ]
     n_filled = sum(bool(abs(values[-1]) > 0) for values in amounts.values())
-    has_no_label = not any(_is_filled(columns, j) for j in columns.kinds if j not in amounts)
+    last_labels = (table.columns[j][-1] for j in columns.kinds if j not in amounts)
+    has_no_label = not any(str(label or "").strip() for label in last_labels)
     if sums and (
         any(_is_no_chance(amounts[j][:-1]) for j in sums)
         or (len(sums) == n_filled and (n_filled > 1 or has_no_label))
@@ -79,7 +80,3 @@ def _is_no_chance(above: np.ndarray) -> bool:
     """Small whole numbers of both signs also add up to one of their own now and then."""
     is_spread = not (above < 0).any() or (above % 1 > 0).any()
     return bool(is_spread and len(np.unique(above)) > _FEW_VALUES)
-
-
-def _is_filled(columns: ColumnReader, j: int) -> bool:
-    return bool(str(columns.table.columns[j][-1] or "").strip())

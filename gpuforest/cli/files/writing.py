@@ -1,7 +1,9 @@
-"""The input's cells and the new columns, as CSV, TSV, Parquet or a workbook."""
+"""Where outputs may go, and a table with its new columns as CSV, TSV, Parquet or a workbook."""
 
 import codecs
 import io
+import os
+import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -20,6 +22,28 @@ _CELLS_AT_ONCE = 2**21
 _FORMULA = r"^\s*[-+=@]\s*\S"
 # These start like a formula and compute nothing: "-5", "-1e-07", "+49 30 1234", "-0:30:00", "--".
 _HARMLESS = r"^\s*(?:[-+]\p{Sc}?[\d\s.,:]+(?:[eE][-+]?\d+)?[%\p{Sc}]?|-inf|[-+]+)\s*$"
+
+
+def check_outputs(outputs: dict[str, Path], inputs: list[Path]) -> None:
+    """Refuse an output that is an input or another output, or that cannot be written."""
+    taken = list(inputs)
+    for option, path in outputs.items():
+        real = Path(os.path.realpath(path))
+        if clash := next((other for other in taken if _is_same(real, other)), None):
+            raise Mistake(f"{option} {path} would overwrite {clash}. Choose another name.")
+        if real.exists() and not (real.is_file() and os.access(real, os.W_OK)):
+            raise Mistake(f"{option} {path} is read-only, or not a regular file.")
+        try:
+            tempfile.TemporaryFile(dir=real.parent).close()
+        except OSError as error:
+            raise Mistake(f"{option}: cannot write in {real.parent}: {error.strerror}.") from None
+        taken.append(path)
+
+
+def _is_same(real: Path, other: Path) -> bool:
+    """`samefile` also sees hard links, and letter case on a disk that ignores it."""
+    other = Path(os.path.realpath(other))
+    return real.samefile(other) if real.exists() and other.exists() else real == other
 
 
 def choose_writer(path: Path) -> Callable[[Predictions, BinaryIO], None]:
@@ -75,11 +99,9 @@ def _is_formula(text: pl.Expr) -> pl.Expr:
 
 
 def _count_formulas(columns: list[pl.Series]) -> int:
-    return (
-        pl.select(_is_formula(pl.lit(pl.concat(columns, rechunk=True))).sum()).item()
-        if columns
-        else 0
-    )
+    if not columns:
+        return 0
+    return pl.select(_is_formula(pl.lit(pl.concat(columns, rechunk=True))).sum()).item()
 
 
 def _guard(columns: list[pl.Series]) -> list[pl.Series]:

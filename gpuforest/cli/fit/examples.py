@@ -62,9 +62,9 @@ def read_training(table: RawTable, roles: Roles) -> Training:
     advice = "Correct or empty the cell, or pass the column to --categorical or --ignore."
     columns.read(features | {target: target_kind}, advice)
     X = training_frame(columns, list(features), roles.keep_case)
-    task = task or _task_of_numbers(columns.values(target).drop_nulls())
+    task = task or _task_of_numbers(columns.values[target].drop_nulls())
     if task.name == "regression":
-        y = columns.values(target).cast(pl.Float64)
+        y = columns.values[target].cast(pl.Float64)
     else:
         y = _classes(columns, target, roles)
     examples, groups = _with_target(columns, target, X, y), None
@@ -79,7 +79,7 @@ def read_test(table: RawTable, name: str, schema: Schema, classes: np.ndarray | 
     target_kind: Kind = "number" if classes is None else "category"
     X, columns = read_known(table, schema, {target: target_kind})
     if classes is None:
-        return _with_target(columns, target, X, columns.values(target).cast(pl.Float64))
+        return _with_target(columns, target, X, columns.values[target].cast(pl.Float64))
     known = {str(label): label for label in classes.tolist()}
     X, y = _with_target(columns, target, X, match_classes(columns, target, known))
     if unseen := sorted(set(y) - set(known)):

@@ -8,15 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from sklearn.base import is_classifier
+from sklearn.utils import Bunch
 
 import gpuforest
 from gpuforest import inputs
 from gpuforest.cli.files.reading import read_table
 from gpuforest.cli.files.table import Dialect
-from gpuforest.cli.fit.assessing import Assessment, assess
-from gpuforest.cli.fit.examples import Examples, Roles, Task, read_test, read_training
+from gpuforest.cli.fit.examples import Examples, Roles, Task, Training, read_test, read_training
 from gpuforest.cli.fit.groups import note_shared_groups
-from gpuforest.cli.messages import Mistake
+from gpuforest.cli.fit.scores import Scores, score_amounts, score_classes
+from gpuforest.cli.messages import Mistake, note
 
 _BOOTSTRAP_SHARE = 0.632  # of the rows that a bootstrap holds
 _FORESTS = {
@@ -44,27 +46,25 @@ class Fit(NamedTuple):
     seconds: float
     training: Examples
     test: Examples | None
-    assessment: Assessment
+    scores: dict[str, Scores]  # by where the rows came from
+    importance: Bunch | None  # out of bag, if any row is
 
 
 def fit_tables(request: Request) -> Fit:
     roles = request.roles
     ignored = [name for name in roles.ignore if name != roles.groups]
-    training, task, groups, remember = read_training(
-        read_table(request.table, [roles.target], request.dialect, ignored), roles
-    )
+    table = read_table(request.table, [roles.target], request.dialect, ignored)
+    examples, task, groups, remember = training = read_training(table, roles)
     forest = _make_forest(request, task)
-    test = None
-    if request.test is not None:  # before the fit, so that a fault in it does not cost the forest
-        schema = remember(inputs.read_training(training.X, "from_dtype")[1])
-        test = _read_test(request.test, request, schema, training.y, task, groups)
+    # Before the fit, so that a fault in it does not cost the forest.
+    test = None if request.test is None else _read_test(request.test, request, training)
     start = time.perf_counter()
-    forest.fit(*training, groups=groups)
+    forest.fit(*examples, groups=groups)
     seconds = time.perf_counter() - start
     model = forest._fitted_model()
     model.facts = model.facts._replace(schema=remember(model.facts.schema))
     forest.set_params(verbose=0)  # the saved model should not draw progress bars
-    return Fit(request, task, forest, seconds, training, test, assess(forest, training, test))
+    return Fit(request, task, forest, seconds, examples, test, *_assess(forest, examples, test))
 
 
 def _make_forest(request: Request, task: Task) -> Any:
@@ -85,17 +85,39 @@ def _make_forest(request: Request, task: Task) -> Any:
     return forest.set_params(**request.parameters)
 
 
-def _read_test(
-    path: Path,
-    request: Request,
-    schema: inputs.Schema,
-    y: np.ndarray,
-    task: Task,
-    groups: pl.Series | None,
-) -> Examples:
+def _read_test(path: Path, request: Request, training: Training) -> Examples:
+    (X, y), task, groups, remember = training
+    schema = remember(inputs.read_training(X, "from_dtype")[1])
     classes = pl.Series(y).unique().to_numpy() if task.name == "classification" else None
     dialect = request.dialect._replace(sheet=request.test_sheet)
     table = read_table(path, [request.roles.target, *(schema.names or ())], dialect)
     if groups is not None and request.roles.groups is not None:
         note_shared_groups(table, request.roles.groups, groups, schema.spelling)
     return read_test(table, request.roles.target, schema, classes)
+
+
+def _assess(
+    forest: Any, training: Examples, test: Examples | None
+) -> tuple[dict[str, Scores], Bunch | None]:
+    scores, importance = {}, None
+    if (voted := forest.oob_count_ > 0).any():
+        votes = forest.oob_decision_function_ if is_classifier(forest) else forest.oob_prediction_
+        scores["Out of bag"] = _score(forest, training.y[voted], votes[voted])
+        importance = forest.permutation_importance(
+            training.X, training.y, oob=True, n_repeats=1, random_state=forest.random_state
+        )
+    if test is not None:
+        predict = forest.predict_proba if is_classifier(forest) else forest.predict
+        scores["Test"] = found = _score(forest, test.y, predict(test.X))
+        if found.n_absent:
+            note(
+                f"The test table lacks {found.n_absent:,} of the {forest.n_classes_:,} classes. "
+                "Its AUC and balanced accuracy cover only those that it has."
+            )
+    return scores, importance
+
+
+def _score(forest: Any, true: np.ndarray, votes: np.ndarray) -> Scores:
+    if is_classifier(forest):
+        return score_classes(true, votes, forest.classes_)
+    return score_amounts(true, votes)

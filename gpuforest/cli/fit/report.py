@@ -60,7 +60,7 @@ def _table_options(fit: Fit) -> dict[str, str]:
 
 
 def _pictures(fit: Fit) -> list[Picture]:
-    forest, (scores, importance) = fit.forest, fit.assessment
+    forest, scores, importance = fit.forest, fit.scores, fit.importance
     drawings: Drawings = {}
     if importance is not None:
         drawings["Feature importance"] = partial(plot.importance, forest, importance)

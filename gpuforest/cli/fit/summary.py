@@ -1,6 +1,5 @@
 """What a fit found, as small tables of text that the terminal and the report both show."""
 
-from typing import NamedTuple
 from unicodedata import combining, east_asian_width
 
 import numpy as np
@@ -15,11 +14,6 @@ from gpuforest.plot.canvas import column_names
 LEADING_COLUMNS = 10
 _NAME_WIDTH = 40
 _KIND_TITLES = {"number": "Numbers", "time": "Dates", "duration": "Times", "category": "Categories"}
-
-
-class Section(NamedTuple):
-    title: str
-    rows: list[list[str]]  # the first is the header
 
 
 def facts(fit: Fit) -> dict[str, str]:
@@ -40,21 +34,20 @@ def facts(fit: Fit) -> dict[str, str]:
     }
 
 
-def sections(fit: Fit) -> list[Section]:
-    found = [Section("Scores", _score_rows(fit.assessment.scores))] if fit.assessment.scores else []
-    found += [
-        Section(f"Confusion matrix, {name.lower()}", scores.confusion)
-        for name, scores in fit.assessment.scores.items()
-        if scores.confusion
-    ]
-    if (importance := fit.assessment.importance) is not None:
-        found.append(Section("Top features", _importance_rows(importance, _short_names(fit))))
+def sections(fit: Fit) -> dict[str, list[list[str]]]:
+    """Return each table's rows, of which the first is its header, by title."""
+    found = {"Scores": _score_rows(fit.scores)} if fit.scores else {}
+    for name, scores in fit.scores.items():
+        if scores.confusion:
+            found[f"Confusion matrix, {name.lower()}"] = scores.confusion
+    if fit.importance is not None:
+        found["Top features"] = _importance_rows(fit.importance, _short_names(fit))
     return found
 
 
 def as_text(fit: Fit) -> str:
     parts = [list_facts(facts(fit))]
-    parts += [f"{title}\n{_align(rows)}" for title, rows in sections(fit)]
+    parts += [f"{title}\n{_align(rows)}" for title, rows in sections(fit).items()]
     return "\n\n".join(parts)
 
 
