@@ -15,10 +15,9 @@ from gpuforest.estimators.attributes import fitted_attributes
 from gpuforest.estimators.saving import pack_model, save_estimator, unpack_model
 from gpuforest.explain import importance, shap_model
 from gpuforest.explain.proximity import proximities
-from gpuforest.export.description import describe_tree
+from gpuforest.export.description import Description
 from gpuforest.export.lent_trees import READ_ONLY, TreeList
 from gpuforest.export.sklearn_forest import convert_forest, sklearn_forest, sklearn_tree
-from gpuforest.export.text import tree_text
 from gpuforest.inputs import Table, read_rows, use_rows
 from gpuforest.model.bags import drawn_rows
 from gpuforest.model.fitted import Model
@@ -284,7 +283,7 @@ class BaseForest(Parameters, BaseEstimator):
         |-- x[0] <= 1.5 -> 0  [2 rows]
         |-- x[0] > 1.5 or missing -> 8  [2 rows]
         """
-        return tree_text(describe_tree(self._fitted_model(), tree), max_depth)
+        return Description(self._fitted_model(), tree).text(max_depth)
 
     def save(self, path: FilePath) -> None:
         """Write the fitted forest to a file that `gpuforest.load` opens, with or without a GPU.

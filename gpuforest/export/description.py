@@ -1,7 +1,7 @@
 """One tree as a list of nodes that a person can read, for the text and for the picture."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from numbers import Integral
 from typing import NamedTuple
 
@@ -19,9 +19,8 @@ from gpuforest.export.wording import (
     printable,
     rows_text,
 )
-from gpuforest.inputs import Schema
 from gpuforest.model.fitted import Model
-from gpuforest.model.forest import CATEGORICAL, COLUMN_MASK, MISSING_LEFT, Forest
+from gpuforest.model.forest import CATEGORICAL, COLUMN_MASK, MISSING_LEFT
 
 _MISSING = np.zeros(1, np.int64)  # code 0. Level n has the code n + 1
 _NONE = _MISSING[:0]
@@ -80,20 +79,15 @@ class _Place(NamedTuple):
     codes: dict[int, np.ndarray]  # ascending. Of numbers, only whether missing ones can
 
 
-def describe_tree(model: Model, tree: int) -> "Description":
-    return Description(model.host_forest(), tree, model.facts.schema, model.facts.classes)
-
-
 class Description:
-    def __init__(
-        self, forest: Forest, number: int, schema: Schema, classes: Sequence[np.ndarray]
-    ) -> None:
+    def __init__(self, model: Model, number: int) -> None:
         from gpuforest.model.nodes import Tree  # loads Numba
 
+        forest, schema = model.host_forest(), model.facts.schema
         check_scalar(number, "tree", Integral, min_val=-forest.n_trees, max_val=forest.n_trees - 1)
         self.number = int(number) % forest.n_trees
         self._tree = Tree(forest, self.number)
-        self._schema, self._classes = schema, classes
+        self._schema, self._classes = schema, model.facts.classes
         self._start, self._columns, self._values = self._tree.leaf_entries
         self._rows_before = np.append(0, np.cumsum(forest.leaf_rows[self._tree.leaves]))
         self._levels = {j: level_names(c) for j, c in schema.special.items() if c.levels}
@@ -115,6 +109,22 @@ class Description:
             if not is_end:
                 for condition, side in reversed(self._branches(place)):
                     waiting.append((depth + 1, condition, side))
+
+    def text(self, max_depth: int | None) -> str:
+        """Return a heading, then an indented line for each branch."""
+        lines = []
+        for node in self.nodes(max_depth):
+            line = f"tree {self.number}"
+            if node.condition:
+                indent = "|   " * (node.depth - 1)
+                line = f"{indent}|-- {node.condition.column} {node.condition.test()}"
+            if node.is_end:
+                line += f" -> {self.outcome_text(node)}"
+            lines.append(f"{line}  [{node.size_text()}]" if node.is_end or not node.depth else line)
+        return "\n".join([*lines, ""])
+
+    def outcome_text(self, node: ShownNode) -> str:
+        return ", ".join([outcome.text for outcome in self.outcomes(node)])
 
     def outcomes(self, node: ShownNode) -> list[Outcome]:
         """Return each output's mean or commonest class, by training weight."""

@@ -96,12 +96,9 @@ class DrawnRows(np.random.RandomState):
 
 def keep_the_same_rows(all_bags: Sequence[Bags]) -> bool:
     """Shards do not, nor stages of a warm start on another table."""
-    first, *later = all_bags
-    return all(_is_same_mask(b.keep, first.keep) and b.n_rows == first.n_rows for b in later)
-
-
-def _is_same_mask(one: np.ndarray | None, other: np.ndarray | None) -> bool:
-    return one is other if one is None or other is None else np.array_equal(one, other)
+    masks: list[Any] = [bags.keep for bags in all_bags]  # None is equal only to None
+    sizes = {bags.n_rows for bags in all_bags}
+    return len(sizes) == 1 and all(np.array_equal(mask, masks[0]) for mask in masks[1:])
 
 
 def is_bootstrap(all_bags: Sequence[Bags]) -> bool:

@@ -9,7 +9,7 @@ from gpuforest.engines.order_splits import going_left
 from gpuforest.engines.problem import MAX_LEVELS
 from gpuforest.export import ExportError
 from gpuforest.export.columns import missing_goes_left, require_float32_thresholds, title
-from gpuforest.export.source import as_source, pad_outputs
+from gpuforest.export.source import ExportSource, pad_outputs
 from gpuforest.model import nodes
 from gpuforest.model.fitted import Model
 from gpuforest.model.forest import CATEGORICAL, ORDERED
@@ -27,7 +27,7 @@ def to_sklearn_tree(model: Model, index: int, exact: bool = False) -> Any:
     rounded input, as closely as any of its trees could, which is enough for `estimators_`. With
     `exact` it must also agree with the forest on the float64 input before rounding, or is refused.
     """
-    source = as_source(model, np.float32, exact)
+    source = ExportSource(model, np.float32, exact)
     tree, names, widths = nodes.Tree(source.forest, index), source.schema.names, source.widths
     categorical = np.flatnonzero(tree.splits["test"] & CATEGORICAL)
     too_many = _count_codes(tree.splits[categorical], source.forest.level_sets) > MAX_LEVELS + 1

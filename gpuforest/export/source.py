@@ -2,30 +2,28 @@
 
 import warnings
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from gpuforest.engines.devices import cpu_engine
 from gpuforest.export import ExportError
 from gpuforest.export.columns import is_renumbered, require_float32_thresholds, title
-from gpuforest.inputs import Schema
 from gpuforest.model import nodes
 from gpuforest.model.fitted import Model
-from gpuforest.model.forest import Forest, LeafTable, Shares, table_width
-from gpuforest.model.voting import Voting, leaf_votes
+from gpuforest.model.forest import Shares, table_width
+from gpuforest.model.voting import leaf_votes
 
 
-class ExportSource(NamedTuple):
+class ExportSource:
     """A model on the host, and the precision asked for."""
 
-    forest: Forest
-    votes: LeafTable  # see voting.vote_table
-    voting: Voting
-    classes: list[np.ndarray]
-    schema: Schema
-    dtype: np.dtype  # of the export's input, thresholds and leaves
-    exact: bool  # refuse if rounding a row to `dtype` could change its path
+    def __init__(self, model: Model, dtype: Any, exact: bool) -> None:
+        facts = model.facts
+        self.forest, self.votes = model.host_forest(), model.table(cpu_engine(1))
+        self.voting, self.classes, self.schema = facts.voting, facts.classes, facts.schema
+        self.dtype = np.dtype(dtype)  # of the export's input, thresholds and leaves
+        self.exact = exact  # refuse if rounding a row to `dtype` could change its path
 
     def trees(self) -> Iterator[nodes.Tree]:
         for tree in nodes.trees(self.forest):
@@ -49,16 +47,9 @@ class ExportSource(NamedTuple):
         return pad_outputs(self.leaf_votes(tree), self.widths).reshape(tree.n_splits + 1, -1)
 
 
-def as_source(model: Model, dtype: Any, exact: bool) -> ExportSource:
-    forest, votes, facts = model.host_forest(), model.table(cpu_engine(1)), model.facts
-    return ExportSource(
-        forest, votes, facts.voting, facts.classes, facts.schema, np.dtype(dtype), exact
-    )
-
-
 def checked_source(model: Model, dtype: Any, exact: bool) -> ExportSource:
     """Refuse, or warn of, what no library would get right."""
-    source = as_source(model, dtype, exact)
+    source = ExportSource(model, dtype, exact)
     forest, votes, schema, dtype = source.forest, source.votes, source.schema, source.dtype
     if dtype not in (np.float32, np.float64):
         raise ValueError(f"dtype must be 'float64' or 'float32', not '{dtype}'.")

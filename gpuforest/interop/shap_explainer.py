@@ -110,9 +110,9 @@ class ForestExplainer(shap.TreeExplainer):
 
     def _trees(self, dtype: Any) -> dict[str, Any]:
         """Return the forest in shap's dictionary format. With a background it reads float32."""
-        from gpuforest.export.source import as_source  # loads Numba
+        from gpuforest.export.source import ExportSource  # loads Numba
 
-        source = as_source(self._forest._fitted_model(), np.float64, False)
+        source = ExportSource(self._forest._fitted_model(), np.float64, False)
         classifies = bool(source.classes)
         return {
             "trees": [_describe(tree, source, dtype) for tree in source.trees()],

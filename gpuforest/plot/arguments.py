@@ -1,5 +1,6 @@
 """The arguments that plots share, checked and brought to the host."""
 
+from importlib import import_module
 from numbers import Integral
 from typing import Any
 
@@ -10,12 +11,16 @@ from gpuforest.engines.devices import cpu_engine, to_host
 from gpuforest.estimators.base import BaseForest
 from gpuforest.inputs import Schema, Table
 from gpuforest.model.fitted import Facts, Model
-from gpuforest.plot.canvas import require_matplotlib
 
 
 def fitted_model(forest: Any) -> Model:
     """Every plot starts here, so that it fails before any long work if it cannot be drawn."""
-    require_matplotlib()
+    try:
+        import_module("matplotlib")
+    except ImportError as error:
+        raise ImportError(
+            'gpuforest.plot needs Matplotlib. Install it with: pip install "gpuforest[plot]"'
+        ) from error
     if not isinstance(forest, BaseForest):
         raise TypeError(
             f"The first argument must be a fitted gpuforest forest, but it is a "

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from importlib import import_module
 from os.path import commonprefix
 from typing import TYPE_CHECKING, Any
 
@@ -25,15 +24,6 @@ BLUE, RED, GREY = "#0072b2", "#d55e00", "#888888"
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _PALETTE = (BLUE, RED, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#f0e442")
 _MOST_TICKS = 20
-
-
-def require_matplotlib() -> None:
-    try:
-        import_module("matplotlib")
-    except ImportError as error:
-        raise ImportError(
-            'gpuforest.plot needs Matplotlib. Install it with: pip install "gpuforest[plot]"'
-        ) from error
 
 
 def axes(ax: Axes | None, width: float = 6.4, height: float = 4.2) -> Axes:

@@ -12,6 +12,7 @@ from gpuforest.inputs import Schema, read_rows
 from gpuforest.model.fitted import Facts
 from gpuforest.plot import canvas
 from gpuforest.plot.arguments import cells, check_count, single_output_model
+from gpuforest.plot.curves import middle_ranks
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -140,8 +141,7 @@ def _swarm(ax: Axes, schema: Schema, shown: np.ndarray, X: np.ndarray, values: n
 def _ranks(values: np.ndarray) -> np.ndarray:
     """Return each value's place from 0 to 1, so that an outlier does not take all the colour."""
     known = np.sort(values[~np.isnan(values)])
-    places = np.searchsorted(known, values, "left") + np.searchsorted(known, values, "right")
-    return np.where(np.isnan(values), np.nan, places / max(2 * len(known), 1))
+    return np.where(np.isnan(values), np.nan, middle_ranks(known, values) / max(len(known), 1))
 
 
 def _stack(bins: np.ndarray) -> np.ndarray:

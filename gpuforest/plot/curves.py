@@ -115,7 +115,7 @@ def calibration_curve(
         subject, claimed, hits = canvas.short_names(facts.classes[0])[1], shares[:, 1], true == 1
     else:
         subject, claimed, hits = "the predicted class", shares.max(1), true == shares.argmax(1)
-    middles = _middle_ranks(np.sort(claimed), claimed)
+    middles = middle_ranks(np.sort(claimed), claimed)
     _, bins, n = np.unique(middles * n_bins // len(true), return_inverse=True, return_counts=True)
     predicted, observed = np.bincount(bins, claimed) / n, np.bincount(bins, hits) / n
 
@@ -142,11 +142,11 @@ def mean_area(true: np.ndarray, shares: np.ndarray) -> float:
         # Mann and Whitney's count takes a tenth of the time of a curve, which tells with many.
         is_own = true == k
         others = np.sort(shares[~is_own, k])
-        areas.append(_middle_ranks(others, np.sort(shares[is_own, k])).mean() / len(others))
+        areas.append(middle_ranks(others, np.sort(shares[is_own, k])).mean() / len(others))
     return float(np.mean(areas)) if areas else np.nan
 
 
-def _middle_ranks(ascending: np.ndarray, values: np.ndarray) -> np.ndarray:
+def middle_ranks(ascending: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Count the items below each value, and half of those equal to it."""
     return (ascending.searchsorted(values, "left") + ascending.searchsorted(values, "right")) / 2
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpuforest.export.description import Description, ShownNode, describe_tree
+from gpuforest.export.description import Description, ShownNode
 from gpuforest.export.wording import rows_text
 from gpuforest.plot import canvas
 from gpuforest.plot.arguments import fitted_model
@@ -54,7 +54,7 @@ def tree(forest: Any, tree: int = 0, *, max_depth: int | None = 3, ax: Axes | No
     >>> ax.figure.savefig("tree.svg")
     """
     model = fitted_model(forest)
-    description = describe_tree(model, tree)
+    description = Description(model, tree)
     nodes = _read_nodes(description, max_depth)
     boxes = [_box_text(description, node) for node in nodes]
     notes = {i: _note_text(description, node) for i, node in enumerate(nodes) if node.is_end}
@@ -106,8 +106,7 @@ def _box_text(description: Description, node: ShownNode) -> str:
 
 
 def _note_text(description: Description, node: ShownNode) -> str:
-    outcome = ", ".join(one.text for one in description.outcomes(node))
-    return f"{canvas.shorten(outcome, 36)}\n{node.size_text()}"
+    return f"{canvas.shorten(description.outcome_text(node), 36)}\n{node.size_text()}"
 
 
 def _width(text: str) -> float:

@@ -56,11 +56,8 @@ def importance(
     check_count(max_columns, "max_columns")
     n_columns = facts.schema.n_columns
     if permutation is None:
-        means, spread, label = (
-            forest.feature_importances_,
-            None,
-            "Share of the decrease in impurity",
-        )
+        means, spread = forest.feature_importances_, None
+        label = "Share of the decrease in impurity"
     else:
         means, spread = _read_permutation(permutation, n_columns)
         measure = permutation.get("measure", "fall in score")
@@ -104,23 +101,19 @@ def oob_curve(forest: Any, *, ax: Axes | None = None) -> Axes:
     >>> plot.oob_curve(forest).get_ylabel()
     'Out-of-bag error rate'
     """
-    fitted_model(forest)
+    measure = "error rate" if fitted_model(forest).facts.classes else "mean squared error"
     errors = out_of_bag(forest, "oob_curve_")
     ax = canvas.axes(ax, height=3.4)
     (line,) = ax.plot(np.arange(1, len(errors) + 1), errors, marker="o", markevery=[-1], ms=4)
     end, colour = (len(errors), errors[-1]), line.get_color()
     ax.annotate(f"{errors[-1]:.3g}", end, (0, 7), textcoords="offset points", ha="right", c=colour)
-    ax.set(xlabel="Trees", ylabel=f"Out-of-bag {_error_name(forest)}")
+    ax.set(xlabel="Trees", ylabel=f"Out-of-bag {measure}")
     ax.locator_params(axis="x", integer=True)
     line.sticky_edges.y.append(0)
     ax.update_datalim([(1, 0)])
     ax.autoscale_view()
     canvas.open_frame(ax)
     return ax
-
-
-def _error_name(forest: Any) -> str:
-    return "error rate" if hasattr(forest, "classes_") else "mean squared error"
 
 
 def _read_permutation(result: Any, n_columns: int) -> tuple[np.ndarray, np.ndarray]:

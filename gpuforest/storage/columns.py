@@ -90,17 +90,13 @@ def _read_column(fields: Fields) -> Column:
         levels = _read_levels(fields)
         kind = fields.choice("label_kind", _LABEL_KINDS) if fields.has("label_kind") else None
         finder = Finder(levels, kind) if kind else None
-        return column._replace(levels=levels, ordered=_is_set(fields, "ordered"), finder=finder)
+        return column._replace(levels=levels, ordered=fields.is_set("ordered"), finder=finder)
     if not fields.has("ranked"):
-        return column._replace(whole_days=column.kind == "time" and _is_set(fields, "whole_days"))
+        return column._replace(whole_days=column.kind == "time" and fields.is_set("whole_days"))
     pairs = fields.reals("ranked", (None, 2), -LARGEST, LARGEST).astype(np.float64)
     ranked = pairs.view(np.complex128)[:, 0]
     fields.check(len(ranked) > 1 and (ranked[1:] > ranked[:-1]).all(), "ranked", "is out of order")
     return column._replace(ranked=ranked)
-
-
-def _is_set(fields: Fields, key: str) -> bool:
-    return fields.has(key) and fields.get(key, bool)
 
 
 def _read_levels(fields: Fields) -> dict[str, int]:

@@ -43,6 +43,9 @@ class Fields:
         self.check(low <= self.get(key, kind) <= high, key, "is out of range")
         return self._members[key]
 
+    def is_set(self, key: str, default: bool = False) -> bool:
+        return self.get(key, bool) if self.has(key) else default
+
     def choice(self, key: str, choices: Any) -> Any:
         self.check(self.get(key, str) in choices, key, f"is none of {', '.join(choices)}")
         return self._members[key]

@@ -25,12 +25,7 @@ from gpuforest.storage import ModelFileError
 from gpuforest.storage.columns import describe_schema, read_schema
 from gpuforest.storage.container import FilePath, read_document
 from gpuforest.storage.fields import LARGEST, Fields, narrowed, packed
-from gpuforest.storage.trees import (
-    describe_forest,
-    describe_quantiles,
-    read_forest,
-    read_quantiles,
-)
+from gpuforest.storage.trees import describe_forest, describe_quantiles, read_forest, read_quantiles
 from gpuforest.storage.values import describe_named, describe_value, read_named, read_value
 
 _CLASS_CRITERIA = {name: one for name, one in OBJECTIVES.items() if one.has_classes}
@@ -198,23 +193,18 @@ def _read_bags(fields: Fields, trees: range) -> Bags:
     if fields.has("weights"):
         weights = fields.reals("weights", (n_rows,), *WEIGHT_RANGE).astype(np.float64)
     groups = _read_groups(fields.part("groups"), n_rows) if fields.has("groups") else None
-    replace = not fields.has("replace") or fields.get("replace", bool)
+    replace = fields.is_set("replace", default=True)
     balanced = fields.get("balanced", bool)
     sampling = Sampling(seed, n_rows, _read_draws(fields), weights, balanced, groups, replace)
     units = drawn_units(sampling)
     fields.check(replace or (units.n_draws or 0) <= units.n_rows, "n_draws", "is out of range")
-    return _with_what_is_known(Bags(trees, sampling, keep), fields)
-
-
-def _with_what_is_known(bags: Bags, fields: Fields) -> Bags:
-    """Add what the fit found out about its rows."""
+    bags = Bags(trees, sampling, keep)
     if fields.has("fingerprint"):
         bags = bags._replace(fingerprint=fields.number("fingerprint", int, 0, 2**32 - 1))
     if fields.has("all_groups"):
         numbers = fields.integers("all_groups", (bags.n_rows,), 0, bags.n_rows)
         bags = bags._replace(all_groups=numbers.astype(np.int32) - 1)
-    sought = fields.has("copies_sought") and fields.get("copies_sought", bool)
-    return bags._replace(copies_sought=sought)
+    return bags._replace(copies_sought=fields.is_set("copies_sought"))
 
 
 def _read_draws(fields: Fields) -> int | None:
