@@ -7,11 +7,12 @@ from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
-from emulator import machine, stand_in
+from emulator import machine, stand_in, streams
 from emulator.machine import Machine
 from emulator.raw_module import KernelError
+from emulator.streams import StreamError
 
-__all__ = ["KernelError", "Machine", "emulated_cuda"]
+__all__ = ["KernelError", "Machine", "StreamError", "emulated_cuda"]
 
 SWAPPED = ("cupy.", "gpuforest.engines.cuda.")
 
@@ -39,6 +40,7 @@ def emulated_cuda(
     finally:
         machine.machines.pop()
         kept.update(_swap_in(outer))
+        streams.finish_all()  # raises what was found since the last wait
 
 
 def _swap_in(modules: dict[str, ModuleType]) -> dict[str, ModuleType]:

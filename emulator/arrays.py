@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import cupy as real_cupy
 import numpy as np
 
-from emulator import memory
+from emulator import memory, streams
 from emulator.devices import Device
 from emulator.machine import count
 
@@ -22,6 +22,7 @@ SYNCING = {
 }
 VIEWING = {"view", "reshape", "ravel", "transpose", "squeeze", "swapaxes", "broadcast_to"}
 WRITING_FIRST_ARGUMENT = {"copyto", "fill", "put", "putmask", "place", "fill_diagonal", "at"}
+IN_PLACE = {np.ndarray.sort, np.ndarray.partition}  # the operators are added below
 
 
 class Capsule(NamedTuple):
@@ -55,11 +56,14 @@ class ndarray:
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        return {**self._array.__array_interface__, "data": (self.data.ptr, False), "stream": 1}
+        stream = streams.get_current_stream().ptr or streams.LEGACY
+        return {**self._array.__array_interface__, "data": (self.data.ptr, False), "stream": stream}
 
     def __dlpack__(self, dl_device: tuple[int, int] | None = None, **options: Any) -> Any:
         if dl_device and dl_device[0] != DLPACK_CUDA:  # CuPy then copies to the host
             return self.get().__dlpack__(dl_device=dl_device, **options)
+        consumer = streams.stream_named(options.get("stream"))
+        consumer.wait_event(streams.get_current_stream().record())
         return Capsule(self)
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -70,11 +74,18 @@ class ndarray:
     ) -> np.ndarray:
         count("syncs", blocking)
         if out is None:
-            return self._array.copy(order)
+            out = np.empty_like(self._array, order=order)
         self._check_transfer(out)
         if not out.flags.forc:
             raise RuntimeError("`out` cannot be specified when copying to non-contiguous ndarray")
-        out[...] = self._array
+        stream = stream or streams.get_current_stream()
+        queue("get", reads=self, stream=stream)
+        if blocking:
+            stream.finish()
+            out[...] = self._array
+        else:
+            stream.when_done(functools.partial(np.copyto, out, self._array.copy()))
+            out.ravel("K").view(np.uint8)[:] = memory.POISON
         return out
 
     def set(self, arr: np.ndarray, stream: Any = None) -> None:
@@ -82,6 +93,8 @@ class ndarray:
         if not self.flags.forc:
             raise RuntimeError("Cannot set to non-contiguous array")
         count("array_ops")
+        queue("set", writes=self, stream=stream)
+        streams.watch_source(arr, stream or streams.get_current_stream())
         self._array[...] = arr
         memory.mark_written(self._array)
 
@@ -94,17 +107,20 @@ class ndarray:
             raise ValueError(f"Shape mismatch: {host.shape} and {self.shape}")
 
     def __getitem__(self, key: Any) -> "ndarray":
-        key = _index(key)
-        found = self._array[key]
-        count("array_ops", bool(found.size) and not memory.on_device(found))
+        found = self._array[_index(key)]
+        if found.size and not memory.on_device(found):
+            count("array_ops")
+            queue("indexing", reads=[self, key])
         return to_device(found)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if isinstance(value, list | tuple):
             raise ValueError("A sequence on the host cannot be assigned to a device array")
         count("array_ops")
-        key = _index(key)
+        reads, key = [key, value], _index(key)
         self._array[key] = unwrap(value)
+        part = self._array[key]
+        queue("assignment", reads, writes=wrap(part) if memory.on_device(part) else self)
         memory.mark_written(self._array, key)
 
     def __len__(self) -> int:
@@ -139,7 +155,20 @@ def upload(host: np.ndarray) -> ndarray:
     """Return a device copy. Fortran order is kept, as in CuPy."""
     array = memory.allocate(host.shape, host.dtype, "F" if host.flags.fnc else "C")
     array[...] = host
+    queue("an array operation", writes=wrap(array))
     return wrap(array)
+
+
+def queue(name: str, reads: Any = (), writes: Any = (), stream: Any = None) -> None:
+    """Tell the stream of an operation on the device arrays among these, however they are nested."""
+    used = (streams.spans(_arrays_in(some)) for some in (reads, writes))
+    (stream or streams.get_current_stream()).queue(name, *used)
+
+
+def _arrays_in(value: Any) -> list[np.ndarray]:
+    if isinstance(value, tuple | list):
+        return [array for item in value for array in _arrays_in(item)]
+    return [value._array] if isinstance(value, ndarray) else []
 
 
 def to_device(result: Any) -> Any:
@@ -175,13 +204,18 @@ def call(name: str, compute: Callable, /, *args: Any, **options: Any) -> Any:
     with np.errstate(all="ignore"):
         result = compute(*inputs, **{key: unwrap(value) for key, value in options.items()})
     count("array_ops", name not in VIEWING)
-    count("syncs", name in SYNCING or (name == "where" and len(args) == 1))
+    written = [options.get("out")]
     if name in WRITING_FIRST_ARGUMENT:
-        memory.mark_written(inputs[0])
-    if options.get("out") is not None:
-        memory.mark_written(unwrap(options["out"]))
-    if isinstance(compute, np.ufunc) and len(args) > compute.nin:
-        memory.mark_written(inputs[compute.nin])
+        written.append(args[0])
+    if isinstance(compute, np.ufunc):
+        written += args[compute.nin :]
+    for array in _arrays_in(written):
+        memory.mark_written(array)
+    if not (name in VIEWING and memory.on_device(result)):
+        queue(name, [args, list(options.values())], [written, args[:1] * (compute in IN_PLACE)])
+    if name in SYNCING or (name == "where" and len(args) == 1):
+        count("syncs")
+        streams.get_current_stream().finish()
     if name == "count_nonzero":
         result = np.asarray(result)
     for given in [*args, *options.values()]:
@@ -237,6 +271,7 @@ def _ufunc_method(name: str, method: str) -> Callable:
 def _add_operators() -> None:
     binary = "add sub mul truediv floordiv mod pow and or xor lshift rshift matmul"
     names = [f"__{side}{name}__" for name in binary.split() for side in ["", "r", "i"]]
+    IN_PLACE.update(getattr(np.ndarray, f"__i{name}__") for name in binary.split())
     names += [f"__{name}__" for name in ["eq", "ne", "lt", "le", "gt", "ge"]]
     for name in [*names, "__neg__", "__pos__", "__abs__", "__invert__", "__divmod__"]:
         setattr(ndarray, name, _operator(name))

@@ -1,32 +1,15 @@
-"""Stand-ins for CuPy's device, stream and memory pool. All work is done when it is queued."""
+"""Stand-ins for CuPy's device and memory pool."""
 
-import time
 from typing import Any, Self
 
-from emulator import machine, memory
+from emulator import machine, memory, streams
 
 
 class CUDARuntimeError(RuntimeError):
     """Named as in CuPy."""
 
 
-class Current:
-    """Something that `with` and `use` make current. There is only ever one of its kind."""
-
-    def __enter__(self) -> Self:
-        return self.use()
-
-    def __exit__(self, *error: object) -> None:
-        pass
-
-    def use(self) -> Self:
-        return self
-
-    def synchronize(self) -> None:
-        machine.count("syncs")
-
-
-class Device(Current):
+class Device:
     def __init__(self, device: Any = None) -> None:
         self.id = int(device or 0)
 
@@ -35,6 +18,16 @@ class Device(Current):
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Device) and other.id == self.id
+
+    def __enter__(self) -> Self:
+        return self.use()
+
+    def __exit__(self, *error: object) -> None:
+        pass
+
+    def synchronize(self) -> None:
+        machine.count("syncs")
+        streams.finish_all()
 
     def use(self) -> Self:
         if self.id != 0:
@@ -65,38 +58,6 @@ class Device(Current):
         return max(total - memory.arena().used_bytes, 0), total
 
 
-class Event:
-    done = True
-
-    def __init__(self, block: bool = False, disable_timing: bool = False) -> None:
-        self.time = time.perf_counter()
-
-    def record(self, stream: "Stream | None" = None) -> None:
-        self.time = time.perf_counter()
-
-    def synchronize(self) -> None:
-        machine.count("syncs")
-
-
-class Stream(Current):
-    done = True
-    ptr = 0
-
-    def __init__(self, null: bool = False, non_blocking: bool = False) -> None:
-        pass
-
-    def record(self, event: Event | None = None) -> Event:
-        event = event or Event()
-        event.record(self)
-        return event
-
-    def wait_event(self, event: Event) -> None:
-        pass
-
-
-Stream.null = Stream(null=True)
-
-
 class MemoryPool:
     """Keeps no freed blocks."""
 
@@ -118,4 +79,5 @@ class MemoryPool:
 
 def alloc_pinned_memory(size: int) -> bytearray:
     # CuPy's pinned pool rounds up to a power of two, and the buffer shows all of it.
-    return bytearray([memory.POISON]) * max(512, 1 << (int(size) - 1).bit_length())
+    size = max(512, 1 << (int(size) - 1).bit_length())
+    return streams.PinnedMemory(bytes([memory.POISON]) * size)

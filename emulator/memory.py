@@ -8,7 +8,7 @@ from collections import defaultdict, deque
 
 import numpy as np
 
-from emulator import build, machine
+from emulator import build, machine, streams
 
 ARENA_BYTES = 1 << 37  # address space only
 PAGE_BYTES = 512  # CuPy's pool rounds sizes to this
@@ -103,9 +103,12 @@ def arena() -> Arena:
 class Allocation:
     """The base object of NumPy arrays in device memory, freed when the last of them goes."""
 
+    region: streams.Region | None = None
+
     def __init__(self, size: int, poisoned: bool) -> None:
         start = arena().allocate(size, poisoned)
         self.release = functools.partial(arena().free, start, size)
+        self.region = streams.Region(arena().base + start, size)
         data = (arena().base + start, False)
         self.__array_interface__ = {"data": data, "shape": (size,), "typestr": "|u1", "version": 3}
 
@@ -113,6 +116,8 @@ class Allocation:
         """Do nothing, if the allocation failed."""
 
     def __del__(self) -> None:
+        if self.region:
+            self.region.free()
         self.release()
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from emulator import build, counting, machine, memory
+from emulator import build, counting, machine, memory, streams
 from emulator.arrays import ndarray
 
 MAX_GRID = (2**31 - 1, 65535, 65535)
@@ -129,7 +129,8 @@ class Kernel:
             check=gpu.check,
             count=gpu.counting,
         )
-        finding = build.runtime().emu_launch(ctypes.byref(launch)).decode()
+        with streams.launching(self.name, values, stream):
+            finding = build.runtime().emu_launch(ctypes.byref(launch)).decode()
         gpu.launches[self.name] += 1
         gpu.counts["launches"] += 1
         if finding:

@@ -7,8 +7,8 @@ from typing import Any
 import cupy as real_cupy
 import numpy as np
 
-from emulator import arrays, build, devices, memory, raw_module
-from emulator.arrays import ndarray, wrap
+from emulator import arrays, build, devices, memory, raw_module, streams
+from emulator.arrays import ndarray, queue, wrap
 from emulator.machine import count
 
 
@@ -25,7 +25,9 @@ def empty_like(prototype: Any, dtype: Any = None, order: str = "K", shape: Any =
 
 def zeros(shape: Any, dtype: Any = float, order: str = "C") -> ndarray:
     count("array_ops")
-    return wrap(memory.allocate(shape, dtype, order))
+    made = wrap(memory.allocate(shape, dtype, order))
+    queue("zeros", writes=made)
+    return made
 
 
 def array(
@@ -36,9 +38,13 @@ def array(
     if isinstance(obj, ndarray):
         result = np.array(obj._array, dtype, copy=copy or None, order=order)
         count("array_ops", result is not obj._array)
-        return obj if result is obj._array else arrays.to_device(result)
+        if result is obj._array:
+            return obj
+        queue("array", reads=obj)
+        return arrays.to_device(result)
     count("array_ops")
     if isinstance(obj, list | tuple) and obj and all(isinstance(item, ndarray) for item in obj):
+        queue("array", reads=obj)
         obj = arrays.unwrap(obj)
     host = np.asarray(obj, dtype, order)
     return arrays.upload(host.astype(host.dtype.newbyteorder("="), copy=False))
@@ -57,7 +63,8 @@ def asnumpy(a: Any, stream: Any = None, order: str = "C", out: Any = None, **opt
 def from_dlpack(x: Any, *, copy: bool | None = None) -> ndarray:
     if x.__dlpack_device__()[0] != arrays.DLPACK_CUDA:
         raise ValueError("CPU arrays cannot be directly imported to CuPy.")
-    return array(x.__dlpack__(stream=1).array, copy=bool(copy))
+    capsule = x.__dlpack__(stream=streams.get_current_stream().ptr or streams.LEGACY)
+    return array(wrap(capsule.array._array), copy=bool(copy))
 
 
 def get_array_module(*args: object) -> ModuleType:
@@ -70,6 +77,8 @@ class _Foreign:
     def __init__(self, owner: Any) -> None:
         self.owner = owner
         self.__array_interface__ = owner.__cuda_array_interface__
+        if stream := self.__array_interface__.get("stream"):
+            streams.stream_named(stream).finish()
 
 
 def _from_numpy(name: str) -> Any:
@@ -97,8 +106,8 @@ CONTENTS = {
         "__version__": real_cupy.__version__,
     },
     "cupy.cuda": {
-        **_named(devices.Device, devices.Event, devices.Stream, devices.alloc_pinned_memory),
-        "get_current_stream": lambda: devices.Stream.null,
+        **_named(devices.Device, devices.alloc_pinned_memory),
+        **_named(streams.Event, streams.Stream, streams.get_current_stream),
         "get_elapsed_time": lambda start, end: (end.time - start.time) * 1000,
         "is_available": lambda: True,
     },
