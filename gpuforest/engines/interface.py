@@ -84,7 +84,10 @@ class Engine(Protocol):
     `X` is a validated 2-D float32 or float64 array in any layout, with NaN for missing and level
     numbers in categorical columns. It may be on the host or on the engine's device. Every other
     array, in or out, is the engine's own unless its type says `np.ndarray`.
-    Use an engine inside `with engine:`, which makes its device the current one.
+
+    Use an engine inside `with engine:`, which makes its device the current one. Leaving the block,
+    even by an error, waits for the work that was queued in it. Only then may the caller drop its
+    inputs, or another stream or thread read the results.
     """
 
     name: str  # "cpu", or "cuda:0"

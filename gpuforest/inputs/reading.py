@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from itertools import compress
 from typing import Any, TypeVar
@@ -26,7 +27,7 @@ from gpuforest.inputs.schema import (
     make_schema,
 )
 from gpuforest.inputs.sources.arrays import ArraySource, as_array
-from gpuforest.inputs.sources.device import DeviceSource
+from gpuforest.inputs.sources.device import DeviceSource, GpuSource
 from gpuforest.inputs.sources.frames import FrameSource, PandasSource
 from gpuforest.inputs.sources.sparse import SparseSource
 from gpuforest.inputs.table import TALL_ROWS, Source, Table
@@ -72,38 +73,37 @@ def read_training(
             return reading or finish(values)
         return finish(values)
 
-    found: dict[int, Any] = map_training_columns(start, source, categorical_features)
-    texts = {j: one for j, one in found.items() if isinstance(one, Reading | BadCell)}
-    numbers, spelling = settle_columns(texts, Spelling(), source.headings)
-    found |= map_columns(lambda j: finish(numbers[j]), source, numbers)
+    with _scope(source):
+        found: dict[int, Any] = map_training_columns(start, source, categorical_features)
+        texts = {j: one for j, one in found.items() if isinstance(one, Reading | BadCell)}
+        numbers, spelling = settle_columns(texts, Spelling(), source.headings)
+        found |= map_columns(lambda j: finish(numbers[j]), source, numbers)
+        table = _finite_table(source, {j: floats for j, (_, floats) in found.items()})
     columns = {j: column for j, (column, _) in found.items()}
-    table = _finite_table(source, {j: floats for j, (_, floats) in found.items()})
     return table, make_schema(source.names, n_columns, columns, source.headings, spelling)
 
 
 def read_rows(X: Any, schema: Schema, n_threads: int = 1) -> Table:
     """Read X as the training data was read. Columns go by name where both have names."""
-    source = _open_like(X, schema, n_threads)
-    return _finite_table(source, _convert_columns(source, schema))
+    return _read_like(_open_like(X, schema, n_threads), schema)
 
 
 def use_rows(X: Any, schema: Schema, use: Callable[[Table], R], n_threads: int = 1) -> R:
     """Return `use` of `read_rows`. On a GPU it starts while X is still scanned for infinity."""
     source = _open_like(X, schema, n_threads)
-    converted = _convert_columns(source, schema)
     if not isinstance(source, DeviceSource):
-        return use(_finite_table(source, converted))
-    table = source.table(converted)
-    find_infinity = source.start_finding_infinity(table)
-    result = use(table)
-    _refuse_infinity(source, find_infinity())
+        return use(_read_like(source, schema))
+    with source.scope():
+        table = source.table(_convert_columns(source, schema))
+        find_infinity = source.start_finding_infinity(table)
+        result = use(table)
+        _refuse_infinity(source, find_infinity())
     return result
 
 
 def read_more(X: Any, schema: Schema, keep: np.ndarray | None, n_threads: int = 1) -> Table:
     """Read the rows of a warm start. Those in `keep` must bring no new category."""
     source = _open_like(X, schema, n_threads)
-    converted = _convert_columns(source, schema)
     # The caller refuses weights of the wrong length.
     rows = keep if keep is not None and len(keep) == source.shape[0] else slice(None)
     marks = schema.spelling
@@ -119,8 +119,10 @@ def read_more(X: Any, schema: Schema, keep: np.ndarray | None, n_threads: int = 
                     "start cannot learn them. Fit with warm_start=False, or set them to missing."
                 )
 
-    map_columns(check, source, [j for j, c in schema.special.items() if c.levels is not None])
-    return _finite_table(source, converted)
+    with _scope(source):
+        converted = _convert_columns(source, schema)
+        map_columns(check, source, [j for j, c in schema.special.items() if c.levels is not None])
+        return _finite_table(source, converted)
 
 
 def map_training_columns(
@@ -187,6 +189,15 @@ def _open_like(X: Any, schema: Schema, n_threads: int) -> Source:
             stacklevel=5,
         )
     return source
+
+
+def _scope(source: Source) -> AbstractContextManager[object]:
+    return source.scope() if isinstance(source, GpuSource) else nullcontext()
+
+
+def _read_like(source: Source, schema: Schema) -> Table:
+    with _scope(source):
+        return _finite_table(source, _convert_columns(source, schema))
 
 
 def _convert_columns(source: Source, schema: Schema) -> dict[int, np.ndarray]:

@@ -82,7 +82,9 @@ class _Placed(Generic[T]):
         if engine.name == HOST:
             return self.on_host()
         if engine.name not in self.copies:
-            self.copies.setdefault(engine.name, self._move(self.on_host(), engine.adopt))
+            with engine:  # so that the copy is whole before another thread finds it
+                copy = self._move(self.on_host(), engine.adopt)
+            self.copies.setdefault(engine.name, copy)
         return self.copies[engine.name]
 
 
@@ -136,7 +138,8 @@ class Model:
     def table(self, engine: Engine) -> LeafTable:
         """What the leaves vote."""
         if engine.name not in self._tables:
-            table = vote_table(self.forest(engine), self.facts.voting, engine.xp)
+            with engine:  # so that the table is whole before another thread finds it
+                table = vote_table(self.forest(engine), self.facts.voting, engine.xp)
             self._tables.setdefault(engine.name, table)
         return self._tables[engine.name]
 

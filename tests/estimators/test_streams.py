@@ -71,7 +71,7 @@ def numbers(result, X):
 
 
 @pytest.mark.parametrize("on_device", [False, True], ids=["host", "foreign"])
-@pytest.mark.parametrize(("kind", "name"), methods_that_read_rows())
+@pytest.mark.parametrize(("kind", "name"), list(methods_that_read_rows()))
 def test_no_method_leaves_work_running(cuda, lend, size, kind, name, on_device):
     import cupy
 

@@ -53,18 +53,27 @@ class CudaEngine:
         self.name, self.xp = f"cuda:{self.index}", cp
         self.tuning = tuning._replace(copy_threads=min(tuning.copy_threads, n_threads))
         self._entered: list[cp.cuda.Device] = []
+        self._borrowed: list[Array] = []  # their libraries reuse them at once when they are dropped
 
     def __enter__(self) -> "CudaEngine":
         self._entered.append(cp.cuda.Device(self.index).__enter__())
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._entered.pop().__exit__(*error)
+        try:
+            cp.cuda.get_current_stream().synchronize()
+        finally:
+            self._entered.pop().__exit__(*error)
+            if not self._entered:
+                self._borrowed.clear()
 
     def adopt(self, array: Array) -> Array:
         if isinstance(array, np.ndarray):
             return upload(array)
-        return cp.asarray(as_device_array(array))  # copies only from another device
+        own = as_device_array(array)
+        if own is not array:
+            self._borrowed.append(own)
+        return cp.asarray(own)  # copies only from another device
 
     def to_host(self, array: Array) -> np.ndarray:
         return cp.asnumpy(array)
