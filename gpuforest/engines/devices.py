@@ -9,6 +9,7 @@ from typing import Any
 
 import joblib
 
+from gpuforest.engines.foreign import is_cudf, is_plain_column, readable
 from gpuforest.engines.interface import Engine
 
 # device="auto" takes the GPU from these sizes on, as measured in docs/benchmarks.md.
@@ -85,6 +86,9 @@ def named_gpu(device: str) -> int | None:
 
 
 def is_on_device(X: Any) -> bool:
+    """Say whether X is one array on a GPU. A cuDF frame is not, nor a column with text or nulls."""
+    if is_cudf(X):
+        return is_plain_column(X)
     if hasattr(X, "__dlpack_device__"):
         with suppress(TypeError):  # Arrow has the method, but not for nulls or text
             return X.__dlpack_device__()[0] in _DLPACK_CUDA
@@ -92,7 +96,9 @@ def is_on_device(X: Any) -> bool:
 
 
 def gpu_holding(array: object) -> int | None:
-    """Return the GPU that an array is on, or None for anything on the host."""
+    """Return the GPU that an array or a cuDF object is on, or None for anything on the host."""
+    if is_cudf(array):
+        return named_gpu(gpu_engine(None).name)  # cuDF works on the current device
     if not is_on_device(array):
         return None
     from gpuforest.engines.cuda.runtime.arrays import as_device_array
@@ -101,16 +107,15 @@ def gpu_holding(array: object) -> int | None:
 
 
 def engine_holding(array: object) -> Engine:
-    index = gpu_holding(array)
-    return cpu_engine(1) if index is None else gpu_engine(index)
+    """Return the engine that adopts an array in place, or else the host's."""
+    return gpu_engine(gpu_holding(array)) if is_on_device(array) else cpu_engine(1)
 
 
 def to_host(array: Any) -> Any:
-    """Return a GPU array as a NumPy array, and anything else as it is."""
-    index = gpu_holding(array)
-    if index is None:
-        return array
-    with gpu_engine(index) as engine:
+    """Return a GPU array as NumPy's, other cuDF data as pandas', and bfloat16 as float32."""
+    if not is_on_device(array):
+        return readable(array)
+    with engine_holding(array) as engine:
         return engine.to_host(engine.adopt(array))
 
 

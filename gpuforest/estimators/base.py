@@ -45,8 +45,8 @@ class BaseForest(Parameters, BaseEstimator):
         Parameters
         ----------
         X : table of shape (n_samples, n_features)
-            A NumPy, CuPy or SciPy sparse array, or a pandas, Polars or Arrow table. It may hold
-            missing values, text, dates and categories, and is never changed.
+            A NumPy, CuPy or SciPy sparse array, or a pandas, Polars, Arrow or cuDF table. It may
+            hold missing values, text, dates and categories, and is never changed.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             The targets: class labels or numbers.
         sample_weight : array-like of shape (n_samples,), default=None

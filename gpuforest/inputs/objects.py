@@ -86,7 +86,8 @@ def make_labels(distinct: list[Any], index: np.ndarray) -> Labels:
 def as_labels(column: Values) -> Labels:
     if isinstance(column, Labels):
         return column
-    return _spell(column)._replace(kind=column.kind, zones=column.zones)
+    labels = _spell(column)._replace(kind=column.kind, zones=column.zones)
+    return labels if column.coded is None else column.coded.labelled(labels)
 
 
 def _spell(column: Numbers) -> Labels:

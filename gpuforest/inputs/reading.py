@@ -12,6 +12,7 @@ from narwhals.dependencies import is_into_dataframe, is_pandas_dataframe
 from scipy.sparse import issparse
 
 from gpuforest.engines.devices import is_on_device
+from gpuforest.engines.foreign import is_cudf, widened
 from gpuforest.engines.problem import MAX_COLUMNS, MAX_ROWS
 from gpuforest.inputs.names import heading
 from gpuforest.inputs.objects import as_labels
@@ -29,6 +30,7 @@ from gpuforest.inputs.schema import (
 from gpuforest.inputs.sources.arrays import ArraySource, as_array
 from gpuforest.inputs.sources.device import DeviceSource, GpuSource
 from gpuforest.inputs.sources.frames import FrameSource, PandasSource
+from gpuforest.inputs.sources.gpu_frames import CudfSource
 from gpuforest.inputs.sources.sparse import SparseSource
 from gpuforest.inputs.table import TALL_ROWS, Source, Table
 from gpuforest.inputs.values import Labels, Numbers, Values
@@ -246,11 +248,13 @@ def map_columns(work: Callable[[int], R], source: Source, columns: Iterable[int]
 def open_source(X: Any, schema: Schema | None, n_threads: int = 1) -> Source:
     source: Source
     if type(X) is np.ndarray:
-        source = ArraySource(X, n_threads)
+        source = ArraySource(widened(X), n_threads)
     elif is_pandas_dataframe(X):
         source = PandasSource(X, schema, n_threads)
     elif is_into_dataframe(X):
-        source = FrameSource(X, schema, n_threads)
+        source = CudfSource(X, schema) if is_cudf(X) else FrameSource(X, schema, n_threads)
+    elif is_cudf(X):
+        raise ValueError(_shape_fault(X, X.shape))
     elif issparse(X):
         source = SparseSource(X)
     elif is_on_device(X):
@@ -303,7 +307,7 @@ def _chosen_columns(choice: Any, source: Source) -> set[int] | None:
 
 
 def _labels(source: Source, j: int) -> Labels:
-    return source.labels(j) if isinstance(source, DeviceSource) else as_labels(source.column(j))
+    return source.labels(j) if isinstance(source, GpuSource) else as_labels(source.column(j))
 
 
 def _finite_table(source: Source, converted: dict[int, np.ndarray]) -> Table:

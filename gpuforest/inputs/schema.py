@@ -114,7 +114,7 @@ def learn(values: Numbers, rows: np.ndarray | slice) -> Column:
     column = plain_column(values.kind, values.has_time_of_day(), values.zones, values.years())
     if values.remainders is None or not values.can_merge:
         return column
-    pairs = values.exact()[rows]
+    pairs = values.exact()[values.among(rows)]
     pairs = pairs[np.argsort(pairs.real)[: np.count_nonzero(~np.isnan(pairs.real))]]
     if not np.any((pairs.real[1:] == pairs.real[:-1]) & (pairs[1:] != pairs[:-1])):
         return column
@@ -141,7 +141,8 @@ def convert(values: Values, column: Column, spelling: Spelling) -> np.ndarray:
         raise ValueError(f"It holds {numbers.kind}s, but held {column.kind}s when fitting.")
     if numbers.zones & ~column.zones and not np.isnan(numbers.values).all():
         raise ValueError(zone_fault(column))
-    return numbers.values if column.ranked is None else _places(numbers, column.ranked)
+    floats = numbers.values if column.ranked is None else _places(numbers, column.ranked)
+    return numbers.by_row(floats)
 
 
 def category_numbers(labels: Labels, column: Column, spelling: Spelling) -> np.ndarray:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Collection
 from itertools import compress
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -24,6 +24,19 @@ LabelKind: TypeAlias = NumberKind | Literal["text"]
 NAIVE, ZONED = 1, 2
 
 
+class RowCodes(Protocol):
+    """Each row's place among a column's distinct values, kept on a GPU. -1 is missing."""
+
+    def count_rows(self, rows: np.ndarray | slice) -> np.ndarray:
+        """Return how many of these rows hold each value."""
+
+    def spread(self, values: np.ndarray) -> Array:
+        """Return each row's entry, given one for each value and a last one for missing."""
+
+    def labelled(self, distinct: "Labels") -> "Labels":
+        """Return the labels of the rows, given those of the distinct values."""
+
+
 class Numbers(NamedTuple):
     """Ordered values. Times count seconds since 1970 in UTC, and durations count seconds."""
 
@@ -32,6 +45,17 @@ class Numbers(NamedTuple):
     remainders: np.ndarray | None = None  # float64 (n_rows,): what the rounding took away
     can_merge: bool = True  # False where distinct values are known to round apart
     zones: int = 0  # of times: NAIVE, ZONED, both or neither
+    coded: RowCodes | None = None  # with this, the arrays above list values in place of rows
+
+    def among(self, rows: np.ndarray | slice) -> np.ndarray | slice:
+        """Return the entries of `values` that these rows hold."""
+        return rows if self.coded is None else self.coded.count_rows(rows) > 0
+
+    def by_row(self, entries: np.ndarray, missing: float = np.nan) -> Array:
+        """Return each row's entry, given one for each of `values`."""
+        if self.coded is None:
+            return entries
+        return self.coded.spread(np.append(entries, entries.dtype.type(missing)))
 
     def exact(self) -> np.ndarray:
         """Return value + remainder * 1j, which NumPy sorts in the order of the true values."""
@@ -85,6 +109,13 @@ class Labels(NamedTuple):
         """Return each row's value, given one for each label and a last one for missing."""
         return values.take(self.codes)
 
+    def as_numbers(self, each: Numbers) -> Numbers:
+        """Return the rows' numbers, given one for each label."""
+        values, remainders = self.spread(np.append(each.values, np.nan)), each.remainders
+        if remainders is not None:
+            remainders = self.spread(np.append(remainders, 0))
+        return each._replace(values=values, remainders=remainders)
+
 
 Values: TypeAlias = Numbers | Labels
 
@@ -132,27 +163,31 @@ def read_numbers(array: np.ndarray) -> Numbers:
 
 
 def _read_times(array: np.ndarray) -> Numbers:
-    """Whole seconds and their fraction are taken apart, so that the unit cannot matter."""
     missing = np.isnat(array)
     ticks = array.astype(np.promote_types(array.dtype, f"{array.dtype.kind}8[s]"), copy=False)
-    unit, multiple = np.datetime_data(ticks.dtype)
-    per_second = np.timedelta64(1, "s") // np.timedelta64(multiple, unit)  # type: ignore[call-overload]
-    rest = np.where(missing, 0, ticks.view(np.int64))
-    seconds = rest // per_second  # np.divmod takes several times as long
-    rest -= seconds * per_second
-    numbers = add_exactly(
-        "time" if array.dtype.kind == "M" else "duration", seconds, rest / per_second
-    )
+    return read_ticks(np.where(missing, 0, ticks.view(np.int64)), missing, ticks.dtype)
+
+
+def read_ticks(ticks: Array, missing: Array, dtype: np.dtype) -> Numbers:
+    """Read times or durations as int64 on the host or a GPU. This overwrites `ticks`.
+
+    Whole seconds and their fraction are taken apart, so that the unit cannot matter.
+    """
+    unit, multiple = np.datetime_data(dtype)
+    per_second = int(np.timedelta64(1, "s") // np.timedelta64(multiple, unit))  # type: ignore[call-overload]
+    seconds = ticks // per_second  # np.divmod takes several times as long
+    ticks -= seconds * per_second
+    numbers = add_exactly("time" if dtype.kind == "M" else "duration", seconds, ticks / per_second)
     numbers.values[missing] = np.nan
-    is_near = max(seconds.max(), -seconds.min()) < _EXACT_MICROSECONDS
-    can_merge = not (is_near and _is_coarse(rest, int(per_second)))
+    is_near = max(int(seconds.max()), -int(seconds.min())) < _EXACT_MICROSECONDS
+    can_merge = not (is_near and _is_coarse(ticks, per_second))
     return numbers._replace(can_merge=can_merge, zones=NAIVE if numbers.kind == "time" else 0)
 
 
 def _is_coarse(ticks: np.ndarray, per_second: int) -> bool:
     """Whether these ticks are all whole microseconds."""
     step = per_second // math.gcd(per_second, 10**6)
-    return step == 1 or np.array_equal(ticks // step * step, ticks)
+    return step == 1 or bool(np.array_equal(ticks // step * step, ticks))
 
 
 def add_exactly(kind: NumberKind, large: np.ndarray, small: np.ndarray) -> Numbers:

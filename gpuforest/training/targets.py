@@ -10,6 +10,7 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.exceptions import DataConversionWarning
 
+from gpuforest.engines.foreign import readable
 from gpuforest.engines.interface import Engine
 from gpuforest.engines.objectives import Objective
 from gpuforest.engines.problem import (
@@ -129,7 +130,7 @@ def refuse_masked(values: Any, name: str) -> None:
 
 def _as_host_array(y: Any) -> np.ndarray:
     refuse_masked(y, "y")
-    array = np.asarray(y)
+    array = np.asarray(readable(y))
     if isinstance(y, list | tuple) and array.dtype.kind == "U":
         objects = np.array(y, dtype=object)
         if not all(isinstance(item, str) for item in objects.flat):

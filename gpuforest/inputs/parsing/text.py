@@ -94,9 +94,8 @@ def read_text(
         bad = _bad_cell(text, strays, f"is not a {_NOUNS[kind]}{like}")
         is_serial = kind == "time" and _SERIAL.fullmatch(bad.cell)
         return bad._replace(doubt="serial") if is_serial else bad
-    index = np.full(len(text.labels) + 1, -1)
+    index = np.full(len(text.labels), -1)
     index[places] = np.arange(len(places))
-    index = index[text.codes]
     return Reading({one: _by_row(way, index, text) for one, way in ways.items()}, text)
 
 
@@ -138,29 +137,29 @@ def settle(
 
 
 def _by_row(distinct: Numbers, index: np.ndarray, text: Labels) -> Numbers:
-    """-1 in `index` is missing."""
+    """`index` has each label's place in `distinct`, or -1 for missing."""
     remainders = distinct.remainders
-    return distinct._replace(
+    each = distinct._replace(
         values=np.append(distinct.values, np.nan)[index],
         remainders=None if remainders is None else np.append(remainders, 0)[index],
         zones=text.zones or distinct.zones,  # labels that were times no longer show their zone
     )
+    return text.as_numbers(each)
 
 
 def _find_doubt(reading: Reading) -> BadCell | None:
     """Return the first cell that the conventions read differently."""
-    first, *others = (way.values for way in reading.ways.values())
-    differences = ((first < way) | (first > way) for way in others)
-    rows = [row for differs in differences for row in np.flatnonzero(differs)[:1].tolist()]
-    if not rows or reading.text is None:
+    first, *others = ways = reading.ways.values()
+    differences = [(first.values < way.values) | (first.values > way.values) for way in others]
+    if not (differs := np.any(differences, axis=0)).any() or reading.text is None:
         return None
-    row = min(rows)
-    values = list(dict.fromkeys(float(way[row]) for way in (first, *others)))
+    row = int(first.by_row(differs, missing=False).argmax())
+    values = list(dict.fromkeys(float(way.by_row(way.values)[row]) for way in ways))
     if reading.kind == "time":
         meanings = spell_times(np.array(values, complex), "time")
     else:
         meanings = [str(value).removesuffix(".0") for value in values]
-    cell = reading.text.labels[reading.text.codes[row]]
+    cell = reading.text.labels[int(reading.text.codes[row])]
     return BadCell(row, cell, f"may be {' or '.join(map(str, meanings))}", reading.kind)
 
 
@@ -176,5 +175,5 @@ def _has_point(reading: Reading) -> bool:
 
 
 def _bad_cell(text: Labels, places: list[int], complaint: str, doubt: str | None = None) -> BadCell:
-    row = int(np.isin(text.codes, places).argmax())
-    return BadCell(row, text.labels[text.codes[row]], complaint, doubt)
+    row = int(text.spread(np.isin(np.arange(len(text.labels) + 1), places)).argmax())
+    return BadCell(row, text.labels[int(text.codes[row])], complaint, doubt)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuforest.engines.foreign import widened
 from gpuforest.inputs.objects import read_column
 from gpuforest.inputs.table import Table
 from gpuforest.inputs.values import EXACT_FLOAT64, Values, exact_float
@@ -59,6 +60,7 @@ class ArraySource:
 
 def as_array(X: Any) -> np.ndarray:
     """Return X as an array, without letting one column's type spoil another's values."""
+    X = widened(X)
     if isinstance(X, np.ma.MaskedArray):
         return _fill_masked(np.asarray(X.data), np.ma.getmaskarray(X))
     array = np.asarray(X)

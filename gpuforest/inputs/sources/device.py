@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,21 +11,44 @@ from gpuforest.engines.interface import Engine
 from gpuforest.inputs.objects import as_labels
 from gpuforest.inputs.sources.arrays import ArraySource
 from gpuforest.inputs.table import Table
-from gpuforest.inputs.values import Labels, Values, read_numbers
+from gpuforest.inputs.values import Labels, Numbers, Values, read_numbers
 from gpuforest.model.forest import Array
 
 
-class DeviceLabels(Labels):
-    """Labels whose codes are on a GPU."""
+class DeviceCodes(NamedTuple):
+    """See RowCodes."""
 
-    def count_rows(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
-        counts: Array = super().count_rows(rows)
-        return counts.get()
+    codes: Array
+    n_values: int
+
+    def count_rows(self, rows: np.ndarray | slice) -> np.ndarray:
+        counts: Array = np.bincount(self.codes[rows] + 1, minlength=self.n_values + 1)
+        return counts[1:].get()
 
     def spread(self, values: np.ndarray) -> Array:
         from gpuforest.engines.cuda.runtime.arrays import upload
 
         return upload(values)[self.codes]
+
+    def labelled(self, distinct: Labels) -> Labels:
+        return DeviceLabels(*distinct._replace(codes=self.spread(np.append(distinct.codes, -1))))
+
+
+class DeviceLabels(Labels):
+    """Labels whose codes are on a GPU."""
+
+    @property
+    def _coded(self) -> DeviceCodes:
+        return DeviceCodes(self.codes, len(self.labels))
+
+    def count_rows(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        return self._coded.count_rows(rows)
+
+    def spread(self, values: np.ndarray) -> Array:
+        return self._coded.spread(values)
+
+    def as_numbers(self, each: Numbers) -> Numbers:
+        return each._replace(coded=self._coded)
 
 
 class GpuSource:
@@ -35,6 +58,10 @@ class GpuSource:
 
     def scope(self) -> AbstractContextManager[object]:
         return self.engine
+
+    def labels(self, j: int) -> Labels:
+        """Return a column as categories, whatever it holds."""
+        raise NotImplementedError
 
     def find_infinity(self, table: Table) -> tuple[int, int] | None:
         return self.start_finding_infinity(table)()

@@ -113,23 +113,7 @@ class PandasSource(FrameSource):
             self.frame.to_native().columns.get_loc(self.keys[0])
 
     def column(self, j: int) -> Values:
-        series = self.frame.to_native()[self.keys[j]]
-        dtype = series.dtype
-        if isinstance(dtype, np.dtype):
-            return read_column(series.to_numpy())
-        array = series.array
-        if hasattr(dtype, "pyarrow_dtype"):
-            return _read_series(nw.from_native(array.__arrow_array__(), series_only=True))
-        if dtype.name == "category":
-            return _read_pandas_categories(array)
-        if dtype.name in ("str", "string"):
-            codes, distinct = array.factorize()
-            return Labels(np.asarray(distinct, dtype=object).tolist(), codes)
-        if dtype.name.startswith("period"):
-            return read_numbers(series.dt.start_time.to_numpy())
-        if hasattr(dtype, "numpy_dtype"):  # nullable numbers and booleans
-            return _with_gaps(array.to_numpy(dtype.numpy_dtype, True, False), array.isna())
-        return super().column(j)
+        return read_pandas_column(self.frame.to_native()[self.keys[j]])
 
     def _bulk_types(self) -> list[tuple[int, Any]]:
         types = enumerate(self.frame.to_native().dtypes.tolist())
@@ -138,6 +122,25 @@ class PandasSource(FrameSource):
     def _to_numpy(self, columns: list[int] | None) -> np.ndarray:
         frame = self.frame.to_native()
         return (frame if columns is None else frame.take(columns, axis=1)).to_numpy()
+
+
+def read_pandas_column(series: Any) -> Values:
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype):
+        return read_column(series.to_numpy())
+    array = series.array
+    if hasattr(dtype, "pyarrow_dtype"):
+        return _read_series(nw.from_native(array.__arrow_array__(), series_only=True))
+    if dtype.name == "category":
+        return _read_pandas_categories(array)
+    if dtype.name in ("str", "string"):
+        codes, distinct = array.factorize()
+        return Labels(np.asarray(distinct, dtype=object).tolist(), codes)
+    if dtype.name.startswith("period"):
+        return read_numbers(series.dt.start_time.to_numpy())
+    if hasattr(dtype, "numpy_dtype"):  # nullable numbers and booleans
+        return _with_gaps(array.to_numpy(dtype.numpy_dtype, True, False), array.isna())
+    return _read_series(nw.from_native(series, series_only=True))
 
 
 def _read_series(series: nw.Series[Any]) -> Values:

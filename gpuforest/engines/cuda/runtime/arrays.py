@@ -15,14 +15,22 @@ from gpuforest.engines.cuda.runtime.launch import (
     device_limits,
     program,
 )
+from gpuforest.engines.foreign import widened
 from gpuforest.model.forest import Array
 
 
 def as_device_array(array: Any) -> Array:
-    """Return any library's CUDA array as a CuPy array that shares its memory."""
+    """Return any library's CUDA array as CuPy's. It shares the memory, unless that is bfloat16."""
     if isinstance(array, cp.ndarray):
-        return array
-    return cp.from_dlpack(array) if hasattr(array, "__dlpack__") else cp.asarray(array)
+        if array.dtype.kind in "biu" or array.itemsize != 2:
+            return array
+        with array.device:
+            return widened(array)
+    if hasattr(array, "__dlpack__"):
+        return cp.from_dlpack(widened(array))
+    shared = cp.asarray(array)
+    cp.cuda.Stream.null.synchronize()  # cuDF works there, and its arrays name no stream
+    return shared
 
 
 def upload(host: np.ndarray) -> Array:
