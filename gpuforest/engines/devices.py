@@ -89,6 +89,8 @@ def is_on_device(X: Any) -> bool:
     """Say whether X is one array on a GPU. A cuDF frame is not, nor a column with text or nulls."""
     if is_cudf(X):
         return is_plain_column(X)
+    if hasattr(X, "iloc"):  # under cudf.pandas, it claims an interface that may raise
+        return False
     if hasattr(X, "__dlpack_device__"):
         with suppress(TypeError):  # Arrow has the method, but not for nulls or text
             return X.__dlpack_device__()[0] in _DLPACK_CUDA

@@ -203,3 +203,13 @@ def test_targets_weights_and_groups_may_be_columns_of_any_kind(cudf, make):
 def test_a_null_target_is_refused(cudf, kind, y, message):
     with pytest.raises(ValueError, match=message):
         kind(2).fit([[0], [1]], cudf.from_pandas(pd.Series(y)))
+
+
+def test_a_column_of_cudf_pandas_is_read_as_pandas():
+    class Accelerated(pd.Series):
+        @property
+        def __cuda_array_interface__(self):
+            raise TypeError("Categorical does not support `__cuda_array_interface__`.")
+
+    y = Accelerated(["b", "a"], dtype="category")
+    assert RandomForestClassifier(2).fit([[0], [1]], y).classes_.tolist() == ["a", "b"]
