@@ -16,7 +16,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from ctypes import c_char
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -61,7 +61,7 @@ class Region:
     def conflict(self, clock: Clock, mine: Use) -> str | None:
         """Describe an earlier use that the clock does not cover, and that must come first."""
         for stream, uses in self.uses.items():
-            if (known := clock.get(stream, 0)) < _queued[stream]:
+            if (known := max(clock.get(stream, 0), _finished.get(stream, 0))) < _queued[stream]:
                 for ((start, stop), writes), (tick, name) in uses.items():
                     overlaps = start < mine.span[1] and mine.span[0] < stop
                     if tick > known and overlaps and (writes or mine.writes):
@@ -70,6 +70,8 @@ class Region:
 
 
 class Stream:
+    all_blocking: ClassVar[Clock] = {}  # what the null stream waits for
+
     def __init__(self, null: bool = False, non_blocking: bool = False) -> None:
         self.ptr = 0 if null else next(_numbers)
         self.is_non_blocking = non_blocking
@@ -111,8 +113,8 @@ class Stream:
     def next_clock(self) -> Clock:
         """Return what new work comes after. The null stream and blocking ones take turns."""
         if self.is_non_blocking:
-            return _joined(self.clock, _finished)
-        return _joined(self.clock, _finished, Stream.null.clock if self.ptr else _blocking)
+            return _joined(self.clock)
+        return _joined(self.clock, Stream.null.clock if self.ptr else Stream.all_blocking)
 
     def queue(self, name: str, reads: Iterable[Span] = (), writes: Iterable[Span] = ()) -> None:
         uses = [Use(span, False) for span in reads] + [Use(span, True) for span in writes]
@@ -120,7 +122,7 @@ class Stream:
             self.clock = clock = self.next_clock()
             clock[self.ptr] = _queued[self.ptr] = tick = _queued.get(self.ptr, 0) + 1
             if not self.is_non_blocking:
-                _blocking.update(_joined(_blocking, clock))
+                Stream.all_blocking = _joined(Stream.all_blocking, clock)
             for use in uses:
                 if region := _region_at(use.span[0]):
                     if running := region.conflict(clock, use):
@@ -175,11 +177,6 @@ def finish_all() -> None:
     _finish(dict(_queued))
 
 
-def is_idle() -> bool:
-    """Say whether the host has waited for all work on all streams."""
-    return _is_done(_queued)
-
-
 def spans(arrays: Iterable[np.ndarray]) -> list[Span]:
     return [byte_bounds(array) for array in arrays if array.size]
 
@@ -222,11 +219,13 @@ def _region_at(address: int) -> Region | None:
     return region if region and address < region.stop else None
 
 
-def _joined(first: Clock, *others: Clock) -> Clock:
-    joined = dict(first)
-    for clock in others:
+def _joined(*clocks: Clock) -> Clock:
+    """Finished work is left out, so that clocks stay short however many streams there were."""
+    joined: Clock = {}
+    for clock in clocks:
         for stream, tick in list(clock.items()):
-            joined[stream] = max(joined.get(stream, 0), tick)
+            if tick > joined.get(stream, _finished.get(stream, 0)):
+                joined[stream] = tick
     return joined
 
 
@@ -236,7 +235,7 @@ def _is_done(clock: Clock) -> bool:
 
 def _finish(clock: Clock) -> None:
     with _lock:
-        _finished.update(_joined(_finished, clock))
+        _finished.update(_joined(clock))
         for due in [pair for pair in _actions if _is_done(pair[0])]:
             _actions.remove(due)
             due[1]()
@@ -252,7 +251,6 @@ os.register_at_fork(
 _numbers = itertools.count(3)  # 1 and 2 name the default streams
 _streams: weakref.WeakValueDictionary[int, Stream] = weakref.WeakValueDictionary()
 _queued: Clock = {}
-_blocking: Clock = {}  # what the null stream waits for
 _finished: Clock = {}  # what the host has waited for
 _actions: list[tuple[Clock, Callable[[], None]]] = []
 _findings: list[str] = []
