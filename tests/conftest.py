@@ -1,11 +1,13 @@
 """Fixtures that run one test on the CPU, on the CUDA emulator and on a real GPU."""
 
 import functools
+import importlib.util
 import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from importlib.metadata import version
+from types import ModuleType
 
 import pytest
 from packaging.version import Version
@@ -69,6 +71,22 @@ def cuda(request: pytest.FixtureRequest) -> Iterator[str]:
     """Like `device`, without the CPU."""
     with backend(request.param):
         yield "cuda"
+
+
+@pytest.fixture
+def cudf(
+    cuda: str, request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch
+) -> Iterator[ModuleType]:
+    """cuDF on a GPU that has it, or its stand-in. The test's stream is one that cuDF ignores."""
+    import cupy
+
+    from tests.inputs import cudf_stand_in
+
+    if request.node.get_closest_marker("emulated") or not importlib.util.find_spec("cudf"):
+        monkeypatch.setitem(sys.modules, "cudf", cudf_stand_in)
+    cudf_stand_in.sent_to_host.clear()
+    with cupy.cuda.Stream(non_blocking=True):
+        yield importlib.import_module("cudf")
 
 
 @pytest.fixture

@@ -22,6 +22,7 @@ from scipy import sparse
 from gpuforest.dask.cluster import Cluster
 from gpuforest.dask.pairing import loading
 from gpuforest.engines.devices import to_host
+from gpuforest.engines.foreign import is_cudf
 from gpuforest.inputs.reading import open_source
 from gpuforest.inputs.values import longest_order
 
@@ -71,7 +72,7 @@ class Argument:
 
     def cut(self, runs: Sequence[range]) -> Sequence[Future | None]:
         """Return each of these runs of rows, which together are all the rows of X."""
-        if not self.blocks and not np.iterable(self.value):  # None, or one weight for all
+        if not self.blocks and not _has_rows(self.value):  # None, or one weight for all
             return [self.cluster.send(self.value)] * len(runs)
         own = self.runs
         if own[-1].stop != runs[-1].stop:
@@ -136,7 +137,7 @@ def loaded(cluster: Cluster, named: dict[str, Any]) -> Iterator[Data]:
         for name, value in named.items()
         if is_dask_collection(value)
     }
-    n_arguments = sum(name in lazy or np.iterable(value) for name, value in named.items())
+    n_arguments = sum(name in lazy or _has_rows(value) for name, value in named.items())
     with loading(cluster, lazy, n_arguments) as blocks:
         # Popped, since a block is freed only when nothing refers to it.
         yield Data([Argument(cluster, k, v, blocks.pop(k, [])) for k, v in named.items()])
@@ -227,6 +228,10 @@ def _run_on(task: Callable[..., Any], rows: range, values: list[Any], inputs: li
     except (TypeError, ValueError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"In the partition that starts at row {rows.start}: {error}") from error
+
+
+def _has_rows(value: Any) -> bool:
+    return np.iterable(value) or is_cudf(value)  # which refuses to be iterated
 
 
 def shape_of(value: Any) -> tuple[int, ...]:

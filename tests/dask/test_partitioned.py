@@ -185,3 +185,12 @@ def test_faults_in_the_data_are_named(client):
     X[433, 2] = np.inf
     with pytest.raises(ValueError, match="starts at row 400: Column 2 holds infinity in row 33"):
         fit(client, estimator, da.from_array(X, chunks=100), y)
+
+
+def test_cudf_data_in_memory_is_dealt_out_as_pandas_data_is(client, cudf):
+    X = pd.DataFrame({"x": np.arange(60.0), "town": ["Ayr", "Ely", "Rye"] * 20})
+    y = X["town"].where(X["x"] < 30, "none")
+    estimator = RandomForestClassifier(4, random_state=0, device="cpu")
+    expected = fit(client, estimator, X, y).predict_proba(X)
+    fitted = fit(client, estimator, cudf.from_pandas(X), cudf.from_pandas(y))
+    assert_array_equal(gpuforest.dask.predict_proba(fitted, cudf.from_pandas(X)), expected)

@@ -1,7 +1,5 @@
 """A cuDF frame reads as the equal pandas frame does, without leaving the GPU."""
 
-import importlib.util
-import sys
 from decimal import Decimal
 
 import numpy as np
@@ -43,18 +41,6 @@ COLUMNS = {
     "duration": DAYS - DAYS[0],
     "decimal": [Decimal("1.10"), None, Decimal("2.25"), Decimal("1.10"), Decimal("-7.00")],
 }
-
-
-@pytest.fixture
-def cudf(cuda, request, monkeypatch):
-    """cuDF itself on a GPU that has it. The caller's stream is one that cuDF does not wait for."""
-    import cupy
-
-    if request.node.get_closest_marker("emulated") or not importlib.util.find_spec("cudf"):
-        monkeypatch.setitem(sys.modules, "cudf", cudf_stand_in)
-    cudf_stand_in.sent_to_host.clear()
-    with cupy.cuda.Stream(non_blocking=True):
-        yield importlib.import_module("cudf")
 
 
 def mixed(n_rows=40):
