@@ -16,6 +16,10 @@ constexpr u32 ALL_LANES = 0xFFFFFFFFu;
 constexpr u32 NO_U32 = 0xFFFFFFFFu;
 constexpr u64 SIGN_BIT = 1ull << 63;
 
+// On all but the largest cards, one float64 instruction takes as long as 32 integer ones. The hot
+// loops then get the same bits from integers. Twin of engines/cuda/runtime/watchdog.py.
+constexpr bool SLOW_FLOAT64 = __CUDA_ARCH__ != 800 && __CUDA_ARCH__ != 900 && __CUDA_ARCH__ != 1000;
+
 INLINE i32 lane_id() { return threadIdx.x & 31; }
 INLINE i32 warp_id() { return threadIdx.x >> 5; }
 INLINE u32 lanes_below() { return (1u << lane_id()) - 1; }
@@ -85,10 +89,41 @@ INLINE f64 power_of_two(i32 exponent) { return from_bits(u64(exponent + 1023) <<
 // The e with 2^(e-1) <= x < 2^e, for a positive normal x.
 INLINE i32 expo(f64 x) { return i32(to_bits(x) >> 52) - 1022; }
 
-// An integer that sorts as x does. No number gives 0 or 1.
+// f64(n).
+INLINE f64 to_real(u64 n) {
+    if (!SLOW_FLOAT64 || n >> 32) return n;
+    i32 length = bit_length(n);  // the leading bit of n adds 1 to the exponent
+    return from_bits(n ? (u64(length + 1021) << 52) + (n << (53 - length)) : 0);
+}
+
+// x / 2^places, with halves rounded to even.
+INLINE u64 round_off(u64 x, i32 places) {
+    return (x + ((1ull << (places - 1)) - 1) + (x >> places & 1)) >> places;
+}
+
+// rint(x * y), for x >= 0 and 0 < y < 2^1020 with a product below 2^32.
+INLINE u32 whole_product(f64 x, f64 y) {
+    if (!SLOW_FLOAT64) return __double2uint_rn(x * y);
+    u64 a = to_bits(x) << 11 | SIGN_BIT, b = to_bits(y) << 11 | SIGN_BIT;
+    u64 product = __umul64hi(a, b) | (a * b != 0);  // the last bit stands for all below it
+    i32 excess = 10 + (product >> 63);              // bits that a float64 lacks
+    i32 places = 2 * 1023 + 62 - excess - i32(to_bits(x) >> 52 & 0x7FF) - i32(to_bits(y) >> 52);
+    return round_off(round_off(product, excess), min(places, 63));
+}
+
+// floor(2^31 * n / d), for 0 < n <= d and n <= 2^16.
+INLINE u32 fraction_of(u32 n, u32 d) {
+    // The quotient is never within rounding of a whole number that it is below.
+    if (!SLOW_FLOAT64) return u32(n * 0x1p31 / d);
+    u32 each = (1u << 31) / d, rest = (1u << 31) - each * d;
+    u32 nearest = u32(f32(rest) / f32(d) * f32(n) + 0.5f);
+    return n * each + nearest - (u64(nearest) * d > u64(rest) * n);
+}
+
+// An integer that sorts as x does. No number gives 0 or 1, and -0.0 gives what 0.0 does.
 INLINE u64 to_key(f64 x) {
-    u64 bits = to_bits(x + 0.0);  // the sum turns -0.0 into 0.0
-    return bits & SIGN_BIT ? ~bits : bits | SIGN_BIT;
+    u64 bits = to_bits(SLOW_FLOAT64 ? x : x + 0.0);
+    return (SLOW_FLOAT64 ? bits > SIGN_BIT : bits & SIGN_BIT) ? ~bits : bits | SIGN_BIT;
 }
 
 INLINE f64 from_key(u64 key) { return from_bits(key & SIGN_BIT ? key ^ SIGN_BIT : ~key); }

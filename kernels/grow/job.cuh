@@ -62,6 +62,7 @@ struct Job {
     const Target* targets;  // (n_rows, n_outputs)
     const f64* factors;     // real weights: row r of tree t is at t * factor_stride + r
     const f64* root_weight;
+    f64* lookup;      // what the objective has tabulated, if it does
     Entry* entries;   // two halves of n_entries; a split moves a node's rows to the other half
     Code* staged;     // the drawn codes of nodes above stage_rows: staged_draws for each entry
     u32* level_sets;  // (n_entries, SET_WORDS): a split's set lies at its right child's first entry
@@ -71,6 +72,7 @@ struct Job {
     i64 factor_stride;
     u32 n_entries;
     u32 row_stride;
+    u32 n_lookup;
     i32 first_tree;
     i32 n_rows;
     i32 n_columns;

@@ -54,7 +54,7 @@ INLINE u32 group_key(const Job& job, const Node& node, const Scales& scales, i32
 
 // The merit of giving each level a branch of its own. Read before the cells become running sums.
 template <class Cell>
-INLINE u64 multiway_merit(const Job& job, f64 least_weight, const Window& window,
+INLINE u64 multiway_merit(const Job& job, u64 least_weight, const Window& window,
                           const Groups<Cell>& groups) {
     f64 score = 0;
     for (i32 slot = 0; slot < window.n_slots; ++slot) {

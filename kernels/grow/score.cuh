@@ -4,13 +4,13 @@
 
 #include "grow/histogram.cuh"
 
-INLINE f64 least_weight(const Job& job, const Node& node, const Scales& scales) {
-    return job.min_weight_fraction > 0
-               ? job.min_weight_fraction * job.root_weight[node.tree] * scales.unit
-               : 0.0;
+INLINE u64 least_weight(const Job& job, const Node& node, const Scales& scales) {
+    return to_bits(job.min_weight_fraction)
+               ? __double2ull_ru(job.min_weight_fraction * job.root_weight[node.tree] * scales.unit)
+               : 0;
 }
 
-INLINE bool may_be_leaf(const Job& job, const Side& side, f64 least_weight) {
+INLINE bool may_be_leaf(const Job& job, const Side& side, u64 least_weight) {
     return (!COUNT_ROWS || side.rows >= job.min_rows_in_leaf) && side.weight >= least_weight &&
            !side.barred;
 }
@@ -26,7 +26,7 @@ INLINE bool keeps_order(const Job& job, const Node& node, const Scales& scales, 
 // A candidate's merit is to_key(its score), or one of these.
 constexpr u64 NO_CUT = 0, NOT_ALLOWED = 1;
 
-INLINE u64 merit_of(const Job& job, const Node& node, const Scales& scales, f64 least_weight,
+INLINE u64 merit_of(const Job& job, const Node& node, const Scales& scales, u64 least_weight,
                     i32 column, const Side& left, const Side& right) {
     if (left.weight == 0 || right.weight == 0) return NO_CUT;
     bool allowed = may_be_leaf(job, left, least_weight) && may_be_leaf(job, right, least_weight) &&

@@ -43,7 +43,7 @@ INLINE void score_cuts(const Job& job, const Node& node, const Team& team, const
     }
     i32 sides_for_missing = MISSING && window.has_missing && !cuts.categorical ? 2 : 1;
     if (!cuts.categorical && sides_for_missing == 1) --end;  // nothing lies past the last bucket
-    f64 least = least_weight(job, node, scales);
+    u64 least = least_weight(job, node, scales);
     for (i32 step = first; step < end; step += team.peers()) {
 #pragma unroll 1
         for (i32 cut = 2 * step; cut < 2 * step + sides_for_missing; ++cut) {

@@ -71,8 +71,8 @@ INLINE Passed pass_row(const Seat& seat, const TinyCut& cut, const TinyRow& own,
 }
 
 // Add one output to both sides, by their sums of weights and weighted targets.
-INLINE void add_dense(const Seat& seat, const TinyCut& cut, const TinyRow& own, Side& left,
-                      Side& right) {
+INLINE void add_dense(const Job& job, const Seat& seat, const TinyCut& cut, const TinyRow& own,
+                      Side& left, Side& right) {
     Sum weight = 0, sum = 0;
     i32 rows = 0;
     for (i32 i = 0; i < seat.n_rows; ++i) {
@@ -80,13 +80,13 @@ INLINE void add_dense(const Seat& seat, const TinyCut& cut, const TinyRow& own, 
         if (other.left) rows += 1, weight += other.weight, sum += other.weight * other.target;
     }
     left.rows = rows, right.rows = seat.n_rows - rows;
-    add_totals(left, weight, sum);
-    add_totals(right, own.total_weight - weight, own.total_sum - sum);
+    add_totals(job, left, weight, sum);
+    add_totals(job, right, own.total_weight - weight, own.total_sum - sum);
 }
 
 // Likewise for sparse channels, one by one, in the order in which a histogram would add them.
-INLINE void add_sparse(const Seat& seat, const TinyCut& cut, const TinyRow& own, Side& left,
-                       Side& right) {
+INLINE void add_sparse(const Job& job, const Seat& seat, const TinyCut& cut, const TinyRow& own,
+                       Side& left, Side& right) {
     u32 channel = lane_id() < seat.n_rows ? own.target : NO_U32;
     Sum left_weight = 0, right_weight = 0;
     left.rows = 0;
@@ -98,8 +98,8 @@ INLINE void add_sparse(const Seat& seat, const TinyCut& cut, const TinyRow& own,
             else right_sum += other.weight;
         }
         if (channel == next) channel = NO_U32;
-        add_channel(left, left_sum), left_weight += left_sum;
-        add_channel(right, right_sum), right_weight += right_sum;
+        add_channel(job, left, left_sum), left_weight += left_sum;
+        add_channel(job, right, right_sum), right_weight += right_sum;
     }
     left.weight = left_weight, right.weight = right_weight;
     right.rows = seat.n_rows - left.rows;
@@ -167,7 +167,7 @@ INLINE i32 search_tiny(const Job& job, const Node& node, const Scales& scales, i
     Entry entry = entry_at(job, node.start + min(seat.row, node.n_rows - 1));
     const Code* codes = job.codes + (u64)entry.row * job.row_stride;
     TinyRow first_output = tiny_row(job, node, scales, entry, 0);
-    f64 least = least_weight(job, node, scales);
+    u64 least = least_weight(job, node, scales);
 
     Candidate best = {NO_CUT, 0, 0};
     Window best_window = {};
@@ -195,8 +195,8 @@ INLINE i32 search_tiny(const Job& job, const Node& node, const Scales& scales, i
             Side left, right;
             for (i32 output = 0; output < n_outputs(job); ++output) {
                 TinyRow own = output ? tiny_row(job, node, scales, entry, output) : first_output;
-                if (SPARSE_CHANNELS) add_sparse(seat, cut, own, left, right);
-                else add_dense(seat, cut, own, left, right);
+                if (SPARSE_CHANNELS) add_sparse(job, seat, cut, own, left, right);
+                else add_dense(job, seat, cut, own, left, right);
             }
             Candidate own = {merit_of(job, node, scales, least, column, left, right),
                              scramble(node.key, column), i32(2 * cut.bucket + side)};

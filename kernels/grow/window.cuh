@@ -229,10 +229,9 @@ INLINE u32 slot_of(const Window& window, u32 code) {
     return MISSING && code == 0 ? 0 : bucket_of(window, code) + 1;
 }
 
-// The quotient is never within rounding of a whole number it is below, so truncating it is exact.
 INLINE u32 bucket_multiplier(const Job& job, const Node& node, u32 width) {
     u32 buckets = node.n_rows <= COARSE_ROWS ? job.coarse_buckets : job.fine_buckets;
-    return u32(buckets * 0x1p31 / max(width, buckets));
+    return fraction_of(buckets, max(width, buckets));
 }
 
 INLINE void draw_random_cut(const Job& job, const Node& node, u32 high, Window& window) {

@@ -60,23 +60,24 @@ template <class SumOf>
 INLINE Side side_of(const Job& job, i32 n_channels, SumOf sum_of) {
     Side side;
     if (COUNT_ROWS) side.rows = sum_of(ROWS_PLANE);
+    decltype(+sum_of(0)) narrow = 0;  // one output's sums fit a cell
     u64 weight = 0;
     for (i32 channel = 0; channel < n_channels; ++channel) {
         auto sum = sum_of(FIRST_CHANNEL + channel);
-        weight += sum;
-        add_channel(side, sum);
+        weight += sum, narrow += sum;
+        add_channel(job, side, sum);
     }
-    side.weight = weight / n_outputs(job);
+    side.weight = MANY_OUTPUTS ? weight / n_outputs(job) : narrow;
     return side;
 }
 
-INLINE void add_totals(Side& side, Sum weight, Sum sum) {
+INLINE void add_totals(const Job& job, Side& side, Sum weight, Sum sum) {
     side.weight = weight;
-    add_channel(side, weight - sum);
-    add_channel(side, sum);
+    add_channel(job, side, weight - sum);
+    add_channel(job, side, sum);
 }
 
-INLINE f64 mean_of(const Scales&, const Side& side) { return side.last_sum / side.weight; }
+INLINE f64 mean_of(const Scales&, const Side& side) { return f64(side.last_sum) / side.weight; }
 
 // The class of a random row of the node.
 INLINE u32 pivot_channel(const Job& job, const Node& node, const Scales& scales) {

@@ -8,6 +8,7 @@
 //   output)` takes a row, `merge_lanes()` joins the warp, and `store(output, keep)` calls
 //   keep(word, value) for its words of the survey.
 // - The kernels that say what a leaf holds, which engines/cuda/grow/objectives.py launches.
+// - If it wants one, a kernel `tabulate(job)`, in which a thread fills one place of job.lookup.
 
 #include "grow/job.cuh"
 
@@ -29,9 +30,9 @@ struct Scales {
 
 // The rows on one side of a cut.
 struct Side {
-    f64 weight = 0;
+    u64 weight = 0;
     f64 terms = -0.0;     // adding to which compiles to nothing
-    f64 last_sum = 0;     // of the last channel: the only output, or the second of two classes
+    u64 last_sum = 0;     // of the last channel: the only output, or the second of two classes
     i32 rows = 0;         // if COUNT_ROWS
     bool barred = false;  // by the objective, from being a leaf
 };
@@ -59,14 +60,14 @@ template <class SumOf>
 INLINE Side side_of(const Job& job, i32 n_channels, SumOf sum_of);
 
 // Add one output to a side, from the sums of its rows' weights and weighted whole targets.
-INLINE void add_totals(Side& side, Sum weight, Sum sum);
+INLINE void add_totals(const Job& job, Side& side, Sum weight, Sum sum);
 
 // Add the sum of one channel to the side's terms.
-INLINE void add_term(Side& side, f64 sum);
+INLINE void add_term(const Job& job, Side& side, u64 sum);
 
-INLINE void add_channel(Side& side, f64 sum) {
+INLINE void add_channel(const Job& job, Side& side, u64 sum) {
     side.last_sum = sum;
-    add_term(side, sum);
+    add_term(job, side, sum);
 }
 
 // Higher is better. A cut's score is the sum of its sides', up to rounding.

@@ -61,7 +61,7 @@ INLINE Scales target_scales(const Job& job, const u64* survey) {
 INLINE u32 whole_target(const Job& job, const Scales& scales, const Entry& entry, i32 output) {
     f64 y = target_of(job, entry, output);
     f64 low = MANY_OUTPUTS ? low_of(scales.survey, output) : scales.low;
-    return max(__double2uint_rn((y - low) * scales.scale), least_whole(y));
+    return max(whole_product(y - low, scales.scale), least_whole(y));
 }
 
 template <class Add>
@@ -75,22 +75,22 @@ INLINE void add_target(Sum weight, i32 output, u32 target, Add add) {
 }
 
 template <class SumOf>
-INLINE Side side_of(const Job&, i32 n_channels, SumOf sum_of) {
+INLINE Side side_of(const Job& job, i32 n_channels, SumOf sum_of) {
     Side side;
     side.weight = sum_of(WEIGHT_PLANE);
     if (COUNT_ROWS) side.rows = sum_of(ROWS_PLANE);
     for (i32 channel = 0; channel < n_channels; ++channel)
-        add_channel(side, sum_of(FIRST_CHANNEL + channel));
+        add_channel(job, side, sum_of(FIRST_CHANNEL + channel));
     return side;
 }
 
-INLINE void add_totals(Side& side, Sum weight, Sum sum) {
+INLINE void add_totals(const Job& job, Side& side, Sum weight, Sum sum) {
     side.weight = weight;
-    add_channel(side, sum);
+    add_channel(job, side, sum);
 }
 
 INLINE f64 mean_of(const Scales& scales, const Side& side) {
-    return scales.low + side.last_sum / side.weight / scales.scale;
+    return scales.low + f64(side.last_sum) / side.weight / scales.scale;
 }
 
 INLINE u32 pivot_channel(const Job& job, const Node& node, const Scales&) {

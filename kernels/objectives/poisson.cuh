@@ -5,10 +5,10 @@
 
 INLINE f64 origin_of(f64) { return 0.0; }
 
-INLINE u32 least_whole(f64 y) { return y > 0; }
+INLINE u32 least_whole(f64 y) { return i64(to_bits(y)) > 0; }
 
-INLINE void add_term(Side& side, f64 sum) {
-    if (sum > 0) side.terms += sum * own_log(sum / side.weight);
+INLINE void add_term(const Job&, Side& side, u64 sum) {
+    if (sum > 0) side.terms += to_real(sum) * own_log(to_real(sum) / to_real(side.weight));
     else side.barred = true;
 }
 

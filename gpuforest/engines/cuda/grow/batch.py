@@ -22,6 +22,7 @@ from gpuforest.engines.sampling import Weighing, weigh
 from gpuforest.model.forest import Array
 
 SPILL_BYTES = 2**30  # most global memory for histograms that shared memory cannot hold
+MOST_LOOKUP = 2**16  # sums of counts that an objective may tabulate
 
 
 class Batch(NamedTuple):
@@ -100,6 +101,8 @@ def start_batch(problem: GrowthProblem, columns: DenseColumns, trees: range) -> 
     ordering = problem.codes.ordering
     orders = ordering and draw_orders(ordering, trees, counts, weighing.factors, cp)
     job = _job(problem, columns, variant, trees, n_entries, weighing, orders)
+    if job.fields["n_lookup"]:
+        variant.kernels.launch_each("tabulate", job.fields["n_lookup"], job)
     cursors = upload((np.cumsum(tree_rows) - tree_rows).astype(np.uint64))
     tree_blocks = blocks_for(problem.sampling.n_rows, THREADS * LIST_ROWS)
     variant.kernels.launch("list_rows", tree_blocks * len(trees), job, counts, tree_blocks, cursors)
@@ -135,6 +138,8 @@ def _job(
     codes, targets, rule, sampling, tuning = problem
     factors, staged_draws = weighing.factors, _staged_draws(problem, variant)
     added = (0, len(codes.ordering.orders) if codes.ordering else 0)  # columns
+    tabulates = "tabulate" in variant.kernels.declarations.kernels and factors is None
+    n_lookup = min((sampling.n_draws or sampling.n_rows) + 1, MOST_LOOKUP) * tabulates
     return variant.kernels.struct(
         "Job",
         orders=_orders(variant.kernels, codes.ordering, orders),
@@ -147,6 +152,8 @@ def _job(
         targets=targets.values,
         factors=factors,
         root_weight=upload(weighing.totals),
+        lookup=cp.empty(n_lookup, np.float64) if n_lookup else None,
+        n_lookup=n_lookup,
         entries=variant.kernels.empty("Entry", 2 * n_entries),
         staged=cp.empty(n_entries * staged_draws, codes.codes.dtype) if staged_draws else None,
         level_sets=cp.empty((n_entries if problem.has_categories else 0, 8), np.uint32),
