@@ -33,6 +33,7 @@ OTHERS = {
     "kernels": ("gpu.sanitize:every_kernel", "small forests that reach every kernel"),
     "counts": ("gpu.counts:counts", "the kernels' work, counted on the emulator"),
     "registers": ("gpu.counts:registers", "the hot kernels' registers and occupancy, with no GPU"),
+    "float64": ("gpu.float64:float64", "the growers' float64 instructions on a consumer card"),
     "save-data": ("gpu.fit:save_data", "writes the real table that `gpu` needs to --data"),
     "cpu": ("cpu.forests:peers", "fit and predict against scikit-learn, intelex and YDF"),
     "full": ("cpu.forests:full", "memory and one-row prediction of 100 full trees"),

@@ -14,6 +14,12 @@ def tuning(**fields: int) -> Any:
     return Tuning(**fields)
 
 
+def kernel_source(name: str, macros: dict[str, object]) -> str:
+    from gpuforest.engines.cuda.runtime.sources import join_sources
+
+    return join_sources([name], macros)
+
+
 def tuned(fields: dict[str, int]) -> AbstractContextManager:
     """Make every estimator use these values of Tuning."""
     from gpuforest.engines.cuda import engine

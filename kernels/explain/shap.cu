@@ -152,9 +152,9 @@ INLINE void take_steps_with(i32 n_points, Arguments&&... arguments) {
 
 // A block owns some rows in one task. Blocks that run together share tasks, and so the cache.
 extern "C" __global__ void __launch_bounds__(256, 2)
-    add_shap(Trees trees, Tasks tasks, Plan plan, Rules rules, Rows x, Sums sums) {
+    add_shap(Trees trees, Tasks tasks, Plan plan, Rules rules, Rows x, Sums sums, i32 first_task) {
     __shared__ Stage stage;
-    i32 row_tiles = gridDim.x / tasks.n_tasks, task = blockIdx.x / row_tiles;
+    i32 row_tiles = (x.n_rows - 1) / blockDim.x + 1, task = first_task + blockIdx.x / row_tiles;
     i32 row = blockIdx.x % row_tiles * blockDim.x + threadIdx.x;
     u64* cells =
         sums.cells +

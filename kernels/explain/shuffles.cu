@@ -107,16 +107,16 @@ INLINE u64 leaf_loss(const LeafTable& table, const Exam& exam, i64 leaf, i64 row
     return __double2ll_rn(loss * exam.weights[row]);
 }
 
-INLINE Tile lay_out_tile(const Rows& x, const Shuffles& job) {
+INLINE Tile lay_out_tile(const Rows& x, const Shuffles& job, u32 block) {
     extern __shared__ u64 shared_slabs[];
-    i32 row_tiles = (x.n_rows + 31) / 32, skipped = blockIdx.x / row_tiles * job.block_columns,
+    i32 row_tiles = (x.n_rows + 31) / 32, skipped = block / row_tiles * job.block_columns,
         room = 32 * job.block_columns * job.n_repeats;
     Tile tile;
     tile.cells = (Value*)shared_slabs;
     tile.donors = tile.cells + (job.staged ? 32 * x.n_columns : 0);
     tile.marks = (u32*)(tile.donors + room);
     tile.leaves = tile.marks + room;
-    tile.first_row = blockIdx.x % row_tiles * 32, tile.n_rows = min(32, x.n_rows - tile.first_row);
+    tile.first_row = block % row_tiles * 32, tile.n_rows = min(32, x.n_rows - tile.first_row);
     tile.first_column = job.first_column + skipped,
     tile.n_columns = min(job.block_columns, job.n_columns - skipped);
     return tile;
@@ -164,8 +164,9 @@ INLINE void shuffle_tile(const Rows& x, const Trees& trees, const Shuffles& job,
 
 // `changes` is by (variant, column of the leaf table, row).
 extern "C" __global__ void __launch_bounds__(512, 3)
-    shuffle_votes(Rows x, Trees trees, LeafTable table, Shuffles job, f64* changes) {
-    Tile tile = lay_out_tile(x, job);
+    shuffle_votes(Rows x, Trees trees, LeafTable table, Shuffles job, f64* changes,
+                  u32 first_block) {
+    Tile tile = lay_out_tile(x, job, first_block + blockIdx.x);
     i32 row = tile.first_row + lane_id();
     shuffle_tile(x, trees, job, tile, row < x.n_rows ? ALL_LANES : 0, 0,
                  [&](i64 variant, i32, i64 from, i64 to) {
@@ -175,8 +176,8 @@ extern "C" __global__ void __launch_bounds__(512, 3)
 }
 
 extern "C" __global__ void __launch_bounds__(512, 2)
-    tree_losses(Rows x, Trees trees, LeafTable table, Shuffles job, Exam exam) {
-    Tile tile = lay_out_tile(x, job);
+    tree_losses(Rows x, Trees trees, LeafTable table, Shuffles job, Exam exam, u32 first_block) {
+    Tile tile = lay_out_tile(x, job, first_block + blockIdx.x);
     i32 row = tile.first_row + lane_id();
     u32 takers = exam.takers[row];
     shuffle_tile(x, trees, job, tile, takers, 31, [&](i64 variant, i32 tree, i64 from, i64 to) {

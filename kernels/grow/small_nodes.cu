@@ -14,7 +14,6 @@ struct Subtrees {
     Split* splits;
     u32* leaves;   // where each leaf's entries start
     Node* stacks;  // (warp, small_rows): right children still to be grown
-    i32* next;
     i32 n_nodes;
     i32 small_rows;
     i32 tiny_rows;
@@ -174,7 +173,8 @@ INLINE i32 grow_subtree(const Job& job, const Tier& tier, const Subtrees& work, 
 }
 
 extern "C" __global__ void __launch_bounds__(32 * SUBTREE_WARPS, SUBTREE_BLOCKS)
-    grow_subtrees(Job job, Tier tier, Crown crown, Subtrees work) {
+    grow_subtrees(Job job, Tier tier, Crown crown, Subtrees work, i32* n_taken, i32 first_node,
+                  i32 end_node) {
     extern __shared__ u64 shared_slabs[];
     __shared__ Choice choices[SUBTREE_WARPS];
     u64 warp = blockIdx.x * SUBTREE_WARPS + warp_id();
@@ -183,8 +183,9 @@ extern "C" __global__ void __launch_bounds__(32 * SUBTREE_WARPS, SUBTREE_BLOCKS)
     Team<false> team(tier.tile_draws);
     while (true) {
         __syncwarp();
-        i32 number = __shfl_sync(ALL_LANES, lane_id() == 0 ? atomicAdd(work.next, 1) : 0, 0);
-        if (number >= work.n_nodes) return;
+        i32 number =
+            first_node + __shfl_sync(ALL_LANES, lane_id() == 0 ? atomicAdd(n_taken, 1) : 0, 0);
+        if (number >= end_node) return;
         if (crown.n_leaves[number] == 0) continue;
         i32 n_leaves =
             grow_subtree(job, tier, work, crown.nodes[number], team,

@@ -79,3 +79,10 @@ def test_no_stage_of_a_fit_does_less_than_the_least(bench):
     # A visit reads an entry of 8 bytes, and the sectors of 16 codes that hold one of 5 draws.
     sectors = [len({column // 16 for column in drawn}) for drawn in combinations(range(28), 5)]
     assert rows(printed, "binary, small")[0][4].endswith(f"({8 / 32 + np.mean(sectors):.3g})")
+
+
+@pytest.mark.emulated
+def test_the_hot_steps_meet_their_targets_for_float64(bench):
+    printed = bench("float64:entropy-cut,regression-row,bucket-multiplier --in-process")
+    assert printed.count(": met)") == 3
+    assert int(rows(printed, "bucket-multiplier")[0][2]) > 5  # a large card still divides

@@ -1,14 +1,20 @@
 """Counting shared leaves on the device."""
 
+import math
+from collections.abc import Iterator
+
 import cupy as cp
 import numpy as np
 
 from gpuforest.engines.cuda.predict.visits import visited_struct
+from gpuforest.engines.cuda.runtime.arrays import upload
 from gpuforest.engines.cuda.runtime.launch import CStruct, Program, device_limits, program
+from gpuforest.engines.cuda.runtime.watchdog import GATHER, launch_cycles, uneven_launches
 from gpuforest.engines.interface import Residents, Visits
 from gpuforest.model.forest import Array
 
 SCRATCH_BYTES = 2**30  # for the counts and keys of all blocks
+MEETING = 3 * GATHER  # cycles in which a row counts one resident of one of its leaves
 
 
 def proximity_program() -> Program:
@@ -17,8 +23,9 @@ def proximity_program() -> Program:
 
 def count_shared_leaves(visits: Visits, residents: Residents) -> Array:
     counts = cp.zeros((visits.leaves.shape[1], residents.n_rows), np.int32)
-    structs = _structs(visits, residents)
-    proximity_program().launch("count_shared_leaves", len(counts), *structs, counts)
+    for rows in _launches(visits, residents, len(counts)):
+        structs, part = _structs(visits, residents, rows), counts[rows]
+        proximity_program().launch("count_shared_leaves", len(part), *structs, part)
     return counts
 
 
@@ -28,11 +35,24 @@ def find_nearest(visits: Visits, residents: Residents, n_wanted: int, first_self
     blocks = min(len(nearest), 8 * device_limits().multiprocessors, affordable)
     shape = (blocks, residents.n_rows)
     counts, keys = cp.zeros(shape, np.int32), cp.empty(shape, np.int64)
-    arguments = (*_structs(visits, residents), first_self, n_wanted, counts, keys, nearest)
-    proximity_program().launch("find_nearest", blocks, *arguments)
+    for rows in _launches(visits, residents, blocks):
+        structs, part = _structs(visits, residents, rows), nearest[rows]
+        arguments = (*structs, first_self + rows.start, n_wanted, counts, keys, part)
+        proximity_program().launch("find_nearest", min(blocks, len(part)), *arguments)
     return nearest
 
 
-def _structs(visits: Visits, residents: Residents) -> tuple[CStruct, CStruct]:
+def _launches(visits: Visits, residents: Residents, blocks: int) -> Iterator[slice]:
+    """Yield the rows of each launch. A leaf may hold one resident or all, so they are counted."""
+    if launch_cycles() == math.inf:
+        return iter([slice(0, visits.leaves.shape[1])])
+    sizes = (residents.start[1:] - residents.start[:-1]).astype(np.int32)
+    meetings = sizes[visits.leaves + upload(visits.leaf_start)[:, None]].sum(axis=0, dtype=np.int64)
+    per_busy = max(device_limits().multiprocessors / max(blocks, 1), 1)
+    return uneven_launches(meetings.get() * (MEETING * per_busy))
+
+
+def _structs(visits: Visits, residents: Residents, rows: slice) -> tuple[CStruct, CStruct]:
     kernels = proximity_program()
-    return visited_struct(kernels, visits), kernels.struct("Residents", **residents._asdict())
+    visited = visited_struct(kernels, visits, rows)
+    return visited, kernels.struct("Residents", **residents._asdict())

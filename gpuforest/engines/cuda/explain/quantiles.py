@@ -12,12 +12,14 @@ from gpuforest.engines.cuda.runtime.launch import (
     device_limits,
     program,
 )
+from gpuforest.engines.cuda.runtime.watchdog import GATHER, even_launches
 from gpuforest.engines.interface import Distributions, Visits
 from gpuforest.model.forest import Array
 
 WARPS = 2  # per block
 WINDOW_WORDS = 8  # per tree: the fields of WindowField in quantiles.cu
 SPILL_BYTES = 2**28
+SEARCH = 32 * GATHER  # cycles in which one leaf is bisected, with those of the other trees
 
 
 def quantiles_program() -> Program:
@@ -31,16 +33,17 @@ def find_quantiles(visits: Visits, leaves: Distributions, goals: np.ndarray) -> 
     if shared > PLAIN_SHARED_BYTES:
         blocks = min(blocks, 16 * device_limits().multiprocessors, max(SPILL_BYTES // shared, 1))
         shared, spill = 0, cp.empty(blocks * shared // 4, np.uint32)
-    arguments = (
-        visited_struct(kernels, visits),
-        kernels.struct("Distributions", **leaves._asdict()),
-        *(upload(goals), len(goals), spill, ranks),
-    )
-    kernels.launch("find_quantiles", blocks, *arguments, threads=32 * WARPS, shared=shared)
+    job = (kernels.struct("Distributions", **leaves._asdict()), upload(goals), len(goals), spill)
+    for rows in even_launches(n_rows, SEARCH * n_trees * max(len(goals), 1)):
+        arguments = (visited_struct(kernels, visits, rows), *job, ranks[rows])
+        size = min(blocks, blocks_for(rows.stop - rows.start, WARPS))
+        kernels.launch("find_quantiles", size, *arguments, threads=32 * WARPS, shared=shared)
     return ranks
 
 
 def add_heights(visits: Visits, leaves: Distributions, ranks: Array, sums: Array) -> None:
     kernels = quantiles_program()
-    structs = visited_struct(kernels, visits), kernels.struct("Distributions", **leaves._asdict())
-    kernels.launch_each("add_heights", len(ranks), *structs, ranks, sums)
+    found = kernels.struct("Distributions", **leaves._asdict())
+    for rows in even_launches(len(ranks), SEARCH * len(visits.leaves)):
+        arguments = (visited_struct(kernels, visits, rows), found, ranks[rows], sums[rows])
+        kernels.launch_each("add_heights", rows.stop - rows.start, *arguments)

@@ -10,6 +10,7 @@ from gpuforest.engines.cuda.runtime.arrays import rows_struct, type_name, upload
 from gpuforest.engines.cuda.runtime.launch import CStruct, Program, blocks_for, program
 from gpuforest.engines.cuda.runtime.streaming import stream_rows
 from gpuforest.engines.cuda.runtime.tuning import Tuning
+from gpuforest.engines.cuda.runtime.watchdog import FLOAT64, most_items, uneven_launches
 from gpuforest.engines.shap_terms import Terms, gauss_rules
 from gpuforest.model.forest import Array, Forest
 
@@ -19,6 +20,7 @@ BLOCK_ROWS = 256  # a multiple of 32, up to 256
 LAUNCH_STEPS = 2**35  # rows x steps
 LAUNCH_CELLS = 2**19  # of X and of one output's sums, so that both stay in the L2 cache
 MOST_COPIES = 256
+STAGED_POINTS = 16  # POINTS in shap.cu
 
 _PLANNERS = 32  # threads per block: there are few, so they spread over the multiprocessors
 
@@ -50,32 +52,52 @@ def add_shap(
     rules = kernels.struct("Rules", **{name: upload(array) for name, array in points.items()})
     # No one credit exceeds 128 per tree, and no sum 2.
     unit = 2.0 ** (56 - len(terms.trees).bit_length())
+    n_points = int(points["n_points"][-1])
     for group in planner.groups():
         plan = planner.plan(group)
         job = (planner.trees, planner.tasks(group), plan, rules)
         most_rows = min(LAUNCH_CELLS // X.shape[1], LAUNCH_STEPS // (len(plan.fields["steps"]) + 1))
+        n_steps = planner.n_steps[group] + 1
+        most_rows = most_items(most_rows, n_steps.max() * _step_cycles(BLOCK_ROWS, n_points))
         most_rows = max(most_rows // BLOCK_ROWS, 1) * BLOCK_ROWS
         share = (group.stop - group.start) / len(planner.output)
         for rows, chunk in stream_rows(X, most_rows, tuning):
-            sums[:, :, rows] += _explain(kernels, job, chunk, len(sums), unit)
+            cycles = n_steps * len(chunk) * _step_cycles(len(chunk), n_points)
+            sums[:, :, rows] += _explain(kernels, job, cycles, chunk, len(sums), unit)
             # Waiting keeps the progress true, and Ctrl-C prompt.
             cp.cuda.get_current_stream().synchronize()
             progress(share * len(chunk) / len(X))
         del plan, job  # so that the next plan can take their memory
 
 
+def _step_cycles(n_rows: int, n_points: int) -> float:
+    """Return the cost of one row's step, with its share of idle lanes and of staging the step."""
+    passes, lanes = blocks_for(n_points, STAGED_POINTS), 32 * blocks_for(n_rows, 32)
+    staging = 32 * 16 * blocks_for(n_rows, BLOCK_ROWS)
+    return FLOAT64 * (lanes * (4 * n_points + 8 * passes) + passes * staging) / n_rows
+
+
 def _explain(
-    kernels: Program, job: tuple[CStruct, ...], X: Array, width: int, unit: float
+    kernels: Program,
+    job: tuple[CStruct, ...],
+    cycles: np.ndarray,
+    X: Array,
+    width: int,
+    unit: float,
 ) -> Array:
-    """Return one plan's part of the values: float64 (width, n_columns, n_rows)."""
+    """Return one plan's part of the values: float64 (width, n_columns, n_rows).
+
+    `cycles` is each task's cost. The tasks add integers, so their launches cannot change a bit.
+    """
     n_rows, n_columns = X.shape
     n_copies = min(max(LAUNCH_CELLS // (width * X.size), 1), MOST_COPIES)
     cells = cp.zeros((n_copies, width, n_columns, n_rows), np.uint64)
     sums = kernels.struct("Sums", cells=cells, unit=unit, n_copies=n_copies, width=width)
     threads = min(32 * blocks_for(n_rows, 32), BLOCK_ROWS)
-    blocks = job[1].fields["n_tasks"] * blocks_for(n_rows, threads)
     rows = rows_struct(kernels, cp.asfortranarray(X))
-    kernels.launch("add_shap", blocks, *job, rows, sums, threads=threads)
+    for tasks in uneven_launches(cycles):
+        blocks = (tasks.stop - tasks.start) * blocks_for(n_rows, threads)
+        kernels.launch("add_shap", blocks, *job, rows, sums, tasks.start, threads=threads)
     return cells.view(np.int64).sum(axis=0) / unit
 
 

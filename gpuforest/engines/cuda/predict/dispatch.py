@@ -8,7 +8,8 @@ from gpuforest.engines.cuda.predict.find_leaves import LeafFinder
 from gpuforest.engines.cuda.runtime.launch import PLAIN_SHARED_BYTES, THREADS, blocks_for
 from gpuforest.engines.cuda.runtime.streaming import stream_rows
 from gpuforest.engines.cuda.runtime.tuning import Tuning
-from gpuforest.model.forest import Array, Forest, LeafTable, Shares
+from gpuforest.engines.cuda.runtime.watchdog import FLOAT64, WALK, most_items
+from gpuforest.model.forest import Array, Forest, LeafTable, Shares, table_width
 
 
 def apply(forest: Forest, X: Array, trees: range, in_bag: Array | None, tuning: Tuning) -> Array:
@@ -30,7 +31,8 @@ def add_votes(
 ) -> None:
     finder = LeafFinder(forest, trees, X, tuning)
     kernels, walked = finder.kernels, finder.trees
-    leaves = _leaf_buffer(len(trees), min(_chunk_rows(trees, tuning), max(1, len(X))))
+    most_rows = _chunk_rows(trees, tuning, table_width(table))
+    leaves = _leaf_buffer(len(trees), min(most_rows, max(1, len(X))))
     table = fastest_table(kernels, table, len(X) * len(trees))
     for rows, chunk in stream_rows(X, leaves.shape[1], tuning):
         visits = finder.find(chunk, leaves, order=finder.walking_order(chunk))
@@ -47,8 +49,10 @@ def add_votes(
             )
 
 
-def _chunk_rows(trees: range, tuning: Tuning) -> int:
-    return max(1, tuning.chunk_visits // max(1, len(trees)))
+def _chunk_rows(trees: range, tuning: Tuning, width: int = 0) -> int:
+    """Return the rows of a launch that walks the trees, or that adds `width` values per leaf."""
+    visits = most_items(tuning.chunk_visits, max(WALK, 6 * FLOAT64 * width))
+    return max(1, visits // max(1, len(trees)))
 
 
 def _leaf_buffer(n_trees: int, n_rows: int) -> Array:

@@ -9,6 +9,7 @@ from gpuforest.engines.cuda.predict.derived import trees_struct
 from gpuforest.engines.cuda.predict.visits import visited_struct
 from gpuforest.engines.cuda.runtime.arrays import rows_struct, type_name, upload
 from gpuforest.engines.cuda.runtime.launch import THREADS, CStruct, Program, blocks_for, program
+from gpuforest.engines.cuda.runtime.watchdog import GATHER, WALK, WALK_STEPS, even_launches
 from gpuforest.engines.interface import GROUP_ROWS, WORD_TREES, Exam, Shuffles, Truth, Visits, Votes
 from gpuforest.model.forest import Array, Forest, LeafTable, Shares, table_width
 
@@ -27,10 +28,13 @@ def shuffles_program(dtype: np.dtype) -> Program:
 
 def trace_errors(visits: Visits, table: LeafTable, votes: Votes, truth: Truth) -> Array:
     kernels, (n_trees, n_rows) = errors_program(), visits.leaves.shape
-    totals = cp.empty((blocks_for(n_rows, GROUP_ROWS), n_trees, 2))
-    arguments = visited_struct(kernels, visits), _table_struct(kernels, table)
-    kernels.launch_each("trace_errors", n_rows, *arguments, *_scored(votes, truth), totals)
-    return totals
+    job, parts = (_table_struct(kernels, table), *_scored(votes, truth)), []
+    scored = 1 if len(truth.n_classes) == 1 else table_width(table)  # else it follows the leader
+    for trees in even_launches(n_trees, max(n_rows, 1) * (4 + 2 * scored) * GATHER):
+        some = Visits(visits.leaves[trees], visits.leaf_start[trees])
+        parts.append(cp.empty((blocks_for(n_rows, GROUP_ROWS), len(some.leaves), 2)))
+        kernels.launch_each("trace_errors", n_rows, visited_struct(kernels, some), *job, parts[-1])
+    return parts[0] if len(parts) == 1 else cp.concatenate(parts, axis=1)
 
 
 def sum_errors(votes: Votes, truth: Truth, changes: Array | None = None) -> Array:
@@ -101,10 +105,18 @@ def _launch_shuffles(
         block_columns=block_columns,
         staged=staged,
     )
+    # A row leaves its path only for a column on it. It then walks again, and moves its vote.
+    departures = n_repeats * min(block_columns, WALK_STEPS)
+    row_cycles = WALK + departures * (WALK / 2 + GATHER * table_width(table))
+    block_cycles = 32 * min(forest.n_trees, WORD_TREES) * row_cycles
     for word, first in enumerate(range(0, forest.n_trees, WORD_TREES)):
         trees = trees_struct(kernels, forest, range(first, min(first + WORD_TREES, forest.n_trees)))
         arguments = (rows, trees, votes, job, last_argument(word))
-        kernels.launch(kernel, blocks, *arguments, threads=SHUFFLE_THREADS, shared=shared)
+        for part in even_launches(blocks, block_cycles):
+            size = part.stop - part.start
+            kernels.launch(
+                kernel, size, *arguments, part.start, threads=SHUFFLE_THREADS, shared=shared
+            )
 
 
 def _table_struct(kernels: Program, table: LeafTable) -> CStruct:
