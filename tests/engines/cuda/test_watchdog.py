@@ -95,7 +95,7 @@ def test_launches_take_each_item_once_and_only_a_lone_one_is_over_budget(monkeyp
     assert all(part.sum() + after[0] > 500 for part, after in pairwise(parts))
 
 
-@pytest.mark.parametrize(("n_columns", "small_rows"), [(28, 1024), (5000, 32)])
+@pytest.mark.parametrize(("n_columns", "small_rows"), [(28, 1024), (10_000, 32)])
 def test_wide_tables_get_smaller_batches_and_subtrees(monkeypatch, n_columns, small_rows):
     with emulated_cuda():
         from gpuforest.engines.cuda.grow import costs, variant
@@ -108,7 +108,7 @@ def test_wide_tables_get_smaller_batches_and_subtrees(monkeypatch, n_columns, sm
         allow(monkeypatch, 1e9)
         tuning = costs.within_watchdog(problem).tuning
     assert small_rows <= tuning.small_rows < 2 * small_rows
-    assert 1e8 < tuning.batch_entries * costs.row_cycles(problem) <= 1e9
+    assert 1e7 < tuning.batch_entries * n_columns <= 1e9 / 2  # a code takes 2 cycles at least
 
 
 def test_the_float64_instructions_of_a_shap_launch_fit_the_budget(monkeypatch):

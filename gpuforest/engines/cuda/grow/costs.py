@@ -9,29 +9,40 @@ SUBTREE_CLASSES = 32  # that a small node holds, on average, where there are mor
 FEWEST_SMALL_ROWS = 32
 
 
-def row_cycles(problem: GrowthProblem) -> float:
-    """Return the cost of one row in one level: its codes, and its part of the histograms."""
-    return 2 * GATHER + 2 * problem.rule.max_features * problem.n_outputs
+def within_watchdog(problem: GrowthProblem) -> GrowthProblem:
+    """Shrink subtrees until one for each warp fits a launch, and batches until a level does."""
+    tuning = problem.tuning
+    warps = device_limits().multiprocessors * tuning.subtree_blocks * SUBTREE_WARPS
+    small_rows = most_items(tuning.small_rows, warps * subtree_row_cycles(problem))
+    small_rows = max(small_rows, min(FEWEST_SMALL_ROWS, tuning.small_rows))
+    entries = most_items(tuning.batch_entries, _batch_row_cycles(problem, small_rows))
+    return problem._replace(tuning=tuning._replace(small_rows=small_rows, batch_entries=entries))
 
 
 def subtree_row_cycles(problem: GrowthProblem) -> float:
     """Return the cost of one row in a whole subtree, which scores a cut per level and draw."""
-    rule, sampling, channels = problem.rule, problem.sampling, problem.n_channels
+    rule, channels = problem.rule, problem.n_channels
     if problem.family.has_sparse_channels:
         channels = min(channels, SUBTREE_CLASSES * problem.n_outputs)
+    level = _level_cycles(problem, channels, cuts_per_row=1)
+    # A node of equal rows draws every column before it gives up.
+    return min(SUBTREE_LEVELS, rule.max_depth) * level + rule.tree_features
+
+
+def _batch_row_cycles(problem: GrowthProblem, small_rows: int) -> float:
+    """Return the cost of one row in the dearest launch that takes all the rows of a batch."""
+    sampling = problem.sampling
+    cuts_per_row = min(problem.buckets(sampling.n_rows) / small_rows, 1)
+    drawing = WALK * max((sampling.n_draws or 0) / sampling.n_rows, 1)  # by weight, it is a search
+    leaves = FLOAT64 * (4 * problem.n_channels + 16 * problem.n_outputs)
+    return max(_level_cycles(problem, problem.n_channels, cuts_per_row), drawing, leaves)
+
+
+def _level_cycles(problem: GrowthProblem, channels: int, cuts_per_row: float) -> float:
+    """Return the cost of one row in one level: its codes, its histograms and their cuts."""
+    objective, sampling = problem.rule.objective, problem.sampling
     is_weighted = sampling.weights is not None or sampling.balance_each_tree
-    has_lookup = rule.objective.has_classes and not is_weighted
-    side = 50 if rule.objective.is_logarithmic and not has_lookup else 3  # float64, per channel
-    cut = 2 * side * (channels + 1) * FLOAT64 * (1 + problem.codes.has_missing)
-    return min(SUBTREE_LEVELS, rule.max_depth) * (row_cycles(problem) + rule.max_features * cut)
-
-
-def within_watchdog(problem: GrowthProblem) -> GrowthProblem:
-    """Shrink batches until a level fits a launch, and subtrees until one for each warp does."""
-    tuning = problem.tuning
-    warps = device_limits().multiprocessors * tuning.subtree_blocks * SUBTREE_WARPS
-    small_rows = most_items(tuning.small_rows, warps * subtree_row_cycles(problem))
-    # A weighted draw searches the rows' odds, which costs as much as a walk.
-    entries = most_items(tuning.batch_entries, max(row_cycles(problem), WALK))
-    small_rows = max(small_rows, min(FEWEST_SMALL_ROWS, tuning.small_rows))
-    return problem._replace(tuning=tuning._replace(small_rows=small_rows, batch_entries=entries))
+    has_lookup = objective.has_classes and not is_weighted
+    term = 50 if objective.is_logarithmic and not has_lookup else 3  # float64 instructions
+    cut = 2 * (channels + 1) * term * FLOAT64 * (1 + problem.codes.has_missing)
+    return 2 * GATHER + problem.rule.max_features * (2 * problem.n_outputs + cuts_per_row * cut)
