@@ -18,7 +18,11 @@ constexpr u64 SIGN_BIT = 1ull << 63;
 
 // On all but the largest cards, one float64 instruction takes as long as 32 integer ones. The hot
 // loops then get the same bits from integers. Twin of engines/cuda/runtime/watchdog.py.
-constexpr bool SLOW_FLOAT64 = __CUDA_ARCH__ != 800 && __CUDA_ARCH__ != 900 && __CUDA_ARCH__ != 1000;
+#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
+constexpr bool SLOW_FLOAT64 = false;
+#else
+constexpr bool SLOW_FLOAT64 = true;
+#endif
 
 INLINE i32 lane_id() { return threadIdx.x & 31; }
 INLINE i32 warp_id() { return threadIdx.x >> 5; }

@@ -28,6 +28,9 @@ CALLS = {
     "shuffle_votes": lambda forest: (
         forest.permutation_importance(X, Y, n_repeats=2, random_state=0).importances
     ),
+    "tree_losses": lambda forest: (
+        forest.permutation_importance(X, Y, n_repeats=2, random_state=0, oob=True).importances
+    ),
 }
 
 
