@@ -73,7 +73,7 @@ def test_a_fit_in_short_launches_gives_the_same_scores_and_intervals(monkeypatch
 
 def test_subtrees_grow_the_same_in_several_launches(monkeypatch):
     with emulated_cuda() as gpu:
-        allow(monkeypatch, 100_000)
+        allow(monkeypatch, 30_000)
         assert_parity(cuda_engine(**SHRUNK), RECIPES["variance"].make(500), range(1))
     assert gpu.launches["grow_subtrees"] > 2 * gpu.launches["list_rows"]
 

@@ -1,8 +1,19 @@
 """What growing costs, in the cycles of runtime/watchdog.py, and the sizes that follow from it."""
 
+from collections.abc import Iterable
+
+from gpuforest.engines.cuda.grow.batch import Batch
+from gpuforest.engines.cuda.grow.crown import Crown
 from gpuforest.engines.cuda.grow.variant import SUBTREE_WARPS, GrowthProblem
 from gpuforest.engines.cuda.runtime.launch import device_limits
-from gpuforest.engines.cuda.runtime.watchdog import FLOAT64, GATHER, WALK, most_items
+from gpuforest.engines.cuda.runtime.watchdog import (
+    FLOAT64,
+    GATHER,
+    WALK,
+    launch_cycles,
+    most_items,
+    uneven_launches,
+)
 
 SUBTREE_LEVELS = 12  # through which a row of a subtree passes, on average
 SUBTREE_CLASSES = 32  # that a small node holds, on average, where there are more
@@ -13,13 +24,23 @@ def within_watchdog(problem: GrowthProblem) -> GrowthProblem:
     """Shrink subtrees until one for each warp fits a launch, and batches until a level does."""
     tuning = problem.tuning
     warps = device_limits().multiprocessors * tuning.subtree_blocks * SUBTREE_WARPS
-    small_rows = most_items(tuning.small_rows, warps * subtree_row_cycles(problem))
+    small_rows = most_items(tuning.small_rows, warps * _subtree_row_cycles(problem))
     small_rows = max(small_rows, min(FEWEST_SMALL_ROWS, tuning.small_rows))
     entries = most_items(tuning.batch_entries, _batch_row_cycles(problem, small_rows))
     return problem._replace(tuning=tuning._replace(small_rows=small_rows, batch_entries=entries))
 
 
-def subtree_row_cycles(problem: GrowthProblem) -> float:
+def subtree_launches(batch: Batch, crown: Crown) -> Iterable[slice]:
+    """Return the crown's nodes for each launch. Only several launches need their sizes read."""
+    cycles = _subtree_row_cycles(batch.problem)
+    if batch.n_entries * cycles <= launch_cycles():
+        return [slice(0, crown.n_nodes)]
+    node = batch.variant.kernels.declarations.layout("Node").dtype
+    rows = crown.struct.fields["nodes"][: crown.n_nodes].get().view(node)["n_rows"].ravel()
+    return uneven_launches(float(cycles) * rows * (rows <= batch.problem.tuning.small_rows))
+
+
+def _subtree_row_cycles(problem: GrowthProblem) -> float:
     """Return the cost of one row in a whole subtree, which scores a cut per level and draw."""
     rule, channels = problem.rule, problem.n_channels
     if problem.family.has_sparse_channels:

@@ -7,12 +7,11 @@ import numpy as np
 
 from gpuforest.engines.cuda.grow.batch import Batch, batch_size, most_teams, start_batch
 from gpuforest.engines.cuda.grow.columns import copy_columns
-from gpuforest.engines.cuda.grow.costs import subtree_row_cycles, within_watchdog
+from gpuforest.engines.cuda.grow.costs import subtree_launches, within_watchdog
 from gpuforest.engines.cuda.grow.crown import Crown, grow_crown
 from gpuforest.engines.cuda.grow.variant import SUBTREE_WARPS, GrowthProblem
 from gpuforest.engines.cuda.runtime.arrays import upload
 from gpuforest.engines.cuda.runtime.launch import CStruct, blocks_for, device_limits
-from gpuforest.engines.cuda.runtime.watchdog import even_launches
 from gpuforest.engines.order_splits import attach_orders
 from gpuforest.model.forest import Array, Forest, concatenate, number_level_sets
 
@@ -69,8 +68,7 @@ def _grow_subtrees(batch: Batch, crown: Crown) -> CStruct:
     )
     arguments = (batch.job, batch.tier_struct(small, warps), crown.struct, subtrees)
     shared = 0 if small.spills else 8 * small.slab_words * SUBTREE_WARPS
-    most_cycles = tuning.small_rows * subtree_row_cycles(batch.problem)
-    for nodes in even_launches(crown.n_nodes, most_cycles):
+    for nodes in subtree_launches(batch, crown):
         taken = (cp.zeros(1, np.int32), nodes.start, nodes.stop)
         kernels.launch(
             "grow_subtrees", blocks, *arguments, *taken, threads=32 * SUBTREE_WARPS, shared=shared
