@@ -27,6 +27,7 @@ GPU_CHECK = {
     "kinds": ("gpu.kinds:kinds", 60, "fit and predict for other kinds of data and forest"),
     "break-even": ("gpu.engines:break_even", 60, "the sizes at which the GPU overtakes the CPU"),
     "host": ("gpu.engines:from_host", 75, "fit from NumPy, against the CPU and scikit-learn"),
+    "capped": ("gpu.capped:capped", 240, "two large jobs in 7 GiB, against the whole card"),
 }
 OTHERS = {
     "profile": ("gpu.profile:profile", "GPU time per kernel, under several tunings"),
@@ -64,7 +65,7 @@ def parse() -> Run:
     listing = "".join(f"\n  {name:16}{text}" for name, (*_, text) in COMPARISONS.items())
     parser = argparse.ArgumentParser(
         "python -m bench",
-        description=f"{__doc__}\nnames:\n  {'gpu':16}the GPU check: the next ten{listing}",
+        description=f"{__doc__}\nnames:\n  {'gpu':16}the GPU check: the next eleven{listing}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
@@ -74,7 +75,7 @@ def parse() -> Run:
     add("--trees", type=int, help="in place of each case's own number")
     add("--seeds", type=int, help="in place of each comparison's own number; at least 2")
     add("--peers", nargs="+", default=["scikit-learn", "intelex", "YDF"], help="for `cpu`")
-    add("--seconds", type=float, help="a limit for the whole run (default for `gpu`: 470)")
+    add("--seconds", type=float, help="a limit for the whole run (default for `gpu`: 570)")
     add("--commit", help="the commit to name, for a copy that has no .git")
     add("--in-process", action="store_true", help="for profilers; no time limit applies")
     add = parser.add_argument_group("on a GPU").add_argument
@@ -89,7 +90,7 @@ def parse() -> Run:
     add("--once", action="store_true", help="`profile` fits and predicts once, for Nsight Compute")
     add("--lines", type=int, default=0, help="`counts` adds this many of the busiest source lines")
     run = parser.parse_args(namespace=Run())
-    run.deadline = time.time() + (run.seconds or (470 if "gpu" in run.names else math.inf))
+    run.deadline = time.time() + (run.seconds or (570 if "gpu" in run.names else math.inf))
     run.names = [each for name in run.names for each in (GPU_CHECK if name == "gpu" else [name])]
     if unknown := {name.partition(":")[0] for name in run.names} - COMPARISONS.keys():
         parser.error(f"there is no comparison {', '.join(unknown)}; --help lists them")

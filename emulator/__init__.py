@@ -1,6 +1,5 @@
 """Runs the CUDA engine, kernels and launch code alike, on the CPU. See docs/testing.md."""
 
-import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,8 +29,6 @@ def emulated_cuda(
     the engine is new, and is thrown away afterwards.
     """
     gpu = Machine(check, counting, **settings)
-    if "memory_bytes" in settings:
-        gc.collect()  # so that arrays of earlier tests do not count against the cap
     kept = {} if fresh else _imported.setdefault((gpu.arch, counting), {})
     outer = _swap_in({**kept, **stand_in.modules()})
     machine.machines.append(gpu)

@@ -38,8 +38,13 @@ class ndarray:
     __array_priority__ = 100
     device = Device(0)
 
-    def __init__(self, shape: Any, dtype: Any = float, order: str = "C") -> None:
-        self._array = memory.allocate(shape, dtype, order, poisoned=True)
+    def __init__(
+        self, shape: Any, dtype: Any = float, memptr: Any = None, *, order: str = "C"
+    ) -> None:
+        if memptr:  # into pinned memory
+            self._array = memptr.mem.owner.bytes.view(dtype).reshape(shape, order=order)
+        else:
+            self._array = memory.allocate(shape, dtype, order, poisoned=True)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name == "base" or not hasattr(real_cupy.ndarray, name):

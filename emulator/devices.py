@@ -1,12 +1,9 @@
-"""Stand-ins for CuPy's device and memory pool."""
+"""Stand-ins for CuPy's device and pinned buffers."""
 
 from typing import Any, Self
 
-from emulator import machine, memory, streams
-
-
-class CUDARuntimeError(RuntimeError):
-    """Named as in CuPy."""
+from emulator import allocators, machine, memory, streams
+from emulator.allocators import CUDARuntimeError
 
 
 class Device:
@@ -55,26 +52,7 @@ class Device:
     @property
     def mem_info(self) -> tuple[int, int]:
         total = machine.current().memory_bytes
-        return max(total - memory.arena().used_bytes, 0), total
-
-
-class MemoryPool:
-    """Keeps no freed blocks."""
-
-    def used_bytes(self) -> int:
-        return memory.arena().used_bytes
-
-    def free_bytes(self) -> int:
-        return 0
-
-    def total_bytes(self) -> int:
-        return self.used_bytes()
-
-    def get_limit(self) -> int:
-        return 0
-
-    def free_all_blocks(self) -> None:
-        pass
+        return max(total - allocators.card().taken_bytes, 0), total
 
 
 def alloc_pinned_memory(size: int) -> bytearray:

@@ -2,25 +2,20 @@
 
 import ctypes
 import functools
-import gc
 import mmap
 from collections import defaultdict, deque
 
 import numpy as np
 
-from emulator import build, machine, streams
+from emulator import allocators, build, streams
+from emulator.allocators import PAGE_BYTES, rounded
 
 ARENA_BYTES = 1 << 37  # address space only
-PAGE_BYTES = 512  # CuPy's pool rounds sizes to this
 GAP_BYTES = 2048  # at least this much after each allocation belongs to none
 LARGE_BYTES = 1 << 20  # from here, freed memory goes back to the system
 POISON = 0xCD
 MAP_NORESERVE = 0x4000
 PAGE = np.dtype([("valid_bytes", "u4"), ("words", "u4")])
-
-
-class OutOfMemoryError(MemoryError):
-    """Named as in CuPy."""
 
 
 def address_of(array: np.ndarray) -> int:
@@ -39,16 +34,14 @@ class Arena:
         self.valid_bytes = pages["valid_bytes"]
         self.base = address_of(self.data)
         self.top = LARGE_BYTES
-        self.used_bytes = 0
         self.freed: dict[int, deque[int]] = defaultdict(deque)
         values = self.base, ARENA_BYTES, address_of(pages), address_of(self.unwritten)
         build.runtime().emu_set_memory(*map(ctypes.c_void_p, values))
 
     def allocate(self, size: int, poisoned: bool) -> int:
         """Return the offset of `size` bytes, which are poisoned or else zero."""
-        self._charge(_rounded(size))
         start = self._find_slot(_slot_bytes(size))
-        first, n_pages = start // PAGE_BYTES, _rounded(size) // PAGE_BYTES
+        first, n_pages = start // PAGE_BYTES, rounded(size) // PAGE_BYTES
         self.valid_bytes[first : first + n_pages] = PAGE_BYTES
         self.valid_bytes[first + n_pages - 1] = size - (n_pages - 1) * PAGE_BYTES
         if poisoned or size < LARGE_BYTES:  # a large slot is zero already
@@ -57,24 +50,12 @@ class Arena:
         return start
 
     def free(self, start: int, size: int) -> None:
-        self.used_bytes -= _rounded(size)
-        self.valid_bytes[start // PAGE_BYTES : (start + _rounded(size)) // PAGE_BYTES] = 0
+        self.valid_bytes[start // PAGE_BYTES : (start + rounded(size)) // PAGE_BYTES] = 0
         slot = _slot_bytes(size)
         if slot >= LARGE_BYTES:
             for mapping in self.mappings:
                 mapping.madvise(mmap.MADV_DONTNEED, start, slot)
         self.freed[slot].append(start)
-
-    def _charge(self, size: int) -> None:
-        gpu = machine.current()
-        if self.used_bytes + size > gpu.memory_bytes:
-            gc.collect()  # as CuPy's pool does
-        if self.used_bytes + size > gpu.memory_bytes:
-            raise OutOfMemoryError(
-                f"Out of memory allocating {size:,} bytes (allocated so far: {self.used_bytes:,})."
-            )
-        self.used_bytes += size
-        gpu.peak_bytes = max(gpu.peak_bytes, self.used_bytes)
 
     def _find_slot(self, slot: int) -> int:
         # Slots rest before they are reused, so that a stale pointer finds invalid memory.
@@ -85,10 +66,6 @@ class Arena:
         if self.top > ARENA_BYTES:
             raise MemoryError("The emulator has run out of address space.")
         return start
-
-
-def _rounded(size: int) -> int:
-    return size + -size % PAGE_BYTES
 
 
 def _slot_bytes(size: int) -> int:
@@ -105,7 +82,8 @@ class Allocation:
 
     region: streams.Region | None = None
 
-    def __init__(self, size: int, poisoned: bool) -> None:
+    def __init__(self, size: int, poisoned: bool, is_on_card: bool = True) -> None:
+        self.held = is_on_card and allocators.card().for_array(size)
         start = arena().allocate(size, poisoned)
         self.release = functools.partial(arena().free, start, size)
         self.region = streams.Region(arena().base + start, size)
@@ -119,6 +97,18 @@ class Allocation:
         if self.region:
             self.region.free()
         self.release()
+
+
+class PinnedMemory:
+    """Host memory that kernels can read too, and that takes none of the card's."""
+
+    def __init__(self, size: int, flags: int = 0) -> None:
+        self.bytes = np.asarray(Allocation(size, poisoned=False, is_on_card=False))
+        self.ptr = address_of(self.bytes)
+
+
+def PinnedMemoryPointer(mem: PinnedMemory, offset: int) -> memoryview:
+    return memoryview(mem.bytes[offset:])
 
 
 def allocate(shape: object, dtype: object, order: str = "C", poisoned: bool = False) -> np.ndarray:

@@ -7,20 +7,20 @@ from typing import Any
 import cupy as real_cupy
 import numpy as np
 
-from emulator import arrays, build, devices, memory, raw_module, streams
+from emulator import allocators, arrays, build, devices, memory, raw_module, streams
 from emulator.arrays import ndarray, queue, wrap
 from emulator.machine import count
 
 
 def empty(shape: Any, dtype: Any = float, order: str = "C") -> ndarray:
-    return ndarray(shape, dtype, order)
+    return ndarray(shape, dtype, order=order)
 
 
 def empty_like(prototype: Any, dtype: Any = None, order: str = "K", shape: Any = None) -> ndarray:
     if order in "KA":
         order = "F" if prototype.flags.fnc else "C"
     dtype = prototype.dtype if dtype is None else dtype
-    return ndarray(prototype.shape if shape is None else shape, dtype, order)
+    return ndarray(prototype.shape if shape is None else shape, dtype, order=order)
 
 
 def zeros(shape: Any, dtype: Any = float, order: str = "C") -> ndarray:
@@ -100,20 +100,23 @@ CONTENTS = {
         **_named(ndarray, empty, empty_like, zeros, array, asarray, asnumpy, from_dlpack),
         **_named(get_array_module, raw_module.RawModule, raw_module.RawKernel),
         "asanyarray": asarray,
-        "get_default_memory_pool": devices.MemoryPool,
-        "get_default_pinned_memory_pool": devices.MemoryPool,
+        "get_default_memory_pool": allocators.get_default_memory_pool,
+        "get_default_pinned_memory_pool": allocators.MemoryPool,
         "is_available": lambda: True,
         "__version__": real_cupy.__version__,
     },
     "cupy.cuda": {
         **_named(devices.Device, devices.alloc_pinned_memory),
+        **_named(allocators.get_allocator, allocators.set_allocator, allocators.using_allocator),
+        **_named(allocators.MemoryPool, allocators.MemoryPointer, allocators.UnownedMemory),
+        **_named(memory.PinnedMemory, memory.PinnedMemoryPointer),
         **_named(streams.Event, streams.Stream, streams.get_current_stream),
         "get_elapsed_time": lambda start, end: (end.time - start.time) * 1000,
         "is_available": lambda: True,
     },
     "cupy.cuda.compiler": _named(build.CompileException),
     "cupy.cuda.driver": {"CUDADriverError": real_cupy.cuda.driver.CUDADriverError},
-    "cupy.cuda.memory": _named(memory.OutOfMemoryError),
+    "cupy.cuda.memory": _named(allocators.OutOfMemoryError),
     "cupy.cuda.runtime": {
         **_named(devices.CUDARuntimeError),
         "deviceSynchronize": devices.Device().synchronize,

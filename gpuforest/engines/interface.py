@@ -83,7 +83,8 @@ class Engine(Protocol):
 
     `X` is a validated 2-D float32 or float64 array in any layout, with NaN for missing and level
     numbers in categorical columns. It may be on the host or on the engine's device. Every other
-    array, in or out, is the engine's own unless its type says `np.ndarray`.
+    array, in or out, is the engine's own unless its type says `np.ndarray`. But a forest, a
+    table of its leaves and Distributions may also be on the host, and a GPU then streams them.
 
     Use an engine inside `with engine:`, which makes its device the current one. Leaving the block,
     even by an error, waits for the work that was queued in it. Only then may the caller drop its
@@ -101,6 +102,9 @@ class Engine(Protocol):
         """Return a host or device array as the engine's own, copying only if it must."""
 
     def to_host(self, array: Array) -> np.ndarray: ...
+
+    def has_room(self, n_bytes: int) -> bool:
+        """Return whether so much can stay on the engine, and leave it room to work."""
 
     def encode(self, X: Array, n_levels: np.ndarray) -> Codes:
         """Rank each column of X."""
@@ -123,7 +127,10 @@ class Engine(Protocol):
         trees: range,
         progress: Callable[[int], object],
     ) -> Forest:
-        """Grow the trees with these numbers, telling `progress` of each few that are done."""
+        """Grow the trees with these numbers, telling `progress` of each few that are done.
+
+        They come back on the host if the engine has no room for them.
+        """
 
     def apply(self, forest: Forest, X: Array, trees: range, in_bag: Array | None = None) -> Array:
         """Return each row's leaf, counted within its tree: int32 (len(trees), n_rows).

@@ -141,8 +141,8 @@ def _set_exam(trial: Trial, seating: _Seating) -> Exam:
     y = xp.ascontiguousarray(truth.values[seating.rows])
     if not truth.n_classes:
         means: Array = trial.table
-        low = xp.minimum(y.min(axis=0), means.min(axis=0))
-        span = float((xp.maximum(y.max(axis=0), means.max(axis=0)) - low).max())
+        low = xp.minimum(y.min(axis=0), xp.asarray(means.min(axis=0)))
+        span = float((xp.maximum(y.max(axis=0), xp.asarray(means.max(axis=0))) - low).max())
         unit = 2.0 ** -max(int(np.frexp(span)[1]), -1000)
     weights = xp.ones(len(y)) if truth.weights is None else truth.weights[seating.rows]
     scale = 2.0 ** (_TOTAL_BITS - y.size.bit_length())

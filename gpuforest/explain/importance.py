@@ -16,7 +16,7 @@ from gpuforest.explain.breiman import Rises, own_loss_rises, own_score_falls, sp
 from gpuforest.explain.permutation import Trial, permutation_importances, scored_importances
 from gpuforest.model.bags import weighted_rows
 from gpuforest.model.fitted import TREE_PARAMS, Facts, Model
-from gpuforest.model.forest import Array
+from gpuforest.model.forest import Array, is_on_host
 from gpuforest.model.query import Query
 from gpuforest.model.visiting import Reader
 from gpuforest.model.voting import Voting, leaf_votes, vote_table
@@ -148,7 +148,8 @@ def _out_of_bag(question: _Question, verbose: int) -> Rises:
     # The engines' own loss is the MSE, and for trees that each name one class, the error rate.
     is_accuracy = scoring == "accuracy" and len(facts.classes) == 1
     if is_accuracy:
-        trial.table = vote_table(forest, Voting(truth.n_classes, hard=True), rows.engine.xp)
+        xp = np if is_on_host(forest.splits) else rows.engine.xp
+        trial.table = vote_table(forest, Voting(truth.n_classes, hard=True), xp)
     elif scoring is not None and (facts.classes or scoring != "neg_mean_squared_error"):
         return _scored_out_of_bag(question, trial, verbose)
     with progress_bar("Shuffling", rows.shape[1], "column", verbose) as progress:

@@ -6,6 +6,7 @@ from scipy import sparse
 from gpuforest.engines.interface import Engine, Residents
 from gpuforest.inputs import Table
 from gpuforest.model import visiting
+from gpuforest.model.bags import trees_at_once
 from gpuforest.model.forest import Array, Forest
 from gpuforest.model.query import Query
 from gpuforest.model.visiting import Reader, sorted_by_leaf, visit_in_chunks
@@ -55,7 +56,8 @@ def find_residents(rows: Reader, forest: Forest) -> Residents:
     leaf_start = forest.leaf_start
     start = xp.full(int(leaf_start[-1]) + 1, forest.n_trees * n_rows, np.int64)
     residents = xp.empty(forest.n_trees * n_rows, np.int32)
-    for part in spans(forest.n_trees, visiting.SORT_CELLS // n_rows):
+    most = min(visiting.SORT_CELLS // n_rows, forest.n_trees)
+    for part in spans(forest.n_trees, trees_at_once(engine, most, visiting.SORT_BYTES * n_rows)):
         first, end = leaf_start[[part.start, part.stop]].tolist()
         visits = rows.visit(forest, range(part.start, part.stop))
         leaves = visits.leaves + engine.adopt(visits.leaf_start - first)[:, None]

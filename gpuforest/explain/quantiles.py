@@ -30,6 +30,7 @@ def predict_quantiles(query: Query, levels: np.ndarray) -> Array:
     goals = np.maximum(np.floor(inside * (model.n_trees * FULL_HEIGHT)), 1).astype(np.uint64)
     with engine, progress_bar("Quantiles", rows.shape[0], "row", verbose) as progress:
         values, start, steps, _ = model.quantiles(engine)
+        values = engine.adopt(values)
         margins = engine.adopt(np.rint((levels - inside) * len(values)).astype(np.int64))
         result = engine.xp.empty((rows.shape[0], len(goals)))
         for chunk, visits in visit_in_chunks(engine, model.forest(engine), rows, len(goals)):

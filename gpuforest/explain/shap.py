@@ -9,7 +9,15 @@ import numpy as np
 from gpuforest.engines.interface import Engine
 from gpuforest.engines.shap_terms import Terms
 from gpuforest.inputs import Table
-from gpuforest.model.forest import Array, Forest, LeafTable, Shares, table_width
+from gpuforest.model.forest import (
+    Array,
+    Forest,
+    LeafTable,
+    Shares,
+    is_on_host,
+    table_width,
+    take_leaves,
+)
 from gpuforest.model.voting import Voting, average, entries
 from gpuforest.runtime.progress import Progress
 from gpuforest.runtime.threads import spans
@@ -24,14 +32,13 @@ def expected_value(forest: Forest, table: LeafTable, voting: Voting, xp: ModuleT
     """Return the mean of the leaves' votes, by weight: float64 (classes or outputs,)."""
     sums = xp.zeros((1, table_width(table)))
     for trees in _batches(forest, table):
-        leaves, cover = _leaves(forest, trees), _covers(forest, trees, xp)[1]
-        if isinstance(table, Shares):
-            leaf, column, share = entries(table._replace(label=table.label[leaves]), xp)
+        votes, cover = _votes(forest, table, trees, xp), _covers(forest, trees, xp)[1]
+        if isinstance(votes, Shares):
+            leaf, column, share = entries(votes, xp)
             sums += xp.bincount(column, cover[leaf] * share, table.width)
         else:
-            values = table[leaves]
             # About one leaf, so that a large offset does not magnify the covers' rounding.
-            sums += ((values - values[0]) * cover[:, None]).sum(axis=0) + len(trees) * values[0]
+            sums += ((votes - votes[0]) * cover[:, None]).sum(axis=0) + len(trees) * votes[0]
     return average(sums, forest.n_trees, voting)[0]
 
 
@@ -107,9 +114,17 @@ def _leaves(forest: Forest, trees: range) -> slice:
     return slice(*forest.leaf_start[[trees.start, trees.stop]].tolist())
 
 
+def _votes(forest: Forest, table: LeafTable, trees: range, xp: ModuleType) -> LeafTable:
+    """Return the trees' rows of the table as `xp`'s, even if it stays on the host."""
+    leaves = _leaves(forest, trees)
+    if xp is not np and is_on_host(table):
+        return take_leaves(table, leaves, xp.asarray)
+    return table._replace(label=table.label[leaves]) if isinstance(table, Shares) else table[leaves]
+
+
 def _covers(forest: Forest, trees: range, xp: ModuleType) -> tuple[Array, Array, Array]:
     """Return each leaf's tree, its share of that tree's weight and its number in the tree."""
-    weight = forest.leaf_weight[_leaves(forest, trees)]
+    weight = xp.asarray(forest.leaf_weight[_leaves(forest, trees)])
     start = xp.asarray(forest.leaf_start[trees.start : trees.stop] - forest.leaf_start[trees.start])
     number = xp.arange(len(weight))
     tree = xp.searchsorted(start, number, side="right") - 1
@@ -122,13 +137,13 @@ def _terms(
 ) -> tuple[Terms, Array]:
     """Return the trees' terms, and the unit of each output's values."""
     tree, cover, number = _covers(forest, trees, xp)
-    leaves = _leaves(forest, trees)
+    table = _votes(forest, table, trees, xp)
     if isinstance(table, Shares):
-        start, leaf, value = _by_class(table._replace(label=table.label[leaves]), voting, xp)
+        start, leaf, value = _by_class(table, voting, xp)
         scale = xp.ones(table.width)
     else:
         # A constant changes no SHAP value, and would only cost digits.
-        outputs = xp.ascontiguousarray(table[leaves].T)
+        outputs = xp.ascontiguousarray(table.T)
         outputs = outputs - (outputs * cover).sum(axis=1, keepdims=True) / len(trees)
         scale = xp.maximum(xp.abs(outputs).max(axis=1), np.finfo(np.float64).tiny)
         start = np.arange(len(outputs) + 1) * len(cover)

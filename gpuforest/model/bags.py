@@ -10,6 +10,7 @@ from gpuforest.engines.problem import Sampling
 from gpuforest.model.forest import Array
 
 BATCH_CELLS = 2**26  # trees x rows of bootstrap counts held at once
+_CELL_BYTES = 16  # a count and a leaf, of this batch and the one before
 
 
 class Bags(NamedTuple):
@@ -39,10 +40,19 @@ class Bags(NamedTuple):
         return of_row
 
 
+def trees_at_once(engine: Engine, most: int, tree_bytes: int) -> int:
+    """Return for how many trees the engine has room to work, from 1 to `most`."""
+    while most > 1 and not engine.has_room(most * tree_bytes):
+        most //= 2
+    return max(most, 1)
+
+
 def in_bag_batches(engine: Engine, all_bags: Sequence[Bags]) -> Iterator[tuple[range, Array]]:
     """Yield some trees, in order, and how often each drew each row: uint32 (trees, n_rows)."""
     for bags in all_bags:
-        size = max(BATCH_CELLS // bags.n_rows, 1)
+        size = trees_at_once(
+            engine, min(BATCH_CELLS // bags.n_rows, len(bags.trees)), _CELL_BYTES * bags.n_rows
+        )
         for first in range(0, len(bags.trees), size):
             trees = bags.trees[first : first + size]
             counts = engine.bootstrap(bags.sampling, trees)

@@ -3,6 +3,7 @@
 import os
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -12,7 +13,15 @@ from gpuforest.engines.interface import Engine
 from gpuforest.engines.objectives import Objective
 from gpuforest.inputs import Schema
 from gpuforest.model.bags import Bags
-from gpuforest.model.forest import Array, Forest, LeafTable, move_forest
+from gpuforest.model.forest import (
+    Array,
+    Forest,
+    LeafTable,
+    concatenate,
+    count_bytes,
+    is_on_host,
+    move_forest,
+)
 from gpuforest.model.quantiles import Quantiles
 from gpuforest.model.voting import Voting, vote_table
 
@@ -79,11 +88,17 @@ class _Placed(Generic[T]):
         return self.copies[HOST]
 
     def on(self, engine: Engine) -> T:
+        """Return the engine's copy, or the host's, to be streamed, while it has no room for one."""
         if engine.name == HOST:
             return self.on_host()
         if engine.name not in self.copies:
-            with engine:  # so that the copy is whole before another thread finds it
-                copy = self._move(self.on_host(), engine.adopt)
+            copy = host = self.on_host()
+            # The block makes the copy whole before another thread finds it.
+            with suppress(MemoryError), engine:
+                if engine.has_room(count_bytes(host, self._move)):
+                    copy = self._move(host, engine.adopt)
+            if copy is host:
+                return host
             self.copies.setdefault(engine.name, copy)
         return self.copies[engine.name]
 
@@ -100,14 +115,23 @@ class Model:
         self.sklearn_trees: dict[int, Any] = {}
         self.importances: np.ndarray | None = None
         self._gpu = named_gpu(place)
-        self._forest = _Placed(forest, place, move_forest)
-        self._quantiles = quantiles and _Placed(quantiles, place, Quantiles.moved)
+        self._forest = _Placed(forest, HOST if is_on_host(forest.splits) else place, move_forest)
+        self._quantiles = quantiles and _Placed(
+            quantiles, HOST if is_on_host(quantiles.steps) else place, Quantiles.moved
+        )
         self._tables: dict[str, LeafTable] = {}
-        if place != HOST:
+        if any(one and HOST not in one.copies for one in (self._forest, self._quantiles)):
             _GROWN_ON_GPU.add(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self.host_forest(), HOST, self.facts, self.host_quantiles())
+
+    def joined(self, later: Forest, engine: Engine) -> Forest:
+        """Return these trees and the later ones: on the engine if they are, and it has room."""
+        if not is_on_host(later.splits) and not is_on_host((own := self.forest(engine)).splits):
+            with suppress(MemoryError):
+                return concatenate([own, later], engine.xp)
+        return concatenate([self.host_forest(), move_forest(later, engine.to_host)])
 
     def with_facts(self, facts: Facts) -> "Model":
         """Return the same trees, on the host."""
@@ -137,11 +161,16 @@ class Model:
 
     def table(self, engine: Engine) -> LeafTable:
         """What the leaves vote."""
-        if engine.name not in self._tables:
-            with engine:  # so that the table is whole before another thread finds it
-                table = vote_table(self.forest(engine), self.facts.voting, engine.xp)
-            self._tables.setdefault(engine.name, table)
-        return self._tables[engine.name]
+        if engine.name in self._tables:
+            return self._tables[engine.name]
+        if engine.name != HOST and not is_on_host((forest := self.forest(engine)).splits):
+            with suppress(MemoryError):
+                with engine:  # so that the table is whole before another thread finds it
+                    table = vote_table(forest, self.facts.voting, engine.xp)
+                return self._tables.setdefault(engine.name, table)
+        if HOST not in self._tables:
+            self._tables.setdefault(HOST, vote_table(self.host_forest(), self.facts.voting, np))
+        return self._tables[HOST]
 
 
 _GROWN_ON_GPU: weakref.WeakSet[Model] = weakref.WeakSet()

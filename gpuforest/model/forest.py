@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from types import ModuleType
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 # A NumPy or a CuPy array. Code that serves both takes the module as `xp`.
 Array: TypeAlias = Any
+T = TypeVar("T")
 
 # One split, as four 32-bit words: CuPy has no structured arrays. On the host,
 # `splits.view(SPLIT)[:, 0]` names the fields.
@@ -97,6 +98,36 @@ class Forest(_ForestArrays, Deriving):
 
 def table_width(table: LeafTable) -> int:
     return table.width if isinstance(table, Shares) else int(table.shape[1])
+
+
+def is_on_host(table: LeafTable) -> bool:
+    """Return whether a table, or any array, is NumPy's."""
+    return isinstance(table.label if isinstance(table, Shares) else table, np.ndarray)
+
+
+def take_leaves(table: LeafTable, leaves: slice, move: Callable[[Array], Array]) -> LeafTable:
+    """Return a run of a table's rows, with `move` applied to no more than they need."""
+    if not isinstance(table, Shares):
+        return move(table[leaves])
+    label = table.label[leaves]
+    mixed = ~label[label < 0]
+    first, end = (int(mixed[0]), int(mixed[-1]) + 1) if len(mixed) else (0, 0)
+    start = table.start[first : end + 1]
+    own = slice(int(start[0]), int(start[-1]))
+    arrays = (
+        label + (label < 0) * np.int32(first),
+        start - own.start,
+        table.column[own],
+        table.share[own],
+    )
+    return Shares._make([*map(move, arrays), table.width])
+
+
+def count_bytes(value: T, move: Callable[[T, Callable[[Array], Any]], T]) -> int:
+    """Return the size of the arrays that `move`, such as `move_forest`, would move."""
+    sizes: list[int] = []
+    move(value, lambda array: sizes.append(array.nbytes))
+    return sum(sizes)
 
 
 def move_table(table: LeafTable, move: Callable[[Array], Array]) -> LeafTable:

@@ -10,24 +10,29 @@ from gpuforest.runtime.threads import spans
 
 CHUNK_CELLS = 2**25  # of the largest array that is held for a run of rows
 SORT_CELLS = 2**23  # trees x rows sorted at once; each needs several 64-bit temporaries
+SORT_BYTES = 160  # per cell, for those
 
 
 class Reader:
     """Gives any rows of a table as the engine's own dense array, for work of many passes.
 
-    A dense table moves to the engine once. A sparse one is never dense all at once.
+    A dense table moves to the engine once, if it has room. A sparse one is never dense all at once.
     """
 
     def __init__(self, engine: Engine, rows: Table) -> None:
         self.engine, self.shape = engine, rows.shape
         self._is_sparse = isinstance(rows, SparseTable)
-        self._rows = rows if self._is_sparse else Table(engine.adopt(rows.X), rows.device)
+        fits = not self._is_sparse and (rows.device is not None or engine.has_room(rows.X.nbytes))
+        self._rows, self._is_adopted = (
+            Table(engine.adopt(rows.X), rows.device) if fits else rows,
+            fits,
+        )
 
     def __getitem__(self, rows: slice | Array) -> Array:
-        if not self._is_sparse:
+        if self._is_adopted:
             return self._rows.X[rows]
-        chosen = rows if isinstance(rows, slice) else self.engine.to_host(rows)
-        return self.engine.adopt(self._rows.X[chosen].toarray())
+        chosen = self._rows.X[rows if isinstance(rows, slice) else self.engine.to_host(rows)]
+        return self.engine.adopt(chosen.toarray() if self._is_sparse else chosen)
 
     def blocks(self) -> Iterator[tuple[slice, Array]]:
         return self._rows.blocks(self.engine)

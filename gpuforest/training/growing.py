@@ -11,7 +11,7 @@ from gpuforest.engines.problem import Codes, Targets
 from gpuforest.engines.ranked import take_columns, take_rows
 from gpuforest.inputs import Table
 from gpuforest.model.fitted import HOST
-from gpuforest.model.forest import COLUMN_MASK, Forest, move_forest
+from gpuforest.model.forest import COLUMN_MASK, Forest, is_on_host, move_forest
 from gpuforest.model.visiting import find_leaves
 from gpuforest.runtime.progress import Progress
 from gpuforest.training.categories.choice import with_orders
@@ -48,7 +48,7 @@ def rank_table(engine: Engine, plan: Plan) -> RankedTable:
 def grow_trees(
     engine: Engine, plan: Plan, progress: Progress, ranked: RankedTable | None = None
 ) -> Forest:
-    """Return the plan's new trees: on the host if they are trimmed, and else on the engine."""
+    """Return the plan's new trees: on the engine, unless they are trimmed or too large for it."""
     forest = _grow(engine, plan, progress, ranked)
     return _trim(move_forest(forest, engine.to_host), plan) if plan.is_trimmed else forest
 
@@ -76,7 +76,8 @@ def _grow(engine: Engine, plan: Plan, progress: Progress, ranked: RankedTable | 
     )
     forest = engine.grow(codes, targets, rule, sampling, trees, progress)
     if has_blanks:
-        shifts = engine.adopt((useful - np.arange(len(useful))).astype(np.uint32))
+        shifts = (useful - np.arange(len(useful))).astype(np.uint32)
+        shifts = shifts if is_on_host(forest.splits) else engine.adopt(shifts)
         forest.splits[:, 2] += shifts[forest.splits[:, 2] & np.uint32(COLUMN_MASK)]
     return forest
 

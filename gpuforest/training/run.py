@@ -7,8 +7,8 @@ import numpy as np
 
 from gpuforest.engines.interface import Engine, Truth
 from gpuforest.engines.problem import MAX_LEAVES
-from gpuforest.model.fitted import HOST, Model
-from gpuforest.model.forest import Array, Forest, concatenate
+from gpuforest.model.fitted import Model
+from gpuforest.model.forest import Array, Forest
 from gpuforest.model.visiting import Reader
 from gpuforest.model.voting import average
 from gpuforest.runtime.progress import progress_bar
@@ -65,7 +65,6 @@ def _all_trees(
 ) -> Model:
     if earlier is not None and not plan.bags.trees:
         return Model(earlier.forest(engine), engine.name, plan.facts)
-    is_on_host = plan.is_trimmed or forest is not None
     if forest is None:
         with progress_bar("Growing", len(plan.bags.trees), "tree", verbose) as progress:
             forest = grow_trees(engine, plan, progress, ranked)
@@ -75,9 +74,8 @@ def _all_trees(
             "Grow fewer trees, or raise min_samples_leaf."
         )
     if earlier is not None:
-        before = earlier.host_forest() if is_on_host else earlier.forest(engine)
-        forest = concatenate([before, forest], np if is_on_host else engine.xp)
-    return Model(forest, HOST if is_on_host else engine.name, plan.facts)
+        forest = earlier.joined(forest, engine)
+    return Model(forest, engine.name, plan.facts)
 
 
 def _with_quantiles(plan: Plan, engine: Engine, model: Model, verbose: int) -> Model:

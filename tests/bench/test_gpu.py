@@ -86,3 +86,9 @@ def test_the_hot_steps_meet_their_targets_for_float64(bench):
     printed = bench("float64:entropy-cut,regression-row,bucket-multiplier --in-process")
     assert printed.count(": met)") == 3
     assert int(rows(printed, "bucket-multiplier")[0][2]) > 5  # a large card still divides
+
+
+@pytest.mark.emulated
+def test_capped_jobs_are_compared_under_two_allocators(bench):
+    printed = bench("capped:forest --rehearse emulator --scale 0.00001 --trees 1")
+    assert [row[-1] for row in rows(printed, "forest")] == ["same bits"] * 2

@@ -57,6 +57,9 @@ class CpuEngine:
     def to_host(self, array: Array) -> np.ndarray:
         return self.adopt(array)
 
+    def has_room(self, n_bytes: int) -> bool:
+        return True
+
     def encode(self, X: Array, n_levels: np.ndarray) -> Codes:
         return encode(self.adopt(X), n_levels, self.n_threads)
 

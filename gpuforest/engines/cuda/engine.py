@@ -1,7 +1,9 @@
 """The engine interface on one CUDA device."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import cache
+from typing import Any
 
 import cupy as cp
 import numpy as np
@@ -10,30 +12,35 @@ from gpuforest.engines.cuda.explain import proximity, quantiles, shap
 from gpuforest.engines.cuda.grow import bootstrap, encode
 from gpuforest.engines.cuda.grow.forest import grow
 from gpuforest.engines.cuda.grow.variant import GrowthProblem
-from gpuforest.engines.cuda.predict import dispatch, errors
+from gpuforest.engines.cuda.predict import dispatch, errors, streamed
 from gpuforest.engines.cuda.runtime.arrays import as_device_array, upload
-from gpuforest.engines.cuda.runtime.streaming import upload_table
+from gpuforest.engines.cuda.runtime.memory import has_bytes, workspace
 from gpuforest.engines.cuda.runtime.tuning import Tuning
+from gpuforest.engines.interface import Distributions, Visits
 from gpuforest.engines.problem import Codes, Rule, Sampling, Targets
 from gpuforest.engines.ranked import listed
 from gpuforest.engines.shap_terms import Terms
-from gpuforest.model.forest import Array, Forest, LeafTable
+from gpuforest.model.forest import Array, Forest, LeafTable, is_on_host
 
 DEFAULT_TUNING = Tuning()
 OLDEST_CAPABILITY = 75
 
 
+def _tuned(function: Callable[..., Array]) -> Callable[..., Array]:
+    """Make a method of a function whose last argument is the tuning."""
+    return lambda engine, *arguments: function(*arguments, engine.tuning)
+
+
 class CudaEngine:
     """An `Engine`. Raises RuntimeError, with the cause, if the GPU is unusable."""
 
-    # These need nothing of the engine but that its device is the current one.
+    # These need nothing of the engine but its tuning, and that its device is the current one.
     empty_codes = staticmethod(encode.empty_codes)
     bootstrap = staticmethod(bootstrap.bootstrap)
-    trace_errors = staticmethod(errors.trace_errors)
+    trace_errors = _tuned(errors.trace_errors)
+    shuffled_votes = _tuned(errors.shuffle_votes)
+    tree_losses = _tuned(errors.tree_losses)
     sum_errors = staticmethod(errors.sum_errors)
-    shuffled_votes = staticmethod(errors.shuffle_votes)
-    tree_losses = staticmethod(errors.tree_losses)
-    find_quantiles = staticmethod(quantiles.find_quantiles)
     add_heights = staticmethod(quantiles.add_heights)
     count_shared_leaves = staticmethod(proximity.count_shared_leaves)
     find_nearest = staticmethod(proximity.find_nearest)
@@ -52,18 +59,22 @@ class CudaEngine:
             ) from error
         self.name, self.xp = f"cuda:{self.index}", cp
         self.tuning = tuning._replace(copy_threads=min(tuning.copy_threads, n_threads))
-        self._entered: list[cp.cuda.Device] = []
+        self._entered: list[ExitStack] = []
         self._borrowed: list[Array] = []  # their libraries reuse them at once when they are dropped
 
     def __enter__(self) -> "CudaEngine":
-        self._entered.append(cp.cuda.Device(self.index).__enter__())
+        with ExitStack() as stack:
+            stack.enter_context(cp.cuda.Device(self.index))
+            stack.enter_context(workspace())
+            self._entered.append(stack.pop_all())
         return self
 
-    def __exit__(self, *error: object) -> None:
+    def __exit__(self, *error: Any) -> None:
+        stack = self._entered.pop()
+        stack.callback(cp.cuda.get_current_stream().synchronize)
         try:
-            cp.cuda.get_current_stream().synchronize()
+            stack.__exit__(*error)
         finally:
-            self._entered.pop().__exit__(*error)
             if not self._entered:
                 self._borrowed.clear()
 
@@ -78,9 +89,11 @@ class CudaEngine:
     def to_host(self, array: Array) -> np.ndarray:
         return cp.asnumpy(array)
 
+    def has_room(self, n_bytes: int) -> bool:
+        return has_bytes(2 * n_bytes)
+
     def encode(self, X: Array, n_levels: np.ndarray) -> Codes:
-        table = upload_table(X, self.tuning) if isinstance(X, np.ndarray) else self.adopt(X)
-        return encode.encode(table, n_levels, self.tuning)
+        return encode.encode(self._rows(X), n_levels, self.tuning)
 
     def adopt_codes(self, codes: Codes) -> Codes:
         cells, values, value_start = listed(codes)[:3]
@@ -122,7 +135,15 @@ class CudaEngine:
         sums: Array,
         progress: Callable[[float], object],
     ) -> None:
+        if is_on_host(forest.splits):
+            forest = streamed.take_walks(forest, terms.trees, self.tuning)
+            terms = terms._replace(trees=range(forest.n_trees))
         shap.add_shap(forest, terms, self._rows(X), sums, progress, self.tuning)
+
+    def find_quantiles(self, visits: Visits, leaves: Distributions, goals: np.ndarray) -> Array:
+        parts = streamed.visited_steps(visits, leaves, self.tuning)
+        ranks = [quantiles.find_quantiles(*part, goals) for part in parts]
+        return ranks[0] if len(ranks) == 1 else cp.concatenate(ranks)
 
     def _rows(self, X: Array) -> Array:
         """Host rows stay where they are, to be streamed."""

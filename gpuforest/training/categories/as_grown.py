@@ -30,6 +30,11 @@ def visit_as_grown(
     forest = forest._replace(
         split_start=start - start[0], splits=forest.splits[start[0] : start[-1]]
     )
+    if not len(forest.level_sets):
+        return visits
+    forest = forest._replace(
+        splits=engine.adopt(forest.splits), level_sets=engine.adopt(forest.level_sets)
+    )
     tables = _tables_of_means(engine, forest)
     if not len(tables):
         return visits
@@ -56,8 +61,6 @@ def visit_as_grown(
 
 def _tables_of_means(engine: Engine, forest: Forest) -> np.ndarray:
     """Return for each order by mean its row, its tree, its column and its length."""
-    if not len(forest.level_sets):
-        return np.empty((0, 4), np.int64)
     xp, splits = engine.xp, forest.splits
     ordered = xp.flatnonzero(splits[:, 2] & np.uint32(ORDERED) != 0)
     rows = splits.view(np.float64)[:, 0][ordered].astype(np.int64)
@@ -75,8 +78,7 @@ def _ordering(
 ) -> Ordering:
     """Return an Ordering with an order by mean for these columns, and nothing to choose from."""
     engine, xp = rows.engine, rows.engine.xp
-    columns = engine.adopt(np.array(list(n_codes)))
-    numbers = xp.concatenate([X[:, columns] for _, X in rows.blocks()])[kept]
+    numbers = xp.concatenate([engine.adopt(X[:, list(n_codes)]) for _, X in rows.blocks()])[kept]
     codes = list(xp.where(xp.isnan(numbers), 0, numbers + 1).astype(np.int32).T)
     starts = np.cumsum([0, *n_codes.values()]).tolist()
     orders = [Order(j, n, first_place=starts[i]) for i, (j, n) in enumerate(n_codes.items())]

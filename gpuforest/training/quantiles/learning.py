@@ -14,8 +14,8 @@ from gpuforest.engines.interface import FULL_HEIGHT, Distributions, Engine, Visi
 from gpuforest.engines.problem import Targets
 from gpuforest.engines.sampling import row_factors, whole_weights
 from gpuforest.model import visiting
-from gpuforest.model.bags import Bags, bar_groups, in_bag_batches
-from gpuforest.model.forest import Array, Forest
+from gpuforest.model.bags import Bags, bar_groups, in_bag_batches, trees_at_once
+from gpuforest.model.forest import Array, Forest, is_on_host
 from gpuforest.model.quantiles import LEVEL_STEPS, Quantiles
 from gpuforest.model.visiting import Reader, sorted_by_leaf
 from gpuforest.runtime.progress import Progress
@@ -42,23 +42,28 @@ def learn_quantiles(
     ranks[ranking.order] = ranking.ranks
     heights = xp.zeros((len(y), 3), np.int64)
     reach = Reach(engine, ranks, all_bags[-1].keep)
-    starts, steps, n_steps = [xp.zeros(1, np.int64)], [], 0
+    n_bytes = 8 * (len(forest.leaf_rows) + forest.n_trees * len(y))  # at most, of starts and steps
+    stays = not is_on_host(forest.splits) and engine.has_room(2 * n_bytes)
+    home, keep = (xp, engine.adopt) if stays else (np, engine.to_host)
+    starts, steps, n_steps = [home.zeros(1, np.int64)], [], 0
     for bags, trees, counts, weights in _weighted_batches(engine, all_bags):
         leaves, leaf_start = visit_as_grown(rows, Targets(y[:, None], ()), forest, bags, trees)
         barred = bar_groups(engine, counts, bags, all_bags[-1])
         leaf_rows = forest.leaf_rows[slice(*forest.leaf_start[[trees.start, trees.stop]].tolist())]
         visits = Visits(leaves, leaf_start - leaf_start[0])
-        found = _distributions(engine, visits, weights, ranking, leaf_rows)
+        found = _distributions(engine, visits, weights, ranking, engine.adopt(leaf_rows))
         left_out = visits._replace(leaves=xp.where(barred == 0, leaves, np.int32(-1)))
         engine.add_heights(left_out, found, ranks, heights)
         reach.add(trees, left_out, found)
-        starts.append(found.start[1:] + n_steps)
-        steps.append(found.steps)
+        starts.append(keep(found.start[1:] + n_steps))
+        steps.append(keep(found.steps))
         n_steps += len(found.steps)
         progress(len(trees))
     levels = _calibrate(engine, heights, all_bags[-1].keep, forest)
     levels = reach.widened(levels, len(ranking.values))
-    return Quantiles(ranking.values, xp.concatenate(starts), xp.concatenate(steps), levels)
+    return Quantiles(
+        keep(ranking.values), home.concatenate(starts), home.concatenate(steps), levels
+    )
 
 
 def _rank(y: Array, xp: ModuleType) -> _Ranking:
@@ -85,7 +90,10 @@ def _weighted_batches(
             spread[slice(None) if bags.keep is None else bags.keep] = odds
             odds = engine.adopt(spread)
         for trees, counts in in_bag_batches(engine, [bags]):
-            for part in spans(len(trees), visiting.SORT_CELLS // bags.n_rows):
+            most = min(visiting.SORT_CELLS // bags.n_rows, len(trees))
+            for part in spans(
+                len(trees), trees_at_once(engine, most, visiting.SORT_BYTES * bags.n_rows)
+            ):
                 drawn = counts[part]
                 yield bags, trees[part], drawn, drawn if odds is None else drawn * odds
 

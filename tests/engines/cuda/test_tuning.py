@@ -75,7 +75,7 @@ class TestLittleMemory:
         with emulated_cuda() as roomy:
             assert_parity(cuda_engine(), problem, range(16))
         with emulated_cuda(memory_bytes=roomy.peak_bytes // 2):
-            monkeypatch.setattr("gpuforest.engines.cuda.runtime.arrays.free_bytes", lambda: 2**40)
+            monkeypatch.setattr("gpuforest.engines.cuda.grow.batch.free_bytes", lambda n: n)
             assert_parity(cuda_engine(), problem, range(16))
 
     def test_rows_are_predicted_in_smaller_chunks(self):

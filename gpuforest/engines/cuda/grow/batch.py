@@ -14,13 +14,15 @@ from gpuforest.engines.cuda.grow.variant import (
     Variant,
     choose_variant,
 )
-from gpuforest.engines.cuda.runtime.arrays import require_memory, upload
+from gpuforest.engines.cuda.runtime.arrays import upload
 from gpuforest.engines.cuda.runtime.launch import THREADS, CStruct, Program, blocks_for
+from gpuforest.engines.cuda.runtime.memory import free_bytes
 from gpuforest.engines.orders import TreeOrders, draw_orders
-from gpuforest.engines.problem import MAX_ROWS, Ordering
+from gpuforest.engines.problem import MAX_ROWS, Ordering, Sampling
 from gpuforest.engines.sampling import Weighing, weigh
 from gpuforest.model.forest import Array
 
+BATCH_SHARE = 0.7  # of the free memory
 SPILL_BYTES = 2**30  # most global memory for histograms that shared memory cannot hold
 MOST_LOOKUP = 2**16  # sums of counts that an objective may tabulate
 
@@ -55,16 +57,26 @@ def most_teams(tier: Tier, wanted: int) -> int:
 
 def batch_size(problem: GrowthProblem, n_trees: int) -> int:
     """Return how many of the remaining trees to grow now, so that the batches come out even."""
-    sampling, tuning = problem.sampling, problem.tuning
+    tuning, needed = problem.tuning, tree_bytes(problem)
+    most_entries = min(tuning.batch_entries, MAX_ROWS // problem.n_outputs)
+    most = min(n_trees, most_entries // _tree_entries(problem.sampling), tuning.batch_trees)
+    if most > 1:
+        most = int(BATCH_SHARE * free_bytes(int((most + 0.5) * needed / BATCH_SHARE))) // needed
+    return blocks_for(n_trees, blocks_for(n_trees, max(most, 1)))
+
+
+def tree_bytes(problem: GrowthProblem) -> int:
+    """Bound the memory in which one tree grows."""
+    sampling = problem.sampling
+    row_bytes = 48 if sampling.balance_each_tree else 12  # a count, and its odds or weights
+    entries = _tree_entries(sampling) * _entry_bytes(problem)
+    return row_bytes * sampling.n_rows + entries + _order_bytes(problem)
+
+
+def _tree_entries(sampling: Sampling) -> int:
     n_rows = sampling.n_rows
     drawn = 1.0 if sampling.n_draws is None else 1.02 * -np.expm1(-sampling.n_draws / n_rows)
-    entries = min(n_rows, int(drawn * n_rows) + 64)
-    row_bytes = 48 if sampling.balance_each_tree else 12  # a count, and its odds or weights
-    needed = row_bytes * n_rows + entries * _entry_bytes(problem) + _order_bytes(problem)
-    free = require_memory(needed, f"Growing one tree on {n_rows:,} rows")
-    most_entries = min(tuning.batch_entries, MAX_ROWS // problem.n_outputs)
-    most = max(1, min(int(0.7 * free) // needed, most_entries // entries, tuning.batch_trees))
-    return blocks_for(n_trees, blocks_for(n_trees, most))
+    return min(n_rows, int(drawn * n_rows) + 64)
 
 
 def _entry_bytes(problem: GrowthProblem) -> int:

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import cupy as cp
 
 from gpuforest.engines.cuda.grow.variant import GrowthProblem
-from gpuforest.engines.cuda.runtime.arrays import free_bytes
+from gpuforest.engines.cuda.runtime.memory import has_bytes
 from gpuforest.engines.problem import MAX_ROWS
 from gpuforest.model.forest import Array
 
 FETCH_BYTES = 64  # the least that the GPU reads from its memory
-MOST_MEMORY = 1 / 8  # of what is free
+ROOM = 8  # times their size must be free
 
 
 class DenseColumns(NamedTuple):
@@ -26,6 +26,6 @@ def copy_columns(problem: GrowthProblem) -> DenseColumns:
     row_fetches = pieces * (1 - (1 - 1 / pieces) ** draws)
     column_fetches = draws * len(codes) * codes.itemsize / FETCH_BYTES
     dense_rows = int(column_fetches / row_fetches * tuning.dense_percent / 100)
-    if dense_rows > len(codes) // 2 or codes.nbytes > MOST_MEMORY * free_bytes():
+    if dense_rows > len(codes) // 2 or not has_bytes(ROOM * codes.nbytes):
         return DenseColumns()
     return DenseColumns(cp.ascontiguousarray(codes[:, : len(problem.codes.n_levels)].T), dense_rows)

@@ -1,60 +1,102 @@
 """Growing a forest on the device, batch by batch: crown, subtrees, assembly, leaves."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import cupy as cp
 import numpy as np
 
-from gpuforest.engines.cuda.grow.batch import Batch, batch_size, most_teams, start_batch
-from gpuforest.engines.cuda.grow.columns import copy_columns
+from gpuforest.engines.cuda.grow.batch import Batch, batch_size, most_teams, start_batch, tree_bytes
+from gpuforest.engines.cuda.grow.columns import DenseColumns, copy_columns
 from gpuforest.engines.cuda.grow.costs import subtree_launches, within_watchdog
 from gpuforest.engines.cuda.grow.crown import Crown, grow_crown
+from gpuforest.engines.cuda.grow.finished import FinishedTrees
 from gpuforest.engines.cuda.grow.variant import SUBTREE_WARPS, GrowthProblem
 from gpuforest.engines.cuda.runtime.arrays import upload
 from gpuforest.engines.cuda.runtime.launch import CStruct, blocks_for, device_limits
+from gpuforest.engines.cuda.runtime.memory import empty_pool, giving_back, lasting, shortage
 from gpuforest.engines.order_splits import attach_orders
-from gpuforest.model.forest import Array, Forest, concatenate, number_level_sets
+from gpuforest.model.forest import Array, Forest, number_level_sets
+
+LEAN_STACK_BYTES = 8  # per entry
 
 
 def grow(problem: GrowthProblem, trees: range, progress: Callable[[int], object]) -> Forest:
-    problem = within_watchdog(problem)
-    forests, most, columns = [], len(trees), copy_columns(problem)
+    """Return the trees: on the device if they leave it room, and else on the host."""
+    with giving_back(), FinishedTrees(len(trees), problem.tuning) as finished:
+        _grow_into(finished, within_watchdog(problem), trees, progress)
+        return finished.forest()
+
+
+def _grow_into(
+    finished: FinishedTrees, problem: GrowthProblem, trees: range, progress: Callable[[int], object]
+) -> None:
+    most, columns = len(trees), DenseColumns()
+    with suppress(MemoryError):
+        columns = copy_columns(problem)
     while trees:
-        n_trees = min(batch_size(problem, len(trees)), most)
-        try:
-            forests.append(_grow_batch(start_batch(problem, columns, trees[:n_trees])))
-        except cp.cuda.memory.OutOfMemoryError:  # free memory may be in pieces, or shared
-            if n_trees == 1:
-                raise
-            most = n_trees // 2
+        n_trees, grown = min(batch_size(problem, len(trees)), most), None
+        with suppress(MemoryError):  # free memory may be in pieces, or shared
+            grown = _grow_batch(start_batch(problem, columns, trees[:n_trees]))
+        if grown is not None:
+            finished.add(grown)
+            trees = trees[n_trees:]
+            progress(n_trees)
             continue
-        trees = trees[n_trees:]
-        progress(n_trees)
-    return concatenate(forests, cp)
+        made_room = finished.wait()
+        empty_pool()
+        if n_trees > 1:
+            most = n_trees // 2
+        elif made_room:
+            continue
+        elif finished.on_device:
+            finished.start_to_move()
+            finished.wait()
+        elif not problem.tuning.is_lean:
+            problem = problem._replace(tuning=problem.tuning._replace(is_lean=True))
+            columns = DenseColumns()
+        else:
+            purpose = f"Beside the table, growing one tree on {problem.sampling.n_rows:,} rows"
+            raise shortage(tree_bytes(problem), purpose)
 
 
 def _grow_batch(batch: Batch) -> Forest:
-    kernels, crown = batch.variant.kernels, grow_crown(batch)
-    subtrees = _grow_subtrees(batch, crown)
-    tree_leaves = cp.zeros(batch.n_trees, np.int32)
-    kernels.launch_each("count_leaves", crown.n_nodes, crown.struct, crown.n_nodes, tree_leaves)
-    split_start = np.concatenate([[0], np.cumsum(tree_leaves.get() - 1, dtype=np.int64)])
-    n_splits, device_start = int(split_start[-1]), upload(split_start)
-    splits, starts = kernels.empty("Split", n_splits), cp.empty(n_splits + batch.n_trees, np.uint32)
-    arguments = (batch.job, crown.struct, subtrees, device_start, splits, starts)
-    kernels.launch_each("place_nodes", 32 * crown.n_nodes, *arguments)
+    split_start, device_start, splits, starts = _grow_splits(batch)
     level_sets = batch.job.fields["level_sets"]
     if len(level_sets):
         level_sets = level_sets[number_level_sets(splits, cp)]
     if ordering := batch.problem.codes.ordering:
         sizes = np.diff(split_start)
         level_sets = attach_orders(splits, sizes, level_sets, ordering, batch.stored_orders, cp)
-    return Forest(split_start, splits, level_sets, *_summarise_leaves(batch, starts, device_start))
+    with lasting() as is_apart:
+        if is_apart and len(level_sets):
+            level_sets = level_sets.copy()
+        leaves = _summarise_leaves(batch, starts, device_start)
+    return Forest(split_start, splits, level_sets, *leaves)
+
+
+def _grow_splits(batch: Batch) -> tuple[np.ndarray, Array, Array, Array]:
+    """Return `split_start` on the host and the device, the splits, and each leaf's first entry."""
+    kernels, crown = batch.variant.kernels, grow_crown(batch)
+    subtrees = _grow_subtrees(batch, crown)
+    tree_leaves = cp.zeros(batch.n_trees, np.int32)
+    kernels.launch_each("count_leaves", crown.n_nodes, crown.struct, crown.n_nodes, tree_leaves)
+    split_start = np.concatenate([[0], np.cumsum(tree_leaves.get() - 1, dtype=np.int64)])
+    n_splits, device_start = int(split_start[-1]), upload(split_start)
+    with lasting():
+        splits = kernels.empty("Split", n_splits)
+    starts = cp.empty(n_splits + batch.n_trees, np.uint32)
+    arguments = (batch.job, crown.struct, subtrees, device_start, splits, starts)
+    kernels.launch_each("place_nodes", 32 * crown.n_nodes, *arguments)
+    return split_start, device_start, splits, starts
 
 
 def _grow_subtrees(batch: Batch, crown: Crown) -> CStruct:
     kernels, small, tuning = batch.variant.kernels, batch.variant.small, batch.problem.tuning
     resident = device_limits().multiprocessors * tuning.subtree_blocks * SUBTREE_WARPS
+    if tuning.is_lean:
+        stack_bytes = kernels.size_of("Node") * tuning.small_rows
+        resident = min(resident, blocks_for(LEAN_STACK_BYTES * batch.n_entries, stack_bytes))
     blocks = blocks_for(most_teams(small, min(resident, crown.n_nodes)), SUBTREE_WARPS)
     warps = blocks * SUBTREE_WARPS
     subtrees = kernels.struct(

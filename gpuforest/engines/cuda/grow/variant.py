@@ -60,7 +60,7 @@ class GrowthProblem(NamedTuple):
     @property
     def stages_codes(self) -> bool:
         """Whether writing the drawn codes and reading them back beats gathering them twice."""
-        return 2 * self.rule.max_features <= self.codes.codes.shape[1]
+        return not self.tuning.is_lean and 2 * self.rule.max_features <= self.codes.codes.shape[1]
 
     def buckets(self, n_rows: int) -> int:
         auto = COARSE_BUCKETS if n_rows <= COARSE_ROWS else FINE_BUCKETS

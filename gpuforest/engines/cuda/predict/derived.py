@@ -1,6 +1,7 @@
 """Faster forms of a forest's arrays: made for a batch that repays them, and kept for the next."""
 
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from typing import TypeVar
 
 import cupy as cp
@@ -8,11 +9,13 @@ import numpy as np
 
 from gpuforest.engines.cuda.runtime.arrays import upload
 from gpuforest.engines.cuda.runtime.launch import CStruct, Program
+from gpuforest.engines.cuda.runtime.memory import has_bytes, lasting
 from gpuforest.model.forest import Array, Deriving, Forest, LeafTable, Shares
 
 T = TypeVar("T")
 
 MOST_HEAP_LEVELS = 9  # more would crowd the trees' lower levels out of the cache
+ROOM = 4  # times its size must be free for a form to be made
 
 
 def trees_struct(kernels: Program, forest: Forest, trees: range) -> CStruct:
@@ -37,12 +40,11 @@ def packed_forest(kernels: Program, forest: Forest, X: Array) -> CStruct | None:
     if X.dtype != np.float32 or len(forest.level_sets) or not 0 < len(forest.splits) < 2**31:
         return None
     column_bits = (X.shape[1] - 1).bit_length()
+    levels = min((len(forest.splits) // forest.n_trees).bit_length(), MOST_HEAP_LEVELS)
 
     def pack() -> CStruct | None:
         if int(np.diff(forest.split_start).max()).bit_length() + column_bits > 31:
             return None
-        mean_splits = len(forest.splits) // forest.n_trees
-        levels = min(mean_splits.bit_length(), MOST_HEAP_LEVELS)
         packed = kernels.struct(
             "Packed",
             splits=kernels.empty("PackedSplit", len(forest.splits)),
@@ -57,7 +59,8 @@ def packed_forest(kernels: Program, forest: Forest, X: Array) -> CStruct | None:
         return packed
 
     repays = 2 * len(X) * forest.n_trees >= len(forest.splits)
-    return _keep_if(repays, forest, ("packed", column_bits), pack)
+    n_bytes = 8 * len(forest.splits) + 24 * (forest.n_trees << levels)
+    return _keep_if(repays, n_bytes, forest, ("packed", column_bits), pack)
 
 
 def fastest_table(kernels: Program, table: LeafTable, n_visits: int) -> LeafTable:
@@ -72,22 +75,25 @@ def fastest_table(kernels: Program, table: LeafTable, n_visits: int) -> LeafTabl
         kernels.launch_each("spread_shares", n_leaves, shares, n_leaves, dense)
         return dense
 
-    dense = _keep_if(n_visits >= 4 * n_leaves, table, "dense", spread)
+    dense = _keep_if(n_visits >= 4 * n_leaves, 8 * n_leaves * table.width, table, "dense", spread)
     return table if dense is None else dense
 
 
 def _keep(owner: Deriving, key: Hashable, make: Callable[[], T]) -> T:
     """Return what `make` derives from the owner, which keeps it."""
     if key not in owner.derived:
-        made = make()
+        with lasting():
+            made = make()
         cp.cuda.get_current_stream().synchronize()  # another stream may read it next
         owner.derived.setdefault(key, made)
     return owner.derived[key]
 
 
-def _keep_if(repays: bool, owner: Deriving, key: Hashable, make: Callable[[], T]) -> T | None:
-    """As `_keep`, for what a call can do without."""
-    try:
-        return _keep(owner, key, make) if repays else owner.derived.get(key)
-    except cp.cuda.memory.OutOfMemoryError:
-        return None
+def _keep_if(
+    repays: bool, n_bytes: int, owner: Deriving, key: Hashable, make: Callable[[], T]
+) -> T | None:
+    """As `_keep`, for so many bytes that a call can do without."""
+    if key not in owner.derived and repays and has_bytes(ROOM * n_bytes):
+        with suppress(MemoryError):
+            return _keep(owner, key, make)
+    return owner.derived.get(key)

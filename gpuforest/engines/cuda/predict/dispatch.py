@@ -1,22 +1,30 @@
 """Sending rows through a forest on the device, in chunks of bounded size."""
 
+from contextlib import suppress
+
 import cupy as cp
 import numpy as np
 
 from gpuforest.engines.cuda.predict.derived import fastest_table, shares_struct
 from gpuforest.engines.cuda.predict.find_leaves import LeafFinder
+from gpuforest.engines.cuda.predict.streamed import TreeRun, tree_runs
 from gpuforest.engines.cuda.runtime.launch import PLAIN_SHARED_BYTES, THREADS, blocks_for
 from gpuforest.engines.cuda.runtime.streaming import stream_rows
 from gpuforest.engines.cuda.runtime.tuning import Tuning
 from gpuforest.engines.cuda.runtime.watchdog import FLOAT64, WALK, most_items
 from gpuforest.model.forest import Array, Forest, LeafTable, Shares, table_width
 
+ORDER_BYTES = 16  # per row, for `walking_order`
+
 
 def apply(forest: Forest, X: Array, trees: range, in_bag: Array | None, tuning: Tuning) -> Array:
-    finder = LeafFinder(forest, trees, X, tuning)
     leaves = cp.empty((len(trees), len(X)), np.int32)
-    for rows, chunk in stream_rows(X, _chunk_rows(trees, tuning), tuning):
-        finder.find(chunk, leaves[:, rows], None if in_bag is None else in_bag[:, rows])
+    for run in tree_runs(forest, None, trees, tuning):
+        finder = LeafFinder(run.forest, run.trees, X, tuning)
+        for rows, chunk in stream_rows(X, _chunk_rows(run.trees, tuning), tuning):
+            own = run.place, rows
+            finder.find(chunk, leaves[own], None if in_bag is None else in_bag[own])
+        del run, finder  # so that the next can take their memory
     return leaves
 
 
@@ -29,11 +37,18 @@ def add_votes(
     centre: Array | None,
     tuning: Tuning,
 ) -> None:
+    for run in tree_runs(forest, table, trees, tuning):
+        _add_run(run, X, sums, centre, tuning)
+        del run
+
+
+def _add_run(run: TreeRun, X: Array, sums: Array, centre: Array | None, tuning: Tuning) -> None:
+    forest, table, trees, _ = run
     finder = LeafFinder(forest, trees, X, tuning)
     kernels, walked = finder.kernels, finder.trees
     most_rows = _chunk_rows(trees, tuning, table_width(table))
-    leaves = _leaf_buffer(len(trees), min(most_rows, max(1, len(X))))
     table = fastest_table(kernels, table, len(X) * len(trees))
+    leaves = _leaf_buffer(len(trees), most_rows, X, tuning)
     for rows, chunk in stream_rows(X, leaves.shape[1], tuning):
         visits = finder.find(chunk, leaves, order=finder.walking_order(chunk))
         if isinstance(table, Shares):
@@ -55,12 +70,14 @@ def _chunk_rows(trees: range, tuning: Tuning, width: int = 0) -> int:
     return max(1, visits // max(1, len(trees)))
 
 
-def _leaf_buffer(n_trees: int, n_rows: int) -> Array:
-    """Return room for the leaves of n_rows, or of fewer if memory is short."""
+def _leaf_buffer(n_trees: int, most_rows: int, X: Array, tuning: Tuning) -> Array:
+    """Return room for the leaves of a chunk, which is smaller if memory is short."""
+    n_rows = min(most_rows, max(1, len(X)))
+    row_bytes = X.shape[1] * X.itemsize * isinstance(X, np.ndarray)
     # Asking the driver what is free would take longer than a small prediction.
-    try:
-        return cp.empty((n_trees, n_rows), np.int32)
-    except cp.cuda.memory.OutOfMemoryError:
-        if n_rows == 1:
-            raise
-        return _leaf_buffer(n_trees, blocks_for(n_rows, 4))
+    while n_rows > 1:
+        with suppress(MemoryError):
+            rest = ORDER_BYTES * n_rows + 2 * min(n_rows * row_bytes, tuning.upload_bytes)
+            return (cp.empty((n_trees, n_rows), np.int32), cp.empty(rest, np.uint8))[0]
+        n_rows = blocks_for(n_rows, 4)
+    return cp.empty((n_trees, 1), np.int32)

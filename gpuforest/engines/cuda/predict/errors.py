@@ -6,9 +6,11 @@ import cupy as cp
 import numpy as np
 
 from gpuforest.engines.cuda.predict.derived import trees_struct
+from gpuforest.engines.cuda.predict.streamed import tree_runs, visited_table
 from gpuforest.engines.cuda.predict.visits import visited_struct
 from gpuforest.engines.cuda.runtime.arrays import rows_struct, type_name, upload
 from gpuforest.engines.cuda.runtime.launch import THREADS, CStruct, Program, blocks_for, program
+from gpuforest.engines.cuda.runtime.tuning import Tuning
 from gpuforest.engines.cuda.runtime.watchdog import GATHER, WALK, WALK_STEPS, even_launches
 from gpuforest.engines.interface import GROUP_ROWS, WORD_TREES, Exam, Shuffles, Truth, Visits, Votes
 from gpuforest.model.forest import Array, Forest, LeafTable, Shares, table_width
@@ -26,7 +28,10 @@ def shuffles_program(dtype: np.dtype) -> Program:
     return program("explain/shuffles.cu", VALUE=type_name(dtype))
 
 
-def trace_errors(visits: Visits, table: LeafTable, votes: Votes, truth: Truth) -> Array:
+def trace_errors(
+    visits: Visits, table: LeafTable, votes: Votes, truth: Truth, tuning: Tuning
+) -> Array:
+    visits, table = visited_table(visits, table, tuning)
     kernels, (n_trees, n_rows) = errors_program(), visits.leaves.shape
     job, parts = (_table_struct(kernels, table), *_scored(votes, truth)), []
     scored = 1 if len(truth.n_classes) == 1 else table_width(table)  # else it follows the leader
@@ -47,16 +52,18 @@ def sum_errors(votes: Votes, truth: Truth, changes: Array | None = None) -> Arra
     return totals
 
 
-def shuffle_votes(forest: Forest, table: LeafTable, X: Array, shuffles: Shuffles) -> Array:
+def shuffle_votes(
+    forest: Forest, table: LeafTable, X: Array, shuffles: Shuffles, tuning: Tuning
+) -> Array:
     """Return what each variant adds to the sums of X: (variants, n_rows, width), rows innermost."""
     n_variants = len(shuffles.columns) * len(shuffles.donors)
     changes = cp.zeros((n_variants, table_width(table), len(X)))
-    _launch_shuffles("shuffle_votes", forest, table, X, shuffles, lambda word: changes)
+    _launch_shuffles("shuffle_votes", forest, table, X, shuffles, lambda word: changes, tuning)
     return changes.transpose(0, 2, 1)
 
 
 def tree_losses(
-    forest: Forest, table: LeafTable, X: Array, shuffles: Shuffles, exam: Exam
+    forest: Forest, table: LeafTable, X: Array, shuffles: Shuffles, exam: Exam, tuning: Tuning
 ) -> Array:
     width, truth = 2 + len(shuffles.columns) * len(shuffles.donors), exam.truth
     totals = cp.zeros((forest.n_trees, width), np.uint64)
@@ -74,7 +81,7 @@ def tree_losses(
             width=width,
         )
 
-    _launch_shuffles("tree_losses", forest, table, X, shuffles, exam_struct)
+    _launch_shuffles("tree_losses", forest, table, X, shuffles, exam_struct, tuning)
     return totals.view(np.int64)
 
 
@@ -85,6 +92,7 @@ def _launch_shuffles(
     X: Array,
     shuffles: Shuffles,
     last_argument: Callable[[int], object],
+    tuning: Tuning,
 ) -> None:
     """Launch the kernel for each word of trees."""
     kernels, n_repeats, columns = shuffles_program(X.dtype), len(shuffles.donors), shuffles.columns
@@ -95,7 +103,7 @@ def _launch_shuffles(
     staged = row_bytes <= STAGED_BYTES
     shared = row_bytes * staged + block_columns * column_bytes + 32 * WORD_TREES * 4
     blocks = blocks_for(len(X), 32) * column_blocks
-    rows, votes = rows_struct(kernels, X), _table_struct(kernels, table)
+    rows = rows_struct(kernels, X)
     job = kernels.struct(
         "Shuffles",
         donors=shuffles.donors,
@@ -109,14 +117,17 @@ def _launch_shuffles(
     departures = n_repeats * min(block_columns, WALK_STEPS)
     row_cycles = WALK + departures * (WALK / 2 + GATHER * table_width(table))
     block_cycles = 32 * min(forest.n_trees, WORD_TREES) * row_cycles
-    for word, first in enumerate(range(0, forest.n_trees, WORD_TREES)):
-        trees = trees_struct(kernels, forest, range(first, min(first + WORD_TREES, forest.n_trees)))
-        arguments = (rows, trees, votes, job, last_argument(word))
-        for part in even_launches(blocks, block_cycles):
-            size = part.stop - part.start
-            kernels.launch(
-                kernel, size, *arguments, part.start, threads=SHUFFLE_THREADS, shared=shared
-            )
+    for run in tree_runs(forest, table, range(forest.n_trees), tuning, WORD_TREES):
+        votes = _table_struct(kernels, run.table)
+        for first in run.trees[::WORD_TREES]:
+            trees = trees_struct(kernels, run.forest, run.trees[first : first + WORD_TREES])
+            word = (run.place.start + first) // WORD_TREES
+            arguments = (rows, trees, votes, job, last_argument(word))
+            for part in even_launches(blocks, block_cycles):
+                size = part.stop - part.start
+                kernels.launch(
+                    kernel, size, *arguments, part.start, threads=SHUFFLE_THREADS, shared=shared
+                )
 
 
 def _table_struct(kernels: Program, table: LeafTable) -> CStruct:

@@ -99,6 +99,13 @@ class LeafFinder:
             or X.strides[1] != X.itemsize
         ):
             return None
+        try:
+            return self._order(X)
+        except MemoryError:
+            return None
+
+    def _order(self, X: Array) -> Array:
+        n_rows = len(X)
         leaves, (arrival, order) = cp.empty((2, n_rows), np.int32), cp.empty((2, n_rows), np.uint32)
         self.find(X, leaves)
         first, second = (int(n_splits).bit_length() for n_splits in self._tree_splits[:2])

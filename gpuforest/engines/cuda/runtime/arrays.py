@@ -73,19 +73,3 @@ def scan_for_infinity(X: Array) -> Callable[[], bool]:
             blocks = min(blocks_for(part.size, THREADS), 16 * device_limits().multiprocessors)
             kernels.launch("find_infinity", blocks, rows_struct(kernels, part), found)
     return lambda: bool(found.get()[0])
-
-
-def free_bytes() -> int:
-    """Return the memory that is free on the current device, or idle in CuPy's pool."""
-    return int(cp.cuda.Device().mem_info[0] + cp.get_default_memory_pool().free_bytes())
-
-
-def require_memory(needed: int, purpose: str) -> int:
-    """Return the free bytes, having checked that they are at least `needed`."""
-    free = free_bytes()
-    if needed > free:
-        raise MemoryError(
-            f"{purpose} needs about {needed / 2**20:,.0f} MiB of GPU memory, and "
-            f"{free / 2**20:,.0f} MiB is free. Free some, use fewer rows or pass device='cpu'."
-        )
-    return free

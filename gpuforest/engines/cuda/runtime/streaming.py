@@ -1,4 +1,4 @@
-"""Sending a host table to the device faster than the driver copies ordinary memory."""
+"""Moving large arrays to the device and back, faster than the driver copies ordinary memory."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -13,13 +13,43 @@ from gpuforest.model.forest import Array
 from gpuforest.runtime.threads import map_in_threads, spans
 
 
-def upload_table(X: np.ndarray, tuning: Tuning) -> Array:
+def upload_large(X: Array, tuning: Tuning) -> Array:
+    """Return an array of one or two dimensions on the device."""
+    if not isinstance(X, np.ndarray):
+        return X
     if X.nbytes <= tuning.upload_bytes:
         return upload(X)
+    if X.ndim == 1:
+        return upload_large(X[:, None], tuning)[:, 0]
     table = cp.empty(X.shape, X.dtype, _order_of(X))
     for rows, run in stream_rows(X, len(X), tuning):
         table[rows] = run
     return table
+
+
+def download(array: Array, out: np.ndarray, tuning: Tuning) -> None:
+    """Copy to the host, both in C order. Threads empty one pinned buffer as the next is filled."""
+    if array.nbytes <= tuning.upload_bytes:
+        out[...] = array.get()
+        return
+    array, out, stream = array.ravel(), out.reshape(-1), cp.cuda.get_current_stream()
+    parts = spans(len(out), tuning.upload_bytes // out.itemsize)
+    buffers = [_pinned(parts[0].stop, out.dtype) for _ in range(2)]
+
+    def start(number: int) -> np.ndarray:
+        source = array[parts[number]]
+        return source.get(out=buffers[number % 2][: len(source)], blocking=False)
+
+    coming = start(0)
+    try:
+        for number, part in enumerate(parts, 1):
+            stream.synchronize()
+            arrived = coming
+            if number < len(parts):
+                coming = start(number)
+            _copy(out[part], arrived, tuning.copy_threads)
+    finally:
+        stream.synchronize()
 
 
 def stream_rows(X: Array, max_rows: int, tuning: Tuning) -> Iterator[tuple[slice, Array]]:

@@ -23,6 +23,7 @@ class Tuning(NamedTuple):
     search_blocks: int = 2  # likewise for search_chunks, at 512 threads
     batch_entries: int = 2**28  # distinct rows of the trees that grow together
     batch_trees: int = 2**14
+    is_lean: bool = False  # do without the memory that only makes growth faster
     slab_cells: int = 2**26  # ranked by one sort
     walk_shared: int = 2**30  # most bytes of rows that a predicting block stages
     order_visits: int = 2**23  # from this many (row, tree) pairs on, similar rows walk together
