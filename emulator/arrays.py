@@ -36,7 +36,6 @@ class ndarray:
 
     __hash__ = None
     __array_priority__ = 100
-    device = Device(0)
 
     def __init__(
         self, shape: Any, dtype: Any = float, memptr: Any = None, *, order: str = "C"
@@ -55,9 +54,13 @@ class ndarray:
         return to_device(member) if isinstance(member, np.ndarray) else member
 
     @property
+    def device(self) -> Device:
+        return Device(streams.device_at(memory.address_of(self._array)))
+
+    @property
     def data(self) -> SimpleNamespace:
         pointer = memory.address_of(self._array) if memory.on_device(self._array) else 0
-        return SimpleNamespace(ptr=pointer, device=self.device, device_id=0)
+        return SimpleNamespace(ptr=pointer, device=self.device, device_id=self.device.id)
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
@@ -72,7 +75,7 @@ class ndarray:
         return Capsule(self)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return DLPACK_CUDA, 0
+        return DLPACK_CUDA, self.device.id
 
     def get(
         self, stream: Any = None, order: str = "C", out: Any = None, blocking: bool = True
@@ -84,7 +87,8 @@ class ndarray:
         if not out.flags.forc:
             raise RuntimeError("`out` cannot be specified when copying to non-contiguous ndarray")
         stream = stream or streams.get_current_stream()
-        queue("get", reads=self, stream=stream)
+        with self.device:
+            queue("get", reads=self, stream=stream)
         if blocking:
             stream.finish()
             out[...] = self._array

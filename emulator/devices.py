@@ -8,7 +8,7 @@ from emulator.allocators import CUDARuntimeError
 
 class Device:
     def __init__(self, device: Any = None) -> None:
-        self.id = int(device or 0)
+        self.id = machine.device_stack()[-1] if device is None else int(device)
 
     def __int__(self) -> int:
         return self.id
@@ -17,19 +17,25 @@ class Device:
         return isinstance(other, Device) and other.id == self.id
 
     def __enter__(self) -> Self:
-        return self.use()
+        self._check()
+        machine.device_stack().append(self.id)
+        return self
 
     def __exit__(self, *error: object) -> None:
-        pass
+        machine.device_stack().pop()
 
     def synchronize(self) -> None:
         machine.count("syncs")
         streams.finish_all()
 
     def use(self) -> Self:
-        if self.id != 0:
-            raise CUDARuntimeError("cudaErrorInvalidDevice: invalid device ordinal")
+        self._check()
+        machine.device_stack()[-1] = self.id
         return self
+
+    def _check(self) -> None:
+        if not 0 <= self.id < machine.current().n_devices:
+            raise CUDARuntimeError("cudaErrorInvalidDevice: invalid device ordinal")
 
     @property
     def compute_capability(self) -> str:

@@ -1,5 +1,6 @@
 """The emulated GPU's settings, and what has been counted on it."""
 
+import threading
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -16,6 +17,7 @@ class Machine:
     counting: bool = False  # whether to fill `counted`, which takes a build of its own
     arch: int = 90
     memory_bytes: int = 1 << 30
+    n_devices: int = 1  # they count their memory and their work together
     seed: int = 0  # of the order in which blocks, warps and lanes run
     counts: Counter[str] = field(default_factory=Counter)  # "launches", "syncs" and "array_ops"
     launches: Counter[str] = field(default_factory=Counter)  # by kernel name
@@ -25,6 +27,19 @@ class Machine:
 
 # The innermost `emulated_cuda` is last. The first serves arrays that outlive their context.
 machines = [Machine()]
+
+
+class _CurrentDevice(threading.local):
+    def __init__(self) -> None:
+        self.stack = [0]
+
+
+_device = _CurrentDevice()
+
+
+def device_stack() -> list[int]:
+    """Return this thread's current device, last, after those that `with` will restore."""
+    return _device.stack
 
 
 def current() -> Machine:

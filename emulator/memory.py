@@ -40,7 +40,8 @@ class Arena:
 
     def allocate(self, size: int, poisoned: bool) -> int:
         """Return the offset of `size` bytes, which are poisoned or else zero."""
-        start = self._find_slot(_slot_bytes(size))
+        with streams._lock:  # threads allocate at once
+            start = self._find_slot(_slot_bytes(size))
         first, n_pages = start // PAGE_BYTES, rounded(size) // PAGE_BYTES
         self.valid_bytes[first : first + n_pages] = PAGE_BYTES
         self.valid_bytes[first + n_pages - 1] = size - (n_pages - 1) * PAGE_BYTES

@@ -9,7 +9,7 @@ import numpy as np
 
 from emulator import allocators, arrays, build, devices, memory, raw_module, streams
 from emulator.arrays import ndarray, queue, wrap
-from emulator.machine import count
+from emulator.machine import count, current
 
 
 def empty(shape: Any, dtype: Any = float, order: str = "C") -> ndarray:
@@ -35,6 +35,8 @@ def array(
 ) -> ndarray:
     if not isinstance(obj, ndarray) and hasattr(obj, "__cuda_array_interface__"):
         obj = wrap(np.asarray(_Foreign(obj)))
+    if isinstance(obj, ndarray) and obj.device != devices.Device():
+        obj = obj.get(order="A")  # CuPy copies it from the other device
     if isinstance(obj, ndarray):
         result = np.array(obj._array, dtype, copy=copy or None, order=order)
         count("array_ops", result is not obj._array)
@@ -64,7 +66,8 @@ def from_dlpack(x: Any, *, copy: bool | None = None) -> ndarray:
     if x.__dlpack_device__()[0] != arrays.DLPACK_CUDA:
         raise ValueError("CPU arrays cannot be directly imported to CuPy.")
     capsule = x.__dlpack__(stream=streams.get_current_stream().ptr or streams.LEGACY)
-    return array(wrap(capsule.array._array), copy=bool(copy))
+    with capsule.array.device:
+        return array(wrap(capsule.array._array), copy=bool(copy))
 
 
 def get_array_module(*args: object) -> ModuleType:
@@ -120,8 +123,8 @@ CONTENTS = {
     "cupy.cuda.runtime": {
         **_named(devices.CUDARuntimeError),
         "deviceSynchronize": devices.Device().synchronize,
-        "getDevice": lambda: 0,
-        "getDeviceCount": lambda: 1,
+        "getDevice": lambda: devices.Device().id,
+        "getDeviceCount": lambda: current().n_devices,
         "getDeviceProperties": lambda device: {"name": b"Emulated GPU"},
         "memGetInfo": lambda: devices.Device().mem_info,
     },

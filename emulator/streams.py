@@ -44,6 +44,7 @@ class Region:
 
     def __init__(self, start: int, size: int) -> None:
         self.start, self.stop, self.home = start, start + size, get_current_stream()
+        self.device = machine.device_stack()[-1]
         self.uses: dict[int, dict[Use, tuple[int, str]]] = {}  # by stream: the last tick, and name
         with _lock:
             while _freed:
@@ -125,6 +126,10 @@ class Stream:
                 Stream.all_blocking = _joined(Stream.all_blocking, clock)
             for use in uses:
                 if region := _region_at(use.span[0]):
+                    if region.device != (here := machine.device_stack()[-1]):
+                        raise StreamError(
+                            f"{name} on device {here} uses memory of device {region.device}"
+                        )
                     if running := region.conflict(clock, use):
                         verb = "writes" if use.writes else "reads"
                         raise StreamError(
@@ -175,6 +180,12 @@ def stream_named(number: int | None) -> Stream:
 
 def finish_all() -> None:
     _finish(dict(_queued))
+
+
+def device_at(address: int) -> int | None:
+    with _lock:
+        region = _region_at(address)
+    return region.device if region else None
 
 
 def spans(arrays: Iterable[np.ndarray]) -> list[Span]:
