@@ -28,6 +28,7 @@ GPU_CHECK = {
     "break-even": ("gpu.engines:break_even", 60, "the sizes at which the GPU overtakes the CPU"),
     "host": ("gpu.engines:from_host", 75, "fit from NumPy, against the CPU and scikit-learn"),
     "capped": ("gpu.capped:capped", 240, "two large jobs in 7 GiB, against the whole card"),
+    "auto": ("gpu.auto:against_both", 130, 'that device="auto" keeps up with the better device'),
 }
 OTHERS = {
     "profile": ("gpu.profile:profile", "GPU time per kernel, under several tunings"),
@@ -65,7 +66,7 @@ def parse() -> Run:
     listing = "".join(f"\n  {name:16}{text}" for name, (*_, text) in COMPARISONS.items())
     parser = argparse.ArgumentParser(
         "python -m bench",
-        description=f"{__doc__}\nnames:\n  {'gpu':16}the GPU check: the next eleven{listing}",
+        description=f"{__doc__}\nnames:\n  {'gpu':16}the GPU check: the next twelve{listing}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument

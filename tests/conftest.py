@@ -90,6 +90,24 @@ def cudf(
 
 
 @pytest.fixture
+def auto_prefers_gpu(monkeypatch: pytest.MonkeyPatch) -> None:
+    """Make `device="auto"` try the GPU for a job of any size."""
+    from gpuforest.engines import choice, costs
+
+    monkeypatch.setattr(costs, "STEP", costs.Seconds(1e3, 0))
+    monkeypatch.setattr(costs, "WALK", costs.Seconds(1e3, 0))
+    monkeypatch.setattr(choice, "_auto_has_no_gpu", False)
+
+
+@pytest.fixture(autouse=True)
+def nothing_started() -> None:
+    """What `device="auto"` chooses must not depend on the tests that ran before."""
+    from gpuforest.engines import choice, costs
+
+    choice.ledger = costs.Ledger()
+
+
+@pytest.fixture
 def size(request: pytest.FixtureRequest) -> Callable[[int, int], int]:
     """`size(full, tiny)` is `tiny` under the emulator, which is a thousand times slower."""
     is_emulated = request.node.get_closest_marker("emulated") is not None

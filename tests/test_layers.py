@@ -21,6 +21,7 @@ LAYERS = [
     {"export", "training"},
     {"model"},
     {"inputs"},
+    {"engines.choice"},
     {"engines.devices"},
     {"engines.cpu", "engines.cuda"},
     {"engines", "kernels"},

@@ -112,8 +112,19 @@ role_options = _together(
     click.option("--keep-case", is_flag=True, help="Tell the categories 'Aa' and 'aa' apart."),
 )
 
+
+def _read_device(text: str) -> str | list[str]:
+    return [name.strip() for name in text.split(",")] if "," in text else text
+
+
 device_options = _together(
-    click.option("--device", metavar="NAME", default="auto", help="auto, cpu, cuda or cuda:N."),
+    click.option(
+        "--device",
+        type=_read_device,
+        metavar="NAME",
+        default="auto",
+        help="auto, cpu, cuda, cuda:N, or several GPUs as in cuda:0,cuda:1.",
+    ),
     click.option("--jobs", "n_jobs", type=_COUNT, metavar="N", help="CPU threads.  [all]"),
 )
 

@@ -17,6 +17,7 @@ from gpuforest.dask.pairing import Reloaded
 from gpuforest.dask.partitioned import fit_partitioned
 from gpuforest.dask.parts import Size, loaded
 from gpuforest.dask.shared import fit_shared
+from gpuforest.engines.choice import Device
 from gpuforest.engines.problem import MAX_ROWS
 from gpuforest.estimators.base import BaseForest, adopt_fit, begin_fit
 from gpuforest.training.settings import FitRequest
@@ -114,7 +115,7 @@ def check_forest(estimator: object) -> None:
         )
 
 
-def count_shards(size: Size, workers: Mapping[str, Mapping[str, Any]], device: str) -> int:
+def count_shards(size: Size, workers: Mapping[str, Mapping[str, Any]], device: Device) -> int:
     """Return the fewest shards that the smallest worker can fit a forest on."""
     limits = [worker["memory_limit"] for worker in workers.values()]
     if device != "cpu":  # a worker reports its GPU if NVML is installed, as it is with dask-cuda

@@ -3,21 +3,24 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from distributed import Future, get_worker
 
 from gpuforest.dask.cluster import Cluster, caught_warnings
 from gpuforest.dask.graphs import count_worker_threads
-from gpuforest.dask.parts import even_runs, overlap
+from gpuforest.dask.parts import overlap
+from gpuforest.engines.choice import name_devices, run_or_fall_back
 from gpuforest.engines.interface import Engine
 from gpuforest.model.fitted import HOST, Facts, Model
-from gpuforest.model.forest import Forest, concatenate, move_forest
+from gpuforest.model.forest import Forest, concatenate
 from gpuforest.runtime.progress import Progress, progress_bar, silent
-from gpuforest.training.growing import grow_trees
+from gpuforest.runtime.threads import even_runs
 from gpuforest.training.plan import Plan
-from gpuforest.training.run import Fitted, run_plan
+from gpuforest.training.run import Fitted, grow_on_host, run_shared
 from gpuforest.training.settings import Settings
+
+R = TypeVar("R")
 
 
 class Planned(NamedTuple):
@@ -95,7 +98,7 @@ def join_trees(earlier: Model | None, grown: Sequence[GrownTrees], facts: Facts)
     before = [] if earlier is None else [earlier.host_forest()]
     model = Model(concatenate(before + [one.forest for one in grown]), HOST, facts)
     warnings = [warning for one in grown for warning in one.warnings]
-    return Finished(Fitted(model, _name_devices(grown)), warnings)
+    return Finished(Fitted(model, name_devices([one.device for one in grown])), warnings)
 
 
 def finish_plan(
@@ -104,15 +107,11 @@ def finish_plan(
     """Out-of-bag sums are added in tree order, so one worker takes all the trees."""
     forest = concatenate([one.forest for one in grown]) if grown else None
     with caught_warnings() as warnings:
-        engine = _engine_on_worker(planned.plan, settings)
-        fitted = run_plan(planned.plan, engine, earlier, grown=forest)
+        finish = partial(run_shared, earlier=earlier, grown=forest)
+        fitted = _run_on_worker(finish, planned.plan, settings)
     fitted.model.copy_to_host()
-    device = _name_devices(grown) or fitted.device
+    device = name_devices([one.device for one in grown]) or fitted.device
     return Finished(fitted._replace(device=device), planned.warnings + warnings)
-
-
-def _name_devices(grown: Sequence[GrownTrees]) -> str:
-    return ", ".join(sorted({one.device for one in grown}))
 
 
 def _grow(
@@ -125,16 +124,22 @@ def _grow(
     previous: GrownTrees | None,
 ) -> GrownTrees:
     whole, warnings = plan(held)
-    own = whole.for_trees(trees)
-    with _engine_on_worker(own, settings) as engine:
-        forest = grow_trees(engine, own, _reporter(topic, trees.start) if topic else silent)
-        forest = move_forest(forest, engine.to_host)
-    return GrownTrees(forest, engine.name, whole.facts if is_first else None, warnings)
+
+    def grow(own: Plan, engines: list[Engine]) -> GrownTrees:
+        forest = grow_on_host(own, engines, _reporter(topic, trees.start) if topic else silent)
+        device = name_devices([engine.name for engine in engines])
+        return GrownTrees(forest, device, whole.facts if is_first else None, warnings)
+
+    return _run_on_worker(grow, whole.for_trees(trees), settings)
 
 
-def _engine_on_worker(plan: Plan, settings: Settings) -> Engine:
+def _run_on_worker(work: Callable[[Plan, list[Engine]], R], plan: Plan, settings: Settings) -> R:
     """n_jobs=None is the worker's threads, though Dask sets OMP_NUM_THREADS=1."""
-    return plan.choose_engine(settings.device, settings.n_jobs or count_worker_threads())
+    return run_or_fall_back(
+        settings.device,
+        settings.n_jobs or count_worker_threads(),
+        lambda chooser: work(plan, chooser.for_fit(plan.job, plan.rows.device)),
+    )
 
 
 def _reporter(topic: str, first: int) -> Progress:

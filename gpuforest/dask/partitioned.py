@@ -9,12 +9,13 @@ import numpy as np
 from gpuforest.dask.cluster import Cluster, caught_warnings
 from gpuforest.dask.dealing import Dealt, deal, deal_groups
 from gpuforest.dask.growing import Finished, Grove, Planned, growing, join_trees
-from gpuforest.dask.parts import Data, Part, even_runs, join, map_parts
+from gpuforest.dask.parts import Data, Part, join, map_parts
 from gpuforest.dask.survey import Survey, read_part, survey
 from gpuforest.engines import devices
 from gpuforest.engines.problem import MAX_ROWS, Targets
 from gpuforest.inputs import Table, read_more, read_rows
 from gpuforest.model.fitted import Stage
+from gpuforest.runtime.threads import even_runs
 from gpuforest.training.drawing import plan_bags
 from gpuforest.training.plan import plan_stage
 from gpuforest.training.settings import FitRequest

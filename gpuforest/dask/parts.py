@@ -25,6 +25,7 @@ from gpuforest.engines.devices import to_host
 from gpuforest.engines.foreign import is_cudf
 from gpuforest.inputs.reading import open_source
 from gpuforest.inputs.values import longest_order
+from gpuforest.runtime.threads import even_runs
 
 
 class Size(NamedTuple):
@@ -162,11 +163,6 @@ def check_collection(value: Any) -> None:
 def whole_rows(array: da.Array) -> da.Array:
     split = [axis for axis in range(1, array.ndim) if array.numblocks[axis] > 1]
     return array.rechunk(dict.fromkeys(split, -1)) if split else array
-
-
-def even_runs(items: range, n: int) -> list[range]:
-    """Cut a range into n whose lengths differ by at most 1."""
-    return [items[len(items) * i // n : len(items) * (i + 1) // n] for i in range(n)]
 
 
 def overlap(one: range, other: range) -> range:

@@ -14,11 +14,12 @@ from sklearn.base import clone, is_classifier
 
 from gpuforest.dask.fitting import check_forest
 from gpuforest.dask.graphs import empty_like
-from gpuforest.dask.parts import check_collection, even_runs, shape_of, take_each, whole_rows
+from gpuforest.dask.parts import check_collection, shape_of, take_each, whole_rows
 from gpuforest.engines.devices import to_host
 from gpuforest.estimators.base import adopt_fit
 from gpuforest.inputs import read_rows
 from gpuforest.inputs.reading import open_source
+from gpuforest.runtime.threads import even_runs
 from gpuforest.training.run import Fitted
 
 # The most of a table in memory for each task. A task has one thread, so there must be several.

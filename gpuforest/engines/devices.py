@@ -1,50 +1,20 @@
-"""The choice of engine. An engine's package is imported only once it is chosen."""
+"""Opening an engine, and where an array is. An engine's package is imported only when needed."""
 
-import functools
 import os
 import re
-import warnings
 from contextlib import suppress
 from typing import Any
 
-import joblib
+import numpy as np
 
 from gpuforest.engines.foreign import is_cudf, is_plain_column, readable
 from gpuforest.engines.interface import Engine
-
-# device="auto" takes the GPU from these sizes on, as measured in docs/benchmarks.md.
-FIT_BREAK_EVEN = 12_000  # rows x max_features x trees
-PREDICT_BREAK_EVEN = 6_000  # rows x trees
+from gpuforest.runtime.threads import count_threads
 
 _DLPACK_CUDA = (2, 13)  # device memory and managed memory
 _DEVICE_NAME = re.compile(r"auto|cpu|cuda(?::(\d+))?")
 
 _process_with_cuda: int | None = None  # the id of the process that first opened a GPU
-_auto_has_no_gpu = False
-
-
-def fit_engine(device: str, n_jobs: int | None, work: int, data_on: int | None) -> Engine:
-    """Return the engine for a fit whose X is on the GPU `data_on`, or on the host if None."""
-    return _choose(device, n_jobs, work >= FIT_BREAK_EVEN, data_on)
-
-
-def predict_engine(
-    device: str, n_jobs: int | None, work: int, data_on: int | None, forest_on: int | None
-) -> Engine:
-    """Return the engine for a prediction. `forest_on` is the GPU with the forest's only copy.
-
-    A model that names a GPU still predicts where there is none, with a warning.
-    """
-    if device == "auto" and data_on is None and forest_on is not None:
-        return gpu_engine(forest_on, n_jobs)
-    try:
-        return _choose(device, n_jobs, work >= PREDICT_BREAK_EVEN, data_on)
-    except RuntimeError as error:
-        if data_on is not None:
-            raise
-        message = f"Predicting on the CPU, which gives the same results. {error}"
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
-        return cpu_engine(n_jobs)
 
 
 def cpu_engine(n_jobs: int | None) -> Engine:
@@ -80,7 +50,8 @@ def named_gpu(device: str) -> int | None:
     match = _DEVICE_NAME.fullmatch(device)
     if match is None:
         raise ValueError(
-            f"The 'device' parameter must be 'auto', 'cpu', 'cuda' or 'cuda:N'. Got {device!r}."
+            "The 'device' parameter must be 'auto', 'cpu', 'cuda' or 'cuda:N', or a list such as "
+            f"['cuda:0', 'cuda:1']. Got {device!r}."
         )
     return int(match[1]) if match[1] else None
 
@@ -95,6 +66,10 @@ def is_on_device(X: Any) -> bool:
         with suppress(TypeError):  # Arrow has the method, but not for nulls or text
             return X.__dlpack_device__()[0] in _DLPACK_CUDA
     return hasattr(X, "__cuda_array_interface__")
+
+
+def is_gpu_data(X: Any) -> bool:
+    return is_on_device(X) or is_cudf(X)
 
 
 def gpu_holding(array: object) -> int | None:
@@ -118,37 +93,17 @@ def to_host(array: Any) -> Any:
     if not is_on_device(array):
         return readable(array)
     with engine_holding(array) as engine:
-        return engine.to_host(engine.adopt(array))
+        return _download(engine, engine.adopt(array))
 
 
-def count_threads(n_jobs: int | None) -> int:
-    if n_jobs is None:
-        # joblib's worker processes are told their share of the cores through this variable.
-        share = os.environ.get("OMP_NUM_THREADS", "")
-        return min(int(share) or 1, _count_cores()) if share.isdecimal() else _count_cores()
-    return int(n_jobs) if n_jobs > 0 else max(_count_cores() + 1 + int(n_jobs), 1)
-
-
-@functools.cache
-def _count_cores() -> int:
-    # Reading the container's limits takes longer than predicting a row.
-    return joblib.cpu_count()
-
-
-def _choose(device: str, n_jobs: int | None, is_large: bool, data_on: int | None) -> Engine:
-    global _auto_has_no_gpu
-    index = named_gpu(device)
-    if data_on is not None and device != "cpu":
-        if index not in (None, data_on):
-            raise ValueError(
-                f"X is on cuda:{data_on}, but device={device!r}. Move X, or pass device='auto'."
-            )
-        return gpu_engine(data_on)
-    if device.startswith("cuda"):
-        return gpu_engine(index, n_jobs)
-    if device == "auto" and is_large and not _auto_has_no_gpu:
-        try:
-            return gpu_engine(None, n_jobs)
-        except RuntimeError:
-            _auto_has_no_gpu = True
-    return cpu_engine(n_jobs)
+def _download(engine: Engine, array: Any) -> np.ndarray:
+    """CuPy first copies what is not in C order on the GPU, which may have no room for that."""
+    if array.flags.f_contiguous and not array.flags.c_contiguous:
+        return engine.to_host(array.T).T
+    try:
+        return engine.to_host(array)
+    except MemoryError:
+        if array.flags.c_contiguous or len(array) < 2:
+            raise
+    half = len(array) // 2
+    return np.concatenate([_download(engine, array[:half]), _download(engine, array[half:])])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import fields
+from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -11,6 +12,7 @@ from sklearn.utils import Bunch, Tags, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from gpuforest.engines import devices
+from gpuforest.engines.choice import Chooser, run_or_fall_back
 from gpuforest.estimators.attributes import fitted_attributes
 from gpuforest.estimators.saving import pack_model, save_estimator, unpack_model
 from gpuforest.explain import importance, shap_model
@@ -18,16 +20,16 @@ from gpuforest.explain.proximity import proximities
 from gpuforest.export.description import Description
 from gpuforest.export.lent_trees import READ_ONLY, TreeList
 from gpuforest.export.sklearn_forest import convert_forest, sklearn_forest, sklearn_tree
-from gpuforest.inputs import Table, read_rows, use_rows
+from gpuforest.inputs import read_rows
 from gpuforest.model.bags import drawn_rows
 from gpuforest.model.fitted import Model
 from gpuforest.model.forest import Array
-from gpuforest.model.query import Query
+from gpuforest.model.query import PREDICTION, Effort, Query, ask
 from gpuforest.model.visiting import find_leaves
 from gpuforest.runtime.sklearn_private import validate_parameters
 from gpuforest.storage.container import FilePath
 from gpuforest.training.plan import make_plan
-from gpuforest.training.run import Fitted, run_plan
+from gpuforest.training.run import Fitted, run_shared
 from gpuforest.training.scoring import needs_the_table
 from gpuforest.training.settings import FitRequest, Parameters, Settings, request_fit
 
@@ -70,9 +72,8 @@ class BaseForest(Parameters, BaseEstimator):
         array([ True, False])
         """
         if request := begin_fit(self):
-            plan = make_plan(request, X, y, sample_weight, groups)
-            engine = plan.choose_engine(self.device, self.n_jobs)
-            adopt_fit(self, run_plan(plan, engine, request.earlier, self.verbose))
+            work, data = partial(_fit, request), (X, y, sample_weight, groups)
+            adopt_fit(self, run_or_fall_back(self.device, self.n_jobs, work, *data))
         return self
 
     def apply(self, X: Any) -> Array:
@@ -98,13 +99,7 @@ class BaseForest(Parameters, BaseEstimator):
         >>> forest.apply([[0], [3]]).tolist()
         [[1, 1], [2, 2]]
         """
-        model, rows, engine, _ = self._query(X)
-        with engine:
-            forest = model.forest(engine)
-            leaves = find_leaves(engine, forest, rows)
-            if rows.device is None:
-                return engine.to_host(leaves).T + np.diff(forest.split_start)
-            return leaves.T + engine.adopt(np.diff(forest.split_start))
+        return self._answer(X, _leaf_nodes)
 
     def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:
         """Return the nodes that each sample passes through.
@@ -130,12 +125,8 @@ class BaseForest(Parameters, BaseEstimator):
         >>> indicator.toarray().tolist(), n_nodes_ptr.tolist()
         ([[1, 0, 1, 1, 0, 1]], [0, 3, 6])
         """
-        model, rows, engine, _ = self._query(X)
-        with engine:
-            leaves = engine.to_host(find_leaves(engine, model.forest(engine), rows))
-        from gpuforest.model.paths import decision_path  # loads Numba
-
-        return decision_path(model.host_forest(), leaves, devices.count_threads(self.n_jobs))
+        paths = partial(_paths, n_threads=devices.count_threads(self.n_jobs))
+        return self._answer(X, paths, Effort(by_row=False, stays_on_host=True))
 
     def permutation_importance(
         self,
@@ -192,11 +183,16 @@ class BaseForest(Parameters, BaseEstimator):
         """
         seeds = importance.draw_seeds(n_repeats, random_state)
         check_scalar(oob, "oob", (bool, np.bool_))
-        query = self._query(X, walks=importance.WALKS_PER_REPEAT * len(seeds))
-        asked = y, sample_weight, scoring, seeds
-        if scoring is not None and needs_the_table(scoring) and not oob:
-            return importance.importance_by_predicting(query, self, X, *asked)
-        return importance.permutation_importance(query, *asked, settings_of(self) if oob else None)
+
+        def measure(query: Query, y: Any, weights: Any) -> Bunch:
+            asked = y, weights, scoring, seeds
+            if scoring is not None and needs_the_table(scoring) and not oob:
+                return importance.importance_by_predicting(query, self, X, *asked)
+            bagged = settings_of(self) if oob else None
+            return importance.permutation_importance(query, *asked, bagged)
+
+        effort = Effort(importance.WALKS_PER_REPEAT * len(seeds), by_row=False, stays_on_host=True)
+        return self._answer(X, measure, effort, y, sample_weight)
 
     def proximity(self, X: Any, Y: Any = None, *, n_neighbors: int | None = None) -> Any:
         """Return the share of trees in which two samples reach the same leaf.
@@ -226,9 +222,12 @@ class BaseForest(Parameters, BaseEstimator):
         """
         if n_neighbors is not None:
             check_scalar(n_neighbors, "n_neighbors", Integral, min_val=1)
-        query = self._query(X, walks=4)
-        others = None if Y is None else read_rows(Y, query.model.facts.schema)
-        return proximities(query, others, n_neighbors)
+
+        def compare(query: Query, Y: Any) -> Any:
+            others = None if Y is None else read_rows(Y, query.model.facts.schema)
+            return proximities(query, others, n_neighbors)
+
+        return self._answer(X, compare, Effort(4, by_row=False), Y)
 
     def shap_values(self, X: Any) -> Array:
         """Return exact path-dependent TreeSHAP values.
@@ -573,24 +572,36 @@ class BaseForest(Parameters, BaseEstimator):
             check_is_fitted(self)
         return self._model
 
-    def _query(self, X: Any, walks: int = 1) -> Query:
-        """Read X, and choose an engine for work that costs about `walks` predictions."""
-        model = self._fitted_model()  # read once, since another thread may refit
-        rows = read_rows(X, model.facts.schema, devices.count_threads(self.n_jobs))
-        return self._ask(model, rows, walks)
+    def _answer(
+        self, X: Any, answer: Callable[..., R], effort: Effort = PREDICTION, *more: Any
+    ) -> R:
+        # The model is read once, since another thread may refit.
+        return ask(self._fitted_model(), self, answer, effort, X, *more)
 
-    def _answer(self, X: Any, answer: Callable[[Query], R]) -> R:
-        """Return `answer` of `_query`. On a GPU, it overlaps with the checks of X."""
-        model, n_threads = self._fitted_model(), devices.count_threads(self.n_jobs)
-        schema = model.facts.schema
-        return use_rows(X, schema, lambda rows: answer(self._ask(model, rows)), n_threads)
 
-    def _ask(self, model: Model, rows: Table, walks: int = 1) -> Query:
-        work = rows.shape[0] * model.n_trees * walks
-        engine = devices.predict_engine(
-            self.device, self.n_jobs, work, rows.device, model.only_on_gpu
-        )
-        return Query(model, rows, engine, self.verbose)
+def _fit(request: FitRequest, chooser: Chooser, *data: Any) -> Fitted:
+    plan = make_plan(request, *data)
+    engines = chooser.for_fit(plan.job, plan.rows.device)
+    return run_shared(plan, engines, request.earlier, request.settings.verbose)
+
+
+def _leaf_nodes(query: Query) -> Array:
+    model, rows, engine, _ = query
+    with engine:
+        forest = model.forest(engine)
+        leaves = find_leaves(engine, forest, rows)
+        if rows.device is None:
+            return engine.to_host(leaves).T + np.diff(forest.split_start)
+        return leaves.T + engine.adopt(np.diff(forest.split_start))
+
+
+def _paths(query: Query, n_threads: int) -> tuple[Any, np.ndarray]:
+    from gpuforest.model.paths import decision_path  # loads Numba
+
+    model, rows, engine, _ = query
+    with engine:
+        leaves = engine.to_host(find_leaves(engine, model.forest(engine), rows))
+    return decision_path(model.host_forest(), leaves, n_threads)
 
 
 def settings_of(forest: BaseForest) -> Settings:

@@ -1,6 +1,7 @@
 """Forests that predict classes."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,6 +9,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 
+from gpuforest.engines.choice import Chooser, run_or_fall_back
 from gpuforest.engines.devices import cpu_engine, engine_holding, to_host
 from gpuforest.engines.interface import Engine
 from gpuforest.estimators import constraints
@@ -100,7 +102,8 @@ class ForestClassifier(ClassifierMixin, BaseForest):
         array([[-0.22, -1.61]])
         """
         shares = self.predict_proba(X)
-        return [_log(one) for one in shares] if isinstance(shares, list) else _log(shares)
+        log = partial(run_or_fall_back, self.device, self.n_jobs, _log)
+        return list(map(log, shares)) if isinstance(shares, list) else log(shares)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy of `predict(X)`.
@@ -217,6 +220,6 @@ def _voters(model: Model, engine: Engine) -> tuple[Forest, LeafTable, Voting]:
     return model.forest(engine), model.table(engine), model.facts.voting
 
 
-def _log(shares: Array) -> Array:
+def _log(_: Chooser, shares: Array) -> Array:
     with engine_holding(shares) as engine, np.errstate(divide="ignore"):
         return engine.xp.log(shares)

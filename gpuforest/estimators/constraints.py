@@ -32,7 +32,7 @@ _SHARED: dict[str, Any] = {
     "ccp_alpha": [NON_NEGATIVE],
     "max_samples": [COUNT, Interval(RealNotInt, 0.0, None, closed="neither"), None],
     "monotonic_cst": ["array-like", dict, None],
-    "device": [str],
+    "device": [str, list, tuple],
     "max_candidates": [
         Interval(Integral, 2, FINE_BUCKETS, closed="both"),
         StrOptions({"auto"}),

@@ -47,9 +47,11 @@ monotonic_cst : array-like of shape (n_features,) or dict, default=None
     1 if the prediction must rise with a feature, -1 if it must fall, and 0 for no constraint. A
     dict gives these by feature name. It needs one output, and numeric or ordered categorical
     features. A classifier needs two classes, and constrains the probability of the second.
-device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
-    Where to fit and predict. "auto" takes the GPU if `X` is on it, or if one works and the job
-    is large enough to gain from it. Every device gives the same forest.
+device : {"auto", "cpu", "cuda", "cuda:N"} or list of str, default="auto"
+    Where to fit and predict. "auto" takes the GPU if `X` is on it, or if one works and should be
+    faster, start-up included. It moves to the CPU if the GPU runs out of memory. A list such as
+    ["cuda:0", "cuda:1"] shares the trees of a fit, and the samples of a prediction, among those
+    GPUs. Every device gives the same forest.
 max_candidates : "auto" or int, default="auto"
     The maximum number of bins per feature at each node, from 2 to 256. Bins are laid over the
     node's own values. "auto" is 256 for nodes of over 1,024 samples, and 32 for the rest.
@@ -63,7 +65,7 @@ max_features_per_tree : int, float, {"sqrt", "log2"} or None, default=None
     The number of features that each tree sees, drawn once per tree. It is given like
     `max_features`. None is all features.
 device_ : str
-    Where the fit ran: "cpu" or "cuda:N".
+    Where the fit ran: "cpu" or "cuda:N", or several, as in "cuda:0, cuda:1".
 n_features_in_ : int
     The number of features in `fit`.
 feature_names_in_ : ndarray of shape (n_features,)

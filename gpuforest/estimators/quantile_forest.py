@@ -1,5 +1,6 @@
 """The forest that predicts whole distributions."""
 
+from functools import partial
 from typing import Any, ClassVar
 
 from sklearn.utils import Tags
@@ -8,6 +9,7 @@ from gpuforest.estimators.docstrings import REGRESSOR, documented
 from gpuforest.estimators.regressors import ForestRegressor
 from gpuforest.explain.quantiles import WALKS, interval_levels, predict_quantiles, read_levels
 from gpuforest.model.forest import Array
+from gpuforest.model.query import Effort
 
 
 @documented(REGRESSOR)
@@ -61,7 +63,7 @@ class QuantileForestRegressor(ForestRegressor):
         array([[128., 202., 281.]])
         """
         levels = read_levels(quantiles)
-        return predict_quantiles(self._query(X, WALKS), levels)
+        return self._answer(X, partial(predict_quantiles, levels=levels), Effort(WALKS))
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
         """Return a prediction interval for each sample, calibrated out of bag.
@@ -91,7 +93,7 @@ class QuantileForestRegressor(ForestRegressor):
         array([[124., 281.]])
         """
         levels = interval_levels(self._fitted_model(), coverage)
-        return predict_quantiles(self._query(X, WALKS), levels)
+        return self._answer(X, partial(predict_quantiles, levels=levels), Effort(WALKS))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

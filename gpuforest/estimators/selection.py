@@ -12,11 +12,12 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted
 
+from gpuforest.engines.choice import Chooser, run_or_fall_back
 from gpuforest.engines.devices import engine_holding
 from gpuforest.estimators.base import BaseForest, adopt_fit, begin_fit
 from gpuforest.estimators.constraints import COUNT, NON_NEGATIVE
 from gpuforest.explain.elimination import Elimination
-from gpuforest.inputs import read_rows
+from gpuforest.inputs import Schema, read_rows
 from gpuforest.inputs.sources.arrays import as_array
 from gpuforest.inputs.sources.frames import FrameSource
 from gpuforest.model.fitted import Facts
@@ -139,9 +140,14 @@ class OOBFeatureSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         forest = clone(self.estimator).set_params(oob_score=True, random_state=seed)
         request = begin_fit(forest)
         assert request is not None  # a clone has no earlier fit
-        elimination = Elimination(request, X, y, sample_weight, groups)
-        self._choose(forest, elimination)
-        self._schema = schema = elimination.plan.facts.schema
+
+        def attempt(chooser: Chooser, *data: Any) -> Schema:
+            elimination = Elimination(request, chooser, *data)
+            self._choose(forest, elimination)
+            return elimination.plan.facts.schema
+
+        data = X, y, sample_weight, groups
+        self._schema = schema = run_or_fall_back(forest.device, forest.n_jobs, attempt, *data)
         self.n_features_in_ = schema.n_columns
         self.__dict__.pop("feature_names_in_", None)
         if schema.names is not None:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import check_random_state
 
+from gpuforest.engines.choice import Chooser, engine_for
 from gpuforest.engines.devices import engine_holding, to_host
 from gpuforest.explain.importance import draw_seeds, permutation_importance
 from gpuforest.model.bags import weighted_rows
@@ -24,6 +25,7 @@ from gpuforest.training.scoring import predictions
 from gpuforest.training.settings import FitRequest, Settings
 from gpuforest.training.targets import Answers, as_columns
 
+_USUAL_FITS = 20  # about what all rounds and folds cost, in fits of the whole table
 N_FOLDS = 5
 ENOUGH_HELD = 5000  # rows or groups: no more folds are run once this many have been held out
 
@@ -40,14 +42,17 @@ class Elimination:
     Every round draws the same rows, so that only the columns differ between them.
     """
 
-    def __init__(self, request: FitRequest, X: Any, y: Any, weights: Any, groups: Any) -> None:
+    def __init__(
+        self, request: FitRequest, chooser: Chooser, X: Any, y: Any, weights: Any, groups: Any
+    ) -> None:
         self.plan = plan = make_plan(request, X, y, weights, groups)
         # Rows that become equal as columns are dropped are no copies.
         self._groups = Copies(plan.bags.row_groups()) if groups is None else groups
         self._request, self._X, self._y, self._weights = request, X, y, weights
         with engine_holding(y) as home:
             self._true = to_host(as_columns(y, home))
-        self._engine = plan.choose_engine(request.settings.device, request.settings.n_jobs)
+        engines = chooser.for_fit(plan.job.times(_USUAL_FITS), plan.rows.device)
+        self._engine = engine_for(plan.rows.device, engines)  # which holds the ranks
         with self._engine as engine:
             self._ranked = rank_table(engine, plan)
 

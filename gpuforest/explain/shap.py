@@ -64,7 +64,8 @@ def shap_values(
         # An output's classes sum to 1 in every leaf, so their values sum to 0.
         for classes in voting.class_ranges:
             last = classes.stop - 1
-            means[:, last] = 0.0 - means[:, classes.start : last].sum(axis=1)
+            # One at a time, as the order of a GPU's own sum depends on the number of rows.
+            means[:, last] = 0.0 - sum(means[:, j] for j in range(classes.start, last))
         means = means.reshape(n_columns, block.shape[0], -1).transpose(1, 0, 2)
         values[part] = engine.to_host(means) if home is np else means
     return values

@@ -2,16 +2,15 @@
 
 from typing import Any
 
-from gpuforest.engines import devices
-from gpuforest.engines.interface import Engine
+from gpuforest.engines.choice import Chooser, run_or_fall_back
+from gpuforest.engines.costs import prediction_job
 from gpuforest.explain import shap
-from gpuforest.inputs import read_rows
 from gpuforest.model.fitted import Facts, Model
 from gpuforest.model.forest import Array
+from gpuforest.model.query import Asker, Effort, Query, ask, choose_engines
 from gpuforest.model.voting import FEWER_ROWS
 from gpuforest.runtime.memory import require_memory
 from gpuforest.runtime.progress import progress_bar
-from gpuforest.training.settings import Parameters
 
 # For device="auto": on the CPU, a row takes this many splits in the time that it takes to predict
 # with one tree, and planning takes as long as this many rows.
@@ -19,30 +18,30 @@ _SPLITS_PER_WALK = 4
 _PLANNING_ROWS = 16
 
 
-def explain_rows(model: Model, X: Any, where: Parameters) -> Array:
-    rows = read_rows(X, model.facts.schema)
+def explain_rows(model: Model, X: Any, asker: Asker) -> Array:
+    effort = Effort(model.n_leaves / model.n_trees / _SPLITS_PER_WALK, _PLANNING_ROWS)
+    return ask(model, asker, _explain, effort, X)
+
+
+def _explain(query: Query) -> Array:
+    model, rows, engine, verbose = query
     if rows.device is None:
         width = sum(model.facts.voting.n_classes) or model.facts.n_outputs
         require_memory(8 * rows.shape[0] * rows.shape[1] * width, "The explanation", FEWER_ROWS)
-    engine = _choose_engine(where, model, rows.shape[0] + _PLANNING_ROWS, rows.device)
-    with engine, progress_bar("Explaining", rows.shape[0], "row", where.verbose) as progress:
+    with engine, progress_bar("Explaining", rows.shape[0], "row", verbose) as progress:
         forest, table = model.forest(engine), model.table(engine)
         values = shap.shap_values(engine, forest, table, model.facts.voting, rows, progress)
     return _by_output(values, model.facts)
 
 
-def expected_value(model: Model, where: Parameters) -> Any:
-    with _choose_engine(where, model, 0, None) as engine:
-        forest, table = model.forest(engine), model.table(engine)
-        value = engine.to_host(shap.expected_value(forest, table, model.facts.voting, engine.xp))
-    return _by_output(value, model.facts)
+def expected_value(model: Model, asker: Asker) -> Any:
+    def attempt(chooser: Chooser) -> Array:
+        job = prediction_job((0, 0), model.n_leaves / _SPLITS_PER_WALK)
+        with choose_engines(chooser, model, job, None)[0] as engine:
+            forest, table = model.forest(engine), model.table(engine)
+            return engine.to_host(shap.expected_value(forest, table, model.facts.voting, engine.xp))
 
-
-def _choose_engine(where: Parameters, model: Model, n_rows: int, data_on: int | None) -> Engine:
-    # Counting would copy a forest off the GPU, where "auto" leaves it whatever the work.
-    n_splits = len(model.host_forest().splits) if model.only_on_gpu is None else 0
-    work = n_rows * n_splits // _SPLITS_PER_WALK
-    return devices.predict_engine(where.device, where.n_jobs, work, data_on, model.only_on_gpu)
+    return _by_output(run_or_fall_back(asker.device, asker.n_jobs, attempt), model.facts)
 
 
 def _by_output(values: Array, facts: Facts) -> Any:

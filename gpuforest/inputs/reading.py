@@ -1,6 +1,5 @@
 """The way from any X to a Table, with every check on X."""
 
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
@@ -34,6 +33,7 @@ from gpuforest.inputs.sources.gpu_frames import CudfSource
 from gpuforest.inputs.sources.sparse import SparseSource
 from gpuforest.inputs.table import TALL_ROWS, Source, Table
 from gpuforest.inputs.values import Labels, Numbers, Values
+from gpuforest.runtime.caller import warn_caller
 from gpuforest.runtime.threads import map_in_threads
 
 R = TypeVar("R")
@@ -185,10 +185,9 @@ def _open_like(X: Any, schema: Schema, n_threads: int) -> Source:
             "features as input, as when fitting."
         )
     if schema.names and not source.names:
-        warnings.warn(
+        warn_caller(
             "X does not have valid feature names, but the forest was fitted with feature names. "
-            "Its columns are taken by position.",
-            stacklevel=5,
+            "Its columns are taken by position."
         )
     return source
 

@@ -5,6 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
+from gpuforest.engines.devices import to_host
 from gpuforest.engines.interface import Engine
 from gpuforest.engines.problem import Codes
 from gpuforest.inputs.schema import Schema
@@ -28,6 +29,9 @@ class Table:
 
     def take_columns(self, columns: np.ndarray) -> "Table":
         return type(self)(self.X[:, columns], self.device)
+
+    def on_host(self) -> "Table":
+        return self if self.device is None else Table(to_host(self.X))
 
     def encode(self, engine: Engine, schema: Schema) -> Codes:
         return engine.encode(self._within_reach(engine), schema.n_levels)

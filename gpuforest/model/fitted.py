@@ -2,6 +2,7 @@
 
 import os
 import weakref
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -114,6 +115,7 @@ class Model:
         self.interval_levels = np.empty(0) if quantiles is None else quantiles.levels
         self.sklearn_trees: dict[int, Any] = {}
         self.importances: np.ndarray | None = None
+        self.lost_seconds: Counter[str] = Counter()  # see costs.Copy
         self._gpu = named_gpu(place)
         self._forest = _Placed(forest, HOST if is_on_host(forest.splits) else place, move_forest)
         self._quantiles = quantiles and _Placed(
@@ -141,6 +143,14 @@ class Model:
     def only_on_gpu(self) -> int | None:
         """The GPU that holds the forest, if the host does not."""
         return None if HOST in self._forest.copies else self._gpu
+
+    @property
+    def gpu_with_copy(self) -> int | None:
+        """A GPU that holds the forest, if any does."""
+        for place in tuple(self._forest.copies):
+            if place != HOST:
+                return named_gpu(place)
+        return None
 
     def copy_to_host(self) -> None:
         self.host_forest()

@@ -1,12 +1,18 @@
 """Run tasks on threads, so that Ctrl-C still answers and a forked child still works."""
 
+import functools
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from queue import SimpleQueue
+from threading import Event, Lock
 from typing import Any, TypeVar
+
+import joblib
+
+from gpuforest.runtime.progress import Progress
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -16,6 +22,20 @@ _AHEAD = 3
 
 # One thread each, kept between calls: starting one can take longer than a small prediction.
 _idle: list[ThreadPoolExecutor] = []
+
+
+def count_threads(n_jobs: int | None) -> int:
+    if n_jobs is None:
+        # joblib's worker processes are told their share of the cores through this variable.
+        share = os.environ.get("OMP_NUM_THREADS", "")
+        return min(int(share) or 1, count_cores()) if share.isdecimal() else count_cores()
+    return int(n_jobs) if n_jobs > 0 else max(count_cores() + 1 + int(n_jobs), 1)
+
+
+@functools.cache
+def count_cores() -> int:
+    # Reading the container's limits takes longer than predicting a row.
+    return joblib.cpu_count()
 
 
 def map_in_threads(work: Callable[[T], R], items: Iterable[T], n_threads: int) -> list[R]:
@@ -92,6 +112,40 @@ def stream_from_threads(
             raise
 
 
+class _Abandoned(Exception):
+    """Ends a worker's run, because another has failed or the user has interrupted."""
+
+
+def share_among(
+    workers: Sequence[T], items: range, work: Callable[[T, range, Progress], R], progress: Progress
+) -> list[R]:
+    """Give each worker a thread and an even run of the items, unless that is empty.
+
+    Return the results in item order. After an error or Ctrl-C, the other workers stop when they
+    next report progress.
+    """
+    stop, reporting, results = Event(), Lock(), list[Any]()
+
+    def report(n_done: int) -> None:
+        if stop.is_set():
+            raise _Abandoned
+        with reporting:
+            progress(n_done)
+
+    def serve(share: tuple[T, range]) -> R | None:
+        try:
+            return work(*share, report)
+        except _Abandoned:
+            return None
+        except BaseException:
+            stop.set()
+            raise
+
+    shares = [one for one in zip(workers, even_runs(items, len(workers)), strict=True) if one[1]]
+    stream_from_threads(serve, shares, len(shares), results.append, stop.set)
+    return results
+
+
 @contextmanager
 def _running(serve: Callable[[], None], n_threads: int, stop: Callable[[], None]) -> Iterator[None]:
     """Run `serve` on so many other threads. At the end, call `stop` and wait for them all."""
@@ -138,6 +192,11 @@ def spans(n: int, size: int) -> list[slice]:
     """Cut 0..n into slices of `size`, or of 1 if that is less. The last may be shorter."""
     size = max(size, 1)
     return [slice(start, min(start + size, n)) for start in range(0, n, size)]
+
+
+def even_runs(items: range, n: int) -> list[range]:
+    """Cut a range into n whose lengths differ by at most 1."""
+    return [items[len(items) * i // n : len(items) * (i + 1) // n] for i in range(n)]
 
 
 def even_spans(n: int, most: int, n_threads: int) -> list[slice]:

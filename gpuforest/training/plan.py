@@ -2,8 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from gpuforest.engines import devices
-from gpuforest.engines.interface import Engine
+from gpuforest.engines import costs, devices
 from gpuforest.engines.problem import FEW_LEVELS, Rule, Targets
 from gpuforest.inputs import Schema, Table, read_more, read_training
 from gpuforest.model.bags import Bags
@@ -45,9 +44,16 @@ class Plan(NamedTuple):
         last = last._replace(bags=last.bags._replace(trees=trees))
         return self._replace(facts=self.facts._replace(stages=(*before, last)))
 
-    def choose_engine(self, device: str, n_jobs: int | None) -> Engine:
-        work = self.rows.shape[0] * self.rule.max_features * len(self.bags.trees)
-        return devices.fit_engine(device, n_jobs, work, self.rows.device)
+    def on_host(self) -> "Plan":
+        targets = self.targets._replace(values=devices.to_host(self.targets.values))
+        return self._replace(rows=self.rows.on_host(), targets=targets)
+
+    @property
+    def job(self) -> costs.Job:
+        sampling, rule = self.bags.sampling, self.rule
+        n_drawn = min(sampling.n_draws or sampling.n_rows, sampling.n_rows)
+        n_trees = len(self.bags.trees)
+        return costs.fit_job(self.rows.shape, n_drawn, rule.max_features, rule.max_depth, n_trees)
 
 
 def make_plan(

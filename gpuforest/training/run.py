@@ -1,17 +1,19 @@
 """From a plan to a fitted model: grow, join the earlier trees, and look out of bag."""
 
-import warnings
 from typing import NamedTuple
 
 import numpy as np
 
+from gpuforest.engines.choice import engine_for, name_devices
 from gpuforest.engines.interface import Engine, Truth
 from gpuforest.engines.problem import MAX_LEAVES
 from gpuforest.model.fitted import Model
-from gpuforest.model.forest import Array, Forest
+from gpuforest.model.forest import Array, Forest, concatenate, move_forest
 from gpuforest.model.visiting import Reader
 from gpuforest.model.voting import average
-from gpuforest.runtime.progress import progress_bar
+from gpuforest.runtime.caller import warn_caller
+from gpuforest.runtime.progress import Progress, progress_bar
+from gpuforest.runtime.threads import share_among
 from gpuforest.training.growing import RankedTable, grow_trees
 from gpuforest.training.out_of_bag import OutOfBag, r_squared, trace_out_of_bag
 from gpuforest.training.plan import Plan
@@ -55,6 +57,35 @@ def run_plan(
     return Fitted(model, engine.name, scores)
 
 
+def run_shared(
+    plan: Plan,
+    engines: list[Engine],
+    earlier: Model | None = None,
+    verbose: int = 0,
+    grown: Forest | None = None,
+) -> Fitted:
+    """Like `run_plan`, with the trees shared among the engines. One of them does the rest."""
+    if len(engines) > 1 and plan.bags.trees and grown is None:
+        with progress_bar("Growing", len(plan.bags.trees), "tree", verbose) as progress:
+            grown = grow_on_host(plan, engines, progress)
+    fitted = run_plan(plan, engine_for(plan.rows.device, engines), earlier, verbose, grown)
+    return fitted._replace(device=name_devices([engine.name for engine in engines]))
+
+
+def grow_on_host(plan: Plan, engines: list[Engine], progress: Progress) -> Forest:
+    """Return the plan's new trees on the host. Each engine grows an even run of them."""
+
+    def grow(engine: Engine, trees: range, report: Progress) -> Forest:
+        with engine:
+            forest = grow_trees(engine, plan.for_trees(trees), report, None)
+            return move_forest(forest, engine.to_host)
+
+    if len(engines) == 1:
+        return grow(engines[0], plan.bags.trees, progress)
+    plan = plan.on_host()  # from where every GPU can read it, with or without peer access
+    return concatenate(share_among(engines, plan.bags.trees, grow, progress))
+
+
 def _all_trees(
     plan: Plan,
     engine: Engine,
@@ -93,10 +124,9 @@ def score_out_of_bag(plan: Plan, engine: Engine, model: Model, verbose: int) -> 
     with progress_bar("Out of bag", model.n_trees, "tree", verbose) as progress:
         found = trace_out_of_bag(rows, truth, forest, table, facts.all_bags, progress)
     if n_unscored := plan.bags.sampling.n_rows - found.n_scored:
-        warnings.warn(
+        warn_caller(
             f"Some inputs do not have OOB scores: every tree drew {n_unscored} of the rows, which "
-            "are NaN and left out of the score. Grow more trees, or lower max_samples.",
-            stacklevel=4,
+            "are NaN and left out of the score. Grow more trees, or lower max_samples."
         )
     with np.errstate(invalid="ignore"):
         means = average(found.votes.sums, found.votes.n_trees[:, None], facts.voting)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import check_random_state
 
-from gpuforest.engines.devices import named_gpu
+from gpuforest.engines.choice import Device, named_gpus
 from gpuforest.engines.objectives import ENTROPY, GINI, POISSON, VARIANCE, Objective
 from gpuforest.model.fitted import Model
 from gpuforest.model.voting import Voting
@@ -48,7 +48,7 @@ class Parameters:
     ccp_alpha: float = 0.0
     max_samples: float | None = None
     monotonic_cst: Any = None
-    device: str = "auto"
+    device: Device = "auto"
     max_candidates: int | str = "auto"
     categorical_features: Any = "from_dtype"
     categorical_split: str = "subset"
@@ -120,7 +120,7 @@ def request_fit(settings: Settings, earlier: Model | None, is_scored: bool) -> F
 
 
 def _check_together(settings: Settings) -> None:
-    named_gpu(settings.device)
+    named_gpus(settings.device)
     if settings.oob_score and not settings.draws_rows:
         raise ValueError(
             "Out of bag estimation only available if bootstrap=True, or if max_samples is set "

@@ -1,6 +1,5 @@
 """Checking y and numbering its classes, on the host or the GPU that holds it."""
 
-import warnings
 from collections.abc import Sequence
 from numbers import Real
 from types import ModuleType
@@ -21,6 +20,7 @@ from gpuforest.engines.problem import (
     Targets,
 )
 from gpuforest.model.forest import Array
+from gpuforest.runtime.caller import warn_caller
 
 TABLE_SPAN = 2**20  # whole-number labels no further apart than this are found without a sort
 
@@ -49,7 +49,7 @@ def as_columns(y: Any, home: Engine) -> Array:
         raise ValueError(f"y has {y.shape[1]:,} outputs, and the limit is {MAX_OUTPUTS:,}.")
     if y.shape[1] == 1:
         message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
-        warnings.warn(message, DataConversionWarning, stacklevel=4)
+        warn_caller(message, DataConversionWarning)
     return y
 
 

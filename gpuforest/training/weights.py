@@ -1,6 +1,5 @@
 """Sample weights, class weights and the size of a bootstrap, as scikit-learn defines them."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 
 from gpuforest.engines.devices import to_host
 from gpuforest.engines.problem import MAX_ROWS, WEIGHT_RANGE
+from gpuforest.runtime.caller import warn_caller
 from gpuforest.training.targets import Answers, refuse_masked
 
 ClassWeight = str | Mapping[Any, float] | Sequence[Mapping[Any, float]] | None
@@ -58,11 +58,10 @@ def count_draws(max_samples: float | None, n_rows: int, weights: np.ndarray | No
         total = n_rows if weights is None else weights.sum()
         n_draws = max(int(min(max_samples * total, MAX_ROWS + 1)), 1)
         if n_draws < max(10, n_rows ** (1 / 3)):
-            warnings.warn(
+            warn_caller(
                 f"Using the fractional value {max_samples=} of a total weight of {total:g} "
                 f"results in a low number ({n_draws}) of bootstrap samples. "
-                "Pass max_samples as an integer instead.",
-                stacklevel=6,
+                "Pass max_samples as an integer instead."
             )
     if n_draws > MAX_ROWS:
         raise ValueError(

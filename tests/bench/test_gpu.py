@@ -40,8 +40,9 @@ def test_a_check_that_runs_no_test_fails(bench):
 
 def test_the_other_steps_run_on_the_cpu(bench):
     names = "features break-even:binary kinds:missing,categories,frame-with-strings gpu-start"
+    names += " auto:few-rows"
     printed = bench(f"{names} --rehearse cpu --scale 0.0001 --trees 3 --in-process")
-    for name in ("oob", "shap", "predict, binary", "frame-with-strings", "classifier"):
+    for name in ("oob", "shap", "predict, binary", "frame-with-strings", "classifier", "few-rows"):
         assert rows(printed, name)
 
 

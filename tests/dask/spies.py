@@ -3,8 +3,9 @@
 import os
 from unittest import mock
 
-from gpuforest.dask import growing, shared
+from gpuforest.dask import shared
 from gpuforest.engines.cpu.engine import CpuEngine
+from gpuforest.training import run
 
 _ranked = []
 
@@ -30,12 +31,12 @@ def bytes_received(dask_worker):
 
 
 def die_while_growing(marker):
-    grow_trees = growing.grow_trees
+    grow_trees = run.grow_trees
 
-    def doomed(engine, job, progress):
-        return grow_trees(engine, job, lambda n_done: _die_once(marker))
+    def doomed(engine, job, progress, ranked):
+        return grow_trees(engine, job, lambda n_done: _die_once(marker), ranked)
 
-    mock.patch.object(growing, "grow_trees", doomed).start()
+    mock.patch.object(run, "grow_trees", doomed).start()
 
 
 def die_while_reading(marker):

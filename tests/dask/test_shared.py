@@ -143,15 +143,30 @@ def test_a_fit_leaves_on_the_cluster_only_what_the_caller_put_there(client, n_sh
         time.sleep(0.05)
 
 
-def test_a_worker_grows_the_same_forest_on_its_gpu(cuda, tmp_path):
+@pytest.mark.parametrize("named", ["cuda", ["cuda:0", "cuda:0"]], ids=["one", "list"])
+def test_a_worker_grows_the_same_forest_on_its_gpu(cuda, named, tmp_path):
     """The emulator exists only in this process, so this worker is a thread."""
     X, _, y = numbers(100)
     alone = RandomForestRegressor(20, max_depth=2, oob_score=True, random_state=0).fit(X, y)
     with local_client(tmp_path, n_workers=1, processes=False) as client:
-        fitted = gpuforest.dask.fit(clone(alone).set_params(device=cuda), X, y, client=client)
+        fitted = gpuforest.dask.fit(clone(alone).set_params(device=named), X, y, client=client)
     assert fitted.device_ == "cuda:0"
     fitted.device_ = alone.device_
     assert_same_fit(fitted, alone)
+
+
+@pytest.mark.emulated
+def test_a_worker_whose_gpu_is_full_uses_its_cpu(auto_prefers_gpu, tmp_path):
+    from emulator import emulated_cuda
+    from tests.estimators.test_fallback import fill
+
+    X, _, y = numbers(100)
+    forest = RandomForestRegressor(20, max_depth=2, oob_score=True, random_state=0)
+    alone = clone(forest).set_params(device="cpu").fit(X, y)
+    with emulated_cuda() as gpu, local_client(tmp_path, n_workers=1, processes=False) as client:
+        assert RandomForestRegressor(1).fit(X, y).device_ == "cuda:0"
+        _held = fill(gpu)
+        assert_same_fit(gpuforest.dask.fit(forest, X, y, client=client), alone)
 
 
 def test_a_quantile_forest_gives_the_same_intervals(client):

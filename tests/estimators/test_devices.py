@@ -9,13 +9,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpuforest import RandomForestClassifier, RandomForestRegressor
-from gpuforest.engines import devices
+from gpuforest.engines import costs, devices
 from tests.estimators.problems import amounts, classes, run_python
-
-
-@pytest.fixture(autouse=True)
-def forget_missing_gpu(monkeypatch):
-    monkeypatch.setattr(devices, "_auto_has_no_gpu", False)
 
 
 @pytest.fixture
@@ -47,31 +42,22 @@ def test_small_job_never_imports_cuda():
     script = """
         import sys, gpuforest
         print("numba" in sys.modules)
-        gpuforest.RandomForestRegressor(2).fit([[0], [1]], [0, 1]).predict([[0]])
+        X = [[row % 7, row % 11, row % 13, row % 17, row] for row in range(30)]
+        gpuforest.RandomForestRegressor().fit(X, range(30)).predict(X * 100)
         print("cupy" in sys.modules, "gpuforest.engines.cuda" in sys.modules)
+        print(gpuforest.engines.costs.is_compiled.__wrapped__().cpu)
     """
-    assert run_python(script).split() == ["False"] * 3
+    assert run_python(script).split() == ["False"] * 3 + ["True"]
 
 
-def test_auto_takes_the_gpu_from_the_break_even_on(cuda, monkeypatch):
-    X, y = amounts(20)
-    monkeypatch.setattr(devices, "FIT_BREAK_EVEN", 20 * 2 * 3)
-    assert RandomForestRegressor(2, max_features=2).fit(X, y).device_ == "cpu"
-    assert RandomForestRegressor(3, max_features=2).fit(X, y).device_ == "cuda:0"
-    for work, name in [(devices.PREDICT_BREAK_EVEN - 1, "cpu"), (10**12, "cuda:0")]:
-        assert devices.predict_engine("auto", None, work, None, None).name == name
-
-
-def test_without_cupy_auto_takes_the_cpu_and_cuda_says_what_to_install(no_cupy, monkeypatch):
-    monkeypatch.setattr(devices, "FIT_BREAK_EVEN", 0)
+def test_without_cupy_auto_takes_the_cpu_and_cuda_says_what_to_install(no_cupy, auto_prefers_gpu):
     assert RandomForestRegressor(2).fit(*amounts(20)).device_ == "cpu"
     with pytest.raises(RuntimeError, match=r"CuPy.*gpuforest\[cuda13\]"):
         RandomForestRegressor(2, device="cuda").fit(*amounts(20))
 
 
-def test_broken_engine_is_not_taken_for_a_missing_gpu(monkeypatch):
+def test_broken_engine_is_not_taken_for_a_missing_gpu(monkeypatch, auto_prefers_gpu):
     monkeypatch.setitem(sys.modules, "gpuforest.engines.cuda.engine", None)
-    monkeypatch.setattr(devices, "FIT_BREAK_EVEN", 0)
     with pytest.raises(ImportError):
         RandomForestRegressor(2).fit(*amounts(20))
 
@@ -166,6 +152,8 @@ def test_threads_are_counted_as_in_joblib(monkeypatch):
         assert devices.count_threads(n_jobs) == joblib.effective_n_jobs(n_jobs)
     shares = joblib.Parallel(2)(joblib.delayed(devices.count_threads)(None) for _ in range(2))
     assert shares == [max(joblib.cpu_count() // 2, 1)] * 2
+    n_workers = joblib.Parallel(2)(joblib.delayed(costs.count_workers)() for _ in range(2))
+    assert n_workers == [joblib.cpu_count() // shares[0]] * 2
 
 
 @pytest.mark.gpu

@@ -18,7 +18,6 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 
 from gpuforest import RandomForestClassifier, RandomForestRegressor
-from gpuforest.engines import devices
 from gpuforest.training import run as running
 from tests.estimators.problems import amounts, classes, run_python
 
@@ -45,11 +44,10 @@ def test_no_seed_gives_different_forests(device):
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.posix
-def test_forked_child_predicts_and_fits(device, monkeypatch):
+def test_forked_child_predicts_and_fits(device, auto_prefers_gpu):
     X, y = amounts(40)
     expected = RandomForestRegressor(4, random_state=0, device="cpu").fit(X, y).predict(X)
     forest = RandomForestRegressor(4, random_state=0, n_jobs=2, device=device).fit(X, y)
-    monkeypatch.setattr(devices, "FIT_BREAK_EVEN", 0)
 
     def in_child():
         forest.set_params(device="auto")

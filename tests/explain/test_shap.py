@@ -150,7 +150,7 @@ def chain(n_splits):
 
 
 def explain(device, forest, X):
-    with devices.fit_engine(device, 1, 0, None) as engine:
+    with devices.cpu_engine(1) if device == "cpu" else devices.gpu_engine(None) as engine:
         forest = move_forest(forest, engine.adopt)
         return shap.shap_values(engine, forest, forest.values, Voting(), Table(X), silent)
 

@@ -1,7 +1,7 @@
 """The engine interface on one CUDA device."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cache
 from typing import Any
 
@@ -50,7 +50,8 @@ class CudaEngine:
     ) -> None:
         try:
             self.index = cp.cuda.runtime.getDevice() if index is None else index
-            _probe(self.index)
+            with suppress(MemoryError):  # a full GPU still works, and gives up what it holds
+                _probe(self.index)
         except Exception as error:
             raise RuntimeError(
                 f"No usable CUDA device: {error}. gpuforest needs an NVIDIA GPU of compute "
@@ -156,7 +157,7 @@ def _probe(index: int) -> None:
     n_devices = cp.cuda.runtime.getDeviceCount()
     if not 0 <= index < n_devices:
         raise ValueError(f"there is no device {index}, as this machine has {n_devices}")
-    with cp.cuda.Device(index) as device:
+    with cp.cuda.Device(index) as device, workspace():
         if int(device.compute_capability) < OLDEST_CAPABILITY:
             raise ValueError(f"device {index} has compute capability {device.compute_capability}")
         bootstrap.bootstrap(Sampling(seed=0, n_rows=1, n_draws=1), range(1)).get()

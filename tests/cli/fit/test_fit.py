@@ -34,6 +34,16 @@ def test_the_model_is_the_one_that_python_fits(cli, device):
     assert re.search(f"Device +{device}", out)
 
 
+def test_device_takes_several_gpus(cli, refused, cuda):
+    pd.DataFrame({"x": np.arange(20.0) ** 1.5 % 7, "y": np.arange(20) / 3}).to_csv("train.csv")
+    cli(f"{FIT} --target y --device 'cuda:0, cuda:0'")
+    assert gpuforest.load("m.forest").device == ["cuda:0", "cuda:0"]
+    for name, device in (("several", "cuda:0,cuda:0"), ("one", "cpu")):
+        cli(f"predict m.forest train.csv --output {name}.csv --device {device}")
+    assert pd.read_csv("several.csv").equals(pd.read_csv("one.csv"))
+    assert "must name GPUs by number" in refused(f"{FIT} --target y --device cuda:0,cpu")
+
+
 def test_class_scores_are_those_of_scikit_learn(cli):
     test = graded(seed=1)
     graded().to_csv("train.csv", index=False)

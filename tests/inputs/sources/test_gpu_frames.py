@@ -1,5 +1,6 @@
 """A cuDF frame reads as the equal pandas frame does, without leaving the GPU."""
 
+import sys
 from decimal import Decimal
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gpuforest import OOBFeatureSelector, RandomForestClassifier, RandomForestRegressor
+from gpuforest.engines import devices
 from gpuforest.inputs import read_more, read_rows, read_training
 from gpuforest.storage.columns import describe_schema
 from gpuforest.storage.container import pack_document
@@ -199,3 +201,24 @@ def test_a_column_of_cudf_pandas_is_read_as_pandas():
 
     y = Accelerated(["b", "a"], dtype="category")
     assert RandomForestClassifier(2).fit([[0], [1]], y).classes_.tolist() == ["a", "b"]
+
+
+@pytest.mark.emulated
+def test_a_frame_that_the_gpu_has_no_room_to_read_goes_to_the_cpu(monkeypatch):
+    from emulator import emulated_cuda
+
+    frame, y = pd.DataFrame({name: COLUMNS[name] for name in ("float32", "text")}), np.arange(5.0)
+    expected = RandomForestRegressor(2, random_state=0, device="cpu").fit(frame, y).predict(frame)
+    with emulated_cuda():
+        monkeypatch.setitem(sys.modules, "cudf", cudf_stand_in)
+        from gpuforest.engines.cuda.runtime.launch import Program
+
+        def launch(*_, **__):
+            raise MemoryError
+
+        on_gpu = cudf_stand_in.from_pandas(frame)
+        forest = RandomForestRegressor(2, random_state=0)
+        devices.gpu_engine(None)
+        monkeypatch.setattr(Program, "launch", launch)
+        assert forest.fit(on_gpu, y).device_ == "cpu"
+        assert_array_equal(forest.predict(on_gpu).get(), expected)
