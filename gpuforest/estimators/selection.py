@@ -177,10 +177,14 @@ class OOBFeatureSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         (300, 5)
         """
         check_is_fitted(self)
-        read_rows(X, self._schema)  # refuses what `fit` would have refused
-        if is_into_dataframe(X):
-            X = FrameSource(X, self._schema).frame.to_native()
-        return _take_columns(X, np.flatnonzero(self.support_))
+
+        def take(_: Chooser, X: Any) -> Any:
+            read_rows(X, self._schema)  # refuses what `fit` would have refused
+            if is_into_dataframe(X):
+                X = FrameSource(X, self._schema).frame.to_native()
+            return _take_columns(X, np.flatnonzero(self.support_))
+
+        return run_or_fall_back(self.estimator.device, None, take, X)
 
     def __getstate__(self) -> dict[str, Any]:
         """Return the attributes, with the columns in the format that later releases open."""

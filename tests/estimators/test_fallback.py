@@ -182,12 +182,16 @@ def test_the_cpus_own_lack_of_memory_is_not_tried_twice(monkeypatch):
 
 @pytest.mark.filterwarnings("ignore:Some inputs")
 def test_the_selector_moves_to_the_cpu(gpu):
+    import cupy
+
+    on_gpu = cupy.asarray(X)
     _held = fill(gpu)
     found, expected = (
         OOBFeatureSelector(Regressor(5, random_state=0, device=device)).fit(X, Y)
         for device in ("auto", "cpu")
     )
     assert found.estimator_.device_ == "cpu"
+    assert_same(found.transform(on_gpu), expected.transform(X))
     assert_same(found.history_["cv_error"], expected.history_["cv_error"])
 
 
