@@ -7,6 +7,7 @@ import bisect
 import gc
 import itertools
 import os
+import sys
 import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
@@ -53,8 +54,9 @@ class Lease:
     def __init__(self, give_back: Callable[[], object]) -> None:
         self._give_back = give_back
 
-    def __del__(self) -> None:
-        self._give_back()
+    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not is_exiting():  # when the modules' names are gone
+            self._give_back()
 
 
 class Card:

@@ -3,7 +3,9 @@
 import ctypes
 import functools
 import mmap
+import sys
 from collections import defaultdict, deque
+from collections.abc import Callable
 
 import numpy as np
 
@@ -94,7 +96,9 @@ class Allocation:
     def release(self) -> None:
         """Do nothing, if the allocation failed."""
 
-    def __del__(self) -> None:
+    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        if is_exiting():  # when the modules' names are gone
+            return
         if self.region:
             self.region.free()
         self.release()
