@@ -115,6 +115,9 @@ class Engine(Protocol):
     def empty_codes(self, shape: tuple[int, int], dtype: np.dtype) -> Array:
         """Return room for `Codes.codes` of so many rows and columns."""
 
+    def empty_values(self, n_values: int, n_rows: int) -> Array:
+        """Return room for listed `Codes.values`, where it does not crowd out trees of n_rows."""
+
     def bootstrap(self, sampling: Sampling, trees: range) -> Array:
         """Return how often each tree drew each row: uint32 (len(trees), n_rows)."""
 

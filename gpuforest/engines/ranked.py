@@ -86,7 +86,8 @@ def with_ordering(engine: Engine, codes: Codes, ordering: Ordering, n_places: in
     """Return codes in which each order is one more numeric column, of the values 1 to n_places."""
     xp, codes, n_levels = engine.xp, listed(codes), codes.n_levels.copy()
     n_levels[[order.column for order in ordering.orders]] = 0
-    values = xp.concatenate([codes.values, xp.arange(1.0, n_places + 1)])
+    values = engine.empty_values(len(codes.values) + n_places, len(codes.codes))
+    values[:-n_places], values[-n_places:] = codes.values, xp.arange(1.0, n_places + 1)
     shared_start = xp.full(len(ordering.orders), len(codes.values), np.int64)
     value_start = xp.concatenate([codes.value_start, shared_start])
     return Codes(codes.codes, values, value_start, n_levels, codes.has_missing, ordering)

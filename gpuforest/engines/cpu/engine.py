@@ -57,6 +57,9 @@ class CpuEngine:
     def to_host(self, array: Array) -> np.ndarray:
         return self.adopt(array)
 
+    def empty_values(self, n_values: int, n_rows: int) -> np.ndarray:
+        return np.empty(n_values)
+
     def has_room(self, n_bytes: int) -> bool:
         return True
 

@@ -80,6 +80,16 @@ def test_100_full_trees_on_5m_rows_in_7_gib_to_scale(allocator):
         assert assert_fits_as_on_the_cpu(forest, *table(100))
 
 
+def test_many_categories_need_no_room_for_the_distinct_values():
+    X, y = table(500, 128)
+    X[:, 0] = np.arange(500) % 12
+    forest = RandomForestRegressor(
+        1, max_depth=2, max_features=5, categorical_features=[0], random_state=0
+    )
+    with card(8 * X.size):
+        assert_fits_as_on_the_cpu(forest, X, y + X[:, 0])
+
+
 def test_quantiles_are_learnt_and_found_in_little_memory():
     (X, y), forest = table(300, 6), QuantileForestRegressor(12, max_features=2, random_state=0)
     expected = forest.set_params(device="cpu").fit(X, y).predict_interval(X[:50], 0.5)
@@ -143,7 +153,7 @@ def test_a_large_fit_leaves_only_its_forest_on_the_card(allocator):
         theirs = cp.arange(1000)
         forest.fit(*table(1000))
         assert gpu.peak_bytes > 3 * 2**22 // 16
-        assert allocators.card().taken_bytes <= 2**22 // 16 + allocators.card().array_bytes
+        assert allocators.card().taken_bytes <= 2**22 // 32 + allocators.card().array_bytes
         assert theirs.tolist() == list(range(1000))
 
 

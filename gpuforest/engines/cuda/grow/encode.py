@@ -133,21 +133,31 @@ class _SlabRanker:
                 codes[rows, :n_done] = run
 
     def _joined(self) -> Array:
-        """Growth reads two values per split, so they stay on the host if trees need the room."""
         ends = np.cumsum([0, *map(len, self._values)]).tolist()
         parts, n_values = list(map(slice, ends, ends[1:])), ends[-1]
-        if not n_values or has_bytes(8 * n_values + ROW_BYTES * len(self._X)):
-            with suppress(MemoryError):
-                values = cp.empty(n_values, np.float64)
-                for part, own in zip(parts, self._values, strict=True):
-                    values[part].set(own)
-                return values
+        if (values := _values_on_device(n_values, len(self._X))) is not None:
+            for part, own in zip(parts, self._values, strict=True):
+                values[part].set(own)
+            return values
         host, values = mapped(n_values, np.float64)
         pairs = list(zip(parts, self._values, strict=True))
         map_in_threads(
             lambda pair: np.copyto(host[pair[0]], pair[1]), pairs, self._tuning.copy_threads
         )
         return values
+
+
+def empty_values(n_values: int, n_rows: int) -> Array:
+    values = _values_on_device(n_values, n_rows)
+    return mapped(n_values, np.float64)[1] if values is None else values
+
+
+def _values_on_device(n_values: int, n_rows: int) -> Array | None:
+    """Growth reads two values per split, so they stay on the host if a tree needs the room."""
+    with suppress(MemoryError):
+        if not n_values or has_bytes(8 * n_values + ROW_BYTES * n_rows):
+            return cp.empty(n_values, np.float64)
+    return None
 
 
 def empty_codes(shape: tuple[int, ...], dtype: np.dtype) -> Array:
