@@ -8,7 +8,7 @@ from typing import Any
 from unittest import mock
 
 
-def tuning(**fields: int) -> Any:
+def tuning(**fields: Any) -> Any:
     from gpuforest.engines.cuda.runtime.tuning import Tuning
 
     return Tuning(**fields)
