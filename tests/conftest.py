@@ -3,6 +3,7 @@
 import functools
 import importlib.util
 import os
+import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
@@ -14,6 +15,9 @@ from packaging.version import Version
 
 ON_LINUX = sys.platform == "linux"
 collect_ignore = [] if ON_LINUX else ["bench", "emulator", "engines/cuda"]  # need the emulator
+
+# A shell starts a background job with Ctrl-C ignored, and some tests send it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 CUDA_BACKENDS = [
     pytest.param("emulated", marks=pytest.mark.emulated),
@@ -92,11 +96,10 @@ def cudf(
 @pytest.fixture
 def auto_prefers_gpu(monkeypatch: pytest.MonkeyPatch) -> None:
     """Make `device="auto"` try the GPU for a job of any size."""
-    from gpuforest.engines import choice, costs
+    from gpuforest.engines import costs
 
     monkeypatch.setattr(costs, "STEP", costs.Seconds(1e3, 0))
     monkeypatch.setattr(costs, "WALK", costs.Seconds(1e3, 0))
-    monkeypatch.setattr(choice, "_auto_has_no_gpu", False)
 
 
 @pytest.fixture(autouse=True)
@@ -104,7 +107,7 @@ def nothing_started() -> None:
     """What `device="auto"` chooses must not depend on the tests that ran before."""
     from gpuforest.engines import choice, costs
 
-    choice.ledger = costs.Ledger()
+    choice.ledger, choice._auto_has_no_gpu = costs.Ledger(), False
 
 
 @pytest.fixture
