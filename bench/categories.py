@@ -119,8 +119,8 @@ def noise(run: Run) -> Lines:
 def costs(run: Run) -> Lines:
     def compare(name: str, table: Table) -> Lines:
         def measure(X: Any) -> np.ndarray:
-            fit, forest = best_time(partial(make("gpuforest").fit, X, y))
-            predict = best_time(partial(forest.predict, X))[0]
+            fit, forest = best_time(partial(make("gpuforest").fit, X, y), warm_up=True, budget=3)
+            predict = best_time(partial(forest.predict, X), warm_up=True)[0]
             return np.array([fit, predict, len(pickle.dumps(forest))])
 
         X, y, make = load(run, name, table)

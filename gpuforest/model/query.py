@@ -71,7 +71,6 @@ def ask(
                 return _share_rows(query, engines, job, answer)
             return answer(query, *more)
 
-        schema, n_threads = model.facts.schema, devices.count_threads(asker.n_jobs)
         if effort is PREDICTION:  # so short that it pays to overlap it with the checks of X
             result = use_rows(given, schema, use, n_threads)
         else:
@@ -80,7 +79,8 @@ def ask(
             return result
         return _to_gpu(result, devices.gpu_holding(X))
 
-    return run_or_fall_back(asker.device, asker.n_jobs, attempt, X, *more)
+    schema, n_threads = model.facts.schema, devices.count_threads(asker.n_jobs)
+    return run_or_fall_back(asker.device, n_threads, attempt, X, *more)
 
 
 def choose_engines(
