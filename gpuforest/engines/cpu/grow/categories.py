@@ -35,7 +35,7 @@ def order_categories(g: Grower) -> None:
         if g.rule.multiway:
             _find_smallest(g, recoding, groups)
         else:
-            chance = derive(g.node.key, FIRST_CHANCE + column)
+            chance = derive(g.node.key, FIRST_CHANCE + column) if g.rule.random_cuts else 0
             _sort_groups(g, groups, recoding.n_groups, chance)
             recoding.decided = below(chance, recoding.n_groups - 1)
         _recode(g, lane, recoding, groups)
@@ -107,21 +107,29 @@ def _find_smallest(g: Grower, recoding: CategoryGroups, groups: Int32s) -> None:
 
 @inner
 def _sort_groups(g: Grower, groups: Int32s, n_groups: int, chance: int) -> None:
-    unsorted, top = g.categories.unsorted, _TOP_KEY if g.targets.has_classes else 1024
+    if n_groups == 2:  # as in most small nodes, where the loops below are mostly mispredicted
+        one, other = _key(g, as_int(groups[0]), chance), _key(g, as_int(groups[1]), chance)
+        groups[0], groups[1] = least(one, other) & _CODE, most(one, other) & _CODE
+        return
+    unsorted = g.categories.unsorted
     for j in range(n_groups):
-        code = as_int(groups[j])
-        if g.rule.random_cuts:
-            key = scramble(chance, code) >> 8
-        else:
-            tally = _tally_of(g, code)
-            key = as_int(as_float(tally[_SUM]) / most(as_float(tally[_WEIGHT]), 1.0) * top)
-        unsorted[j] = key * N_CODES + code
+        unsorted[j] = _key(g, as_int(groups[j]), chance)
     # Counting the smaller ones has no branch to mispredict.
     for j in range(n_groups):
         rank = 0
-        for other in range(n_groups):
-            rank += unsorted[j] > unsorted[other]
+        for k in range(n_groups):
+            rank += unsorted[j] > unsorted[k]
         groups[rank] = unsorted[j] & _CODE
+
+
+@inner
+def _key(g: Grower, code: int, chance: int) -> int:
+    if g.rule.random_cuts:
+        return (scramble(chance, code) >> 8) * N_CODES + code
+    tally, top = _tally_of(g, code), _TOP_KEY if g.targets.has_classes else 1024
+    return (
+        as_int(as_float(tally[_SUM]) / most(as_float(tally[_WEIGHT]), 1.0) * top) * N_CODES + code
+    )
 
 
 @inner
