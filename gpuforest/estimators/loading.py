@@ -1,13 +1,13 @@
 """`load`: from a model file to a fitted estimator."""
 
 import os
-import warnings
 from typing import Any
 
 from gpuforest.estimators.attributes import model_attributes
 from gpuforest.estimators.classifiers import ExtraTreesClassifier, RandomForestClassifier
 from gpuforest.estimators.quantile_forest import QuantileForestRegressor
 from gpuforest.estimators.regressors import ExtraTreesRegressor, RandomForestRegressor
+from gpuforest.runtime.caller import warn_caller
 from gpuforest.storage.container import FilePath
 from gpuforest.storage.model_file import read_model
 
@@ -52,7 +52,7 @@ def load(path: FilePath) -> Any:
     estimator = _KINDS[saved.estimator]()
     known = dict(vars(estimator))  # get_params() alone takes longer than reading a small file
     if unknown := sorted(saved.parameters.keys() - known.keys()):
-        warnings.warn(f"This release has no parameters {unknown}, and ignores them.", stacklevel=2)
+        warn_caller(f"This release has no parameters {unknown}, and ignores them.")
     state = {name: saved.parameters.get(name, default) for name, default in known.items()}
     vars(estimator).update(state | model_attributes(saved.model) | saved.results)
     return estimator

@@ -1,11 +1,11 @@
 """An estimator's attributes as a model file, and as a pickle that holds one."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
 from gpuforest.model.fitted import Model
+from gpuforest.runtime.caller import warn_caller
 from gpuforest.runtime.sklearn_private import parameter_names
 from gpuforest.storage.container import FilePath, pack_document, write_document
 from gpuforest.storage.model_file import ESTIMATORS, RESULTS, Saved, describe_model, read_model
@@ -14,12 +14,11 @@ from gpuforest.storage.model_file import ESTIMATORS, RESULTS, Saved, describe_mo
 def save_estimator(estimator: Any, path: FilePath) -> None:
     state, kind = vars(estimator), _own_class(estimator)  # read once, as another thread may refit
     if kind is not type(estimator):
-        warnings.warn(f"A {type(estimator).__name__} is saved as a {kind.__name__}.", stacklevel=3)
+        warn_caller(f"A {type(estimator).__name__} is saved as a {kind.__name__}.")
     parameters = {name: state[name] for name in parameter_names(kind) if name in state}
     if callable(parameters.get("oob_score")):
-        warnings.warn(
-            "A model file holds no code, so oob_score is saved as True. oob_score_ is kept.",
-            stacklevel=3,
+        warn_caller(
+            "A model file holds no code, so oob_score is saved as True. oob_score_ is kept."
         )
         parameters["oob_score"] = True
     results = {name: state[name] for name in RESULTS if name in state}

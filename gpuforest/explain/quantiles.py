@@ -1,6 +1,5 @@
 """Quantiles and intervals from a quantile forest's leaves."""
 
-import warnings
 from numbers import Real
 from typing import Any
 
@@ -14,6 +13,7 @@ from gpuforest.model.forest import Array
 from gpuforest.model.quantiles import LEVEL_STEPS
 from gpuforest.model.query import Query
 from gpuforest.model.visiting import visit_in_chunks
+from gpuforest.runtime.caller import warn_caller
 from gpuforest.runtime.progress import progress_bar
 
 WALKS = 2  # about what a row's quantiles cost, in predictions
@@ -53,10 +53,9 @@ def interval_levels(model: Model, coverage: float) -> np.ndarray:
         )
     level = model.interval_levels[int(round((1 - float(coverage)) * LEVEL_STEPS, 6))]
     if level in (-1, 0):  # all training targets, or all that the leaves hold
-        warnings.warn(
+        warn_caller(
             f"Even the forest's widest interval may cover less than {coverage}. Fit with "
-            "more rows or more trees.",
-            stacklevel=3,
+            "more rows or more trees."
         )
     return np.array([level, 1 - level])
 

@@ -1,6 +1,5 @@
 """What the exports to inference libraries start from."""
 
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,6 +12,7 @@ from gpuforest.model import nodes
 from gpuforest.model.fitted import Model
 from gpuforest.model.forest import Shares, table_width
 from gpuforest.model.voting import leaf_votes
+from gpuforest.runtime.caller import warn_caller
 
 
 class ExportSource:
@@ -62,10 +62,9 @@ def checked_source(model: Model, dtype: Any, exact: bool) -> ExportSource:
             )
     for j, column in schema.special.items():
         if is_renumbered(column):
-            warnings.warn(
+            warn_caller(
                 f"{title(schema.names, j)} holds numbers that the exported model knows by other "
-                "numbers. Give it model.encode(X), not X.",
-                stacklevel=4,
+                "numbers. Give it model.encode(X), not X."
             )
     return source
 

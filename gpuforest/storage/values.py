@@ -1,12 +1,12 @@
 """Parameters, classes and scores as JSON that keeps their Python types."""
 
 import math
-import warnings
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
+from gpuforest.runtime.caller import warn_caller
 from gpuforest.storage.container import ARRAY_TYPE
 from gpuforest.storage.fields import Fields, require
 
@@ -44,7 +44,7 @@ def describe_named(values: dict[str, Any]) -> dict[str, Any]:
         try:
             described[name] = describe_value(value)
         except TypeError as error:
-            warnings.warn(f"The model is saved without its {name}: {error}.", stacklevel=5)
+            warn_caller(f"The model is saved without its {name}: {error}.")
     return described
 
 

@@ -1,6 +1,5 @@
 """The parameters of a fit, apart from any estimator, and what a warm start may change."""
 
-import warnings
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -12,6 +11,7 @@ from gpuforest.engines.choice import Device, named_gpus
 from gpuforest.engines.objectives import ENTROPY, GINI, POISSON, VARIANCE, Objective
 from gpuforest.model.fitted import Model
 from gpuforest.model.voting import Voting
+from gpuforest.runtime.caller import warn_caller
 from gpuforest.training.weights import ClassWeight
 
 _CRITERIA = {
@@ -152,6 +152,6 @@ def _continues(settings: Settings, earlier: Model, is_scored: bool) -> bool:
     if settings.n_estimators > earlier.n_trees:
         return True
     message = "Warm-start fitting without increasing n_estimators does not fit new trees."
-    warnings.warn(message, stacklevel=5)
+    warn_caller(message)
     voting, lacks_score = earlier.facts.voting, bool(settings.oob_score) and not is_scored
     return lacks_score or settings.voting_for(voting.n_classes) != voting
