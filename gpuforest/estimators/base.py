@@ -13,8 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuforest.engines import devices
 from gpuforest.engines.choice import Chooser, run_or_fall_back
-from gpuforest.estimators.attributes import fitted_attributes
-from gpuforest.estimators.saving import pack_model, save_estimator, unpack_model
+from gpuforest.estimators.common.attributes import fitted_attributes
+from gpuforest.estimators.common.saving import pack_model, save_estimator, unpack_model
 from gpuforest.explain import importance, shap_model
 from gpuforest.explain.proximity import proximities
 from gpuforest.export.description import Description

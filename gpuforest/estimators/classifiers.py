@@ -12,9 +12,9 @@ from sklearn.utils import Tags
 from gpuforest.engines.choice import Chooser, run_or_fall_back
 from gpuforest.engines.devices import cpu_engine, engine_holding, to_host
 from gpuforest.engines.interface import Engine
-from gpuforest.estimators import constraints
 from gpuforest.estimators.base import BaseForest
-from gpuforest.estimators.docstrings import CLASSIFIER, EXTRA_TREES, documented
+from gpuforest.estimators.common import constraints
+from gpuforest.estimators.common.docstrings import CLASSIFIER, EXTRA_TREES, documented
 from gpuforest.model.fitted import Model
 from gpuforest.model.forest import Array, Forest, LeafTable
 from gpuforest.model.query import Query

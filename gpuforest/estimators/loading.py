@@ -3,8 +3,8 @@
 import os
 from typing import Any
 
-from gpuforest.estimators.attributes import model_attributes
 from gpuforest.estimators.classifiers import ExtraTreesClassifier, RandomForestClassifier
+from gpuforest.estimators.common.attributes import model_attributes
 from gpuforest.estimators.quantile_forest import QuantileForestRegressor
 from gpuforest.estimators.regressors import ExtraTreesRegressor, RandomForestRegressor
 from gpuforest.runtime.caller import warn_caller

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from sklearn.utils import Tags
 
-from gpuforest.estimators.docstrings import REGRESSOR, documented
+from gpuforest.estimators.common.docstrings import REGRESSOR, documented
 from gpuforest.estimators.regressors import ForestRegressor
 from gpuforest.explain.quantiles import WALKS, interval_levels, predict_quantiles, read_levels
 from gpuforest.model.forest import Array

@@ -8,9 +8,9 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
 from gpuforest.engines.devices import to_host
-from gpuforest.estimators import constraints
 from gpuforest.estimators.base import BaseForest
-from gpuforest.estimators.docstrings import EXTRA_TREES, REGRESSOR, documented
+from gpuforest.estimators.common import constraints
+from gpuforest.estimators.common.docstrings import EXTRA_TREES, REGRESSOR, documented
 from gpuforest.model.forest import Array
 from gpuforest.model.query import Query
 from gpuforest.model.voting import mean_and_spread, mean_votes

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpuforest.engines.choice import Chooser, run_or_fall_back
 from gpuforest.engines.devices import engine_holding
 from gpuforest.estimators.base import BaseForest, adopt_fit, begin_fit
-from gpuforest.estimators.constraints import COUNT, NON_NEGATIVE
+from gpuforest.estimators.common.constraints import COUNT, NON_NEGATIVE
 from gpuforest.explain.elimination import Elimination
 from gpuforest.inputs import Schema, read_rows
 from gpuforest.inputs.sources.arrays import as_array

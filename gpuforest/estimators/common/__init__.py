@@ -1,0 +1,1 @@
+"""What the estimators share: attributes, checks of parameters, docstrings and saving."""
