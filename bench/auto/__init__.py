@@ -1,0 +1,1 @@
+"""The self-tuning forests against gradient boosting, on real tables."""
