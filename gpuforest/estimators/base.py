@@ -7,14 +7,13 @@ from numbers import Integral
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Bunch, Tags, check_scalar
-from sklearn.utils.validation import check_is_fitted
 
 from gpuforest.engines import devices
 from gpuforest.engines.choice import Chooser, run_or_fall_back
-from gpuforest.estimators.common.attributes import fitted_attributes
-from gpuforest.estimators.common.saving import pack_model, save_estimator, unpack_model
+from gpuforest.estimators.common.attributes import RESULTS, model_attributes, reported_results
+from gpuforest.estimators.common.saving import Storable
 from gpuforest.explain import importance, shap_model
 from gpuforest.explain.proximity import proximities
 from gpuforest.export.description import Description
@@ -27,17 +26,19 @@ from gpuforest.model.forest import Array
 from gpuforest.model.query import PREDICTION, Effort, Query, ask
 from gpuforest.model.visiting import find_leaves
 from gpuforest.runtime.sklearn_private import validate_parameters
-from gpuforest.storage.container import FilePath
+from gpuforest.storage.fields import Fields
+from gpuforest.storage.model_file import describe_model, read_model
 from gpuforest.training.plan import make_plan
 from gpuforest.training.run import Fitted, run_shared
 from gpuforest.training.scoring import needs_the_table
-from gpuforest.training.settings import FitRequest, Parameters, Settings, request_fit
+from gpuforest.training.settings import CRITERIA, FitRequest, Parameters, Settings, request_fit
 
 R = TypeVar("R")
 
 
-class BaseForest(Parameters, BaseEstimator):
+class BaseForest(Parameters, Storable):
     _model: Model
+    _results = RESULTS
     _sklearn_name: ClassVar[str]  # of the scikit-learn forest that it converts to
     _fixed_settings: ClassVar[dict[str, Any]] = {}  # those that are no parameters
 
@@ -284,27 +285,6 @@ class BaseForest(Parameters, BaseEstimator):
         """
         return Description(self._fitted_model(), tree).text(max_depth)
 
-    def save(self, path: FilePath) -> None:
-        """Write the fitted forest to a file that `gpuforest.load` opens, with or without a GPU.
-
-        The file holds no pickle, and every later release opens it. If the save fails, an earlier
-        file at `path` stays whole.
-
-        Parameters
-        ----------
-        path : str or path-like
-            The file to write.
-
-        Examples
-        --------
-        >>> from gpuforest import RandomForestRegressor
-        >>> X, y = [[0], [1], [2], [3]], [0, 0, 8, 8]
-        >>> forest = RandomForestRegressor(10, random_state=0).fit(X, y)
-        >>> forest.save("forest.gpf")
-        """
-        self._fitted_model()
-        save_estimator(self, path)
-
     def to_sklearn(self, *, exact: bool = True) -> BaseEstimator:
         """Return scikit-learn's forest of the same name, with these trees and predictions.
 
@@ -542,35 +522,24 @@ class BaseForest(Parameters, BaseEstimator):
     def __iter__(self) -> Iterator[BaseEstimator]:
         return iter(self[:])
 
-    def __getstate__(self) -> dict[str, Any]:
-        state = dict(super().__getstate__())
-        if "_model" in state:
-            state["_model"] = pack_model(self, state["_model"])
-        return state
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if isinstance(state.get("_model"), tuple):  # release 0.1 pickled the Model itself
-            state = state | {"_model": unpack_model(*state["_model"])}
-        super().__setstate__(state)
-
-    def __copy__(self) -> Self:
-        """Share the model, which never changes, in place of writing and reading it."""
-        copy = object.__new__(type(self))
-        copy.__dict__.update(vars(self))
-        return copy
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.multi_output = True
         return tags
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_model" in self.__dict__
+    @classmethod
+    def _describe(cls, model: Model) -> dict[str, Any]:
+        return describe_model(model)
 
-    def _fitted_model(self) -> Model:
-        if not self.__sklearn_is_fitted__():  # check_is_fitted is too slow for one-row predictions
-            check_is_fitted(self)
-        return self._model
+    @classmethod
+    def _read(cls, fields: Fields) -> Model:
+        has_classes = issubclass(cls, ClassifierMixin)
+        objectives = [one for one in CRITERIA.values() if one.has_classes == has_classes]
+        return read_model(fields, objectives, "learns_quantiles" in cls._fixed_settings)
+
+    @classmethod
+    def _attributes(cls, model: Model) -> dict[str, Any]:
+        return model_attributes(model)
 
     def _answer(
         self, X: Any, answer: Callable[..., R], effort: Effort = PREDICTION, *more: Any
@@ -618,6 +587,4 @@ def begin_fit(forest: BaseForest) -> FitRequest | None:
 
 
 def adopt_fit(forest: BaseForest, fitted: Fitted) -> None:
-    # One assignment, which Ctrl-C cannot split. It also drops what only an earlier fit had.
-    unfitted = {name: value for name, value in vars(forest).items() if not name.endswith("_")}
-    forest.__dict__ = unfitted | fitted_attributes(fitted)
+    forest._adopt(fitted.model, reported_results(fitted))

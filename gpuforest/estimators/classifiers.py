@@ -15,6 +15,7 @@ from gpuforest.engines.interface import Engine
 from gpuforest.estimators.base import BaseForest
 from gpuforest.estimators.common import constraints
 from gpuforest.estimators.common.docstrings import CLASSIFIER, EXTRA_TREES, documented
+from gpuforest.estimators.common.saving import loadable
 from gpuforest.model.fitted import Model
 from gpuforest.model.forest import Array, Forest, LeafTable
 from gpuforest.model.query import Query
@@ -140,6 +141,7 @@ class ForestClassifier(ClassifierMixin, BaseForest):
 
 
 @documented(CLASSIFIER)
+@loadable
 class RandomForestClassifier(ForestClassifier):
     """A random forest classifier that runs on a GPU or the CPU.
 
@@ -169,6 +171,7 @@ class RandomForestClassifier(ForestClassifier):
 
 @documented(CLASSIFIER, EXTRA_TREES)
 @dataclass(repr=False, eq=False, kw_only=True)
+@loadable
 class ExtraTreesClassifier(ForestClassifier):
     """An extremely randomized trees classifier that runs on a GPU or the CPU.
 

@@ -3,25 +3,13 @@
 import os
 from typing import Any
 
-from gpuforest.estimators.classifiers import ExtraTreesClassifier, RandomForestClassifier
-from gpuforest.estimators.common.attributes import model_attributes
-from gpuforest.estimators.quantile_forest import QuantileForestRegressor
-from gpuforest.estimators.regressors import ExtraTreesRegressor, RandomForestRegressor
-from gpuforest.runtime.caller import warn_caller
+from gpuforest.estimators.common.saving import read_estimator
 from gpuforest.storage.container import FilePath
-from gpuforest.storage.model_file import read_model
-
-_KINDS: dict[str, Any] = {
-    "RandomForestClassifier": RandomForestClassifier,
-    "ExtraTreesClassifier": ExtraTreesClassifier,
-    "RandomForestRegressor": RandomForestRegressor,
-    "ExtraTreesRegressor": ExtraTreesRegressor,
-    "QuantileForestRegressor": QuantileForestRegressor,
-}
+from gpuforest.storage.fields import reading
 
 
 def load(path: FilePath) -> Any:
-    """Return the fitted forest that `save` wrote.
+    """Return the fitted estimator that `save` wrote.
 
     Nothing in the file is run as code, and no GPU is needed.
 
@@ -33,7 +21,7 @@ def load(path: FilePath) -> Any:
     Returns
     -------
     estimator
-        A forest of the class that was saved, which predicts the same bits.
+        An estimator of the class that was saved, which predicts the same bits.
 
     Raises
     ------
@@ -48,11 +36,5 @@ def load(path: FilePath) -> Any:
     >>> gpuforest.load("forest.gpf").predict([[0], [3]])
     array([0, 1])
     """
-    saved = read_model(os.fsdecode(path))
-    estimator = _KINDS[saved.estimator]()
-    known = dict(vars(estimator))  # get_params() alone takes longer than reading a small file
-    if unknown := sorted(saved.parameters.keys() - known.keys()):
-        warn_caller(f"This release has no parameters {unknown}, and ignores them.")
-    state = {name: saved.parameters.get(name, default) for name, default in known.items()}
-    vars(estimator).update(state | model_attributes(saved.model) | saved.results)
-    return estimator
+    with reading(os.fsdecode(path)) as fields:
+        return read_estimator(fields)

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from sklearn.utils import Tags
 
 from gpuforest.estimators.common.docstrings import REGRESSOR, documented
+from gpuforest.estimators.common.saving import loadable
 from gpuforest.estimators.regressors import ForestRegressor
 from gpuforest.explain.quantiles import WALKS, interval_levels, predict_quantiles, read_levels
 from gpuforest.model.forest import Array
@@ -13,6 +14,7 @@ from gpuforest.model.query import Effort
 
 
 @documented(REGRESSOR)
+@loadable
 class QuantileForestRegressor(ForestRegressor):
     """A random forest regressor that also predicts quantiles and intervals.
 

@@ -11,6 +11,7 @@ from gpuforest.engines.devices import to_host
 from gpuforest.estimators.base import BaseForest
 from gpuforest.estimators.common import constraints
 from gpuforest.estimators.common.docstrings import EXTRA_TREES, REGRESSOR, documented
+from gpuforest.estimators.common.saving import loadable
 from gpuforest.model.forest import Array
 from gpuforest.model.query import Query
 from gpuforest.model.voting import mean_and_spread, mean_votes
@@ -88,6 +89,7 @@ class ForestRegressor(RegressorMixin, BaseForest):
 
 
 @documented(REGRESSOR)
+@loadable
 class RandomForestRegressor(ForestRegressor):
     """A random forest regressor that runs on a GPU or the CPU.
 
@@ -118,6 +120,7 @@ class RandomForestRegressor(ForestRegressor):
 
 @documented(REGRESSOR, EXTRA_TREES)
 @dataclass(repr=False, eq=False, kw_only=True)
+@loadable
 class ExtraTreesRegressor(ForestRegressor):
     """An extremely randomized trees regressor that runs on a GPU or the CPU.
 

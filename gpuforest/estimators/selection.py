@@ -190,7 +190,7 @@ class OOBFeatureSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         """Return the attributes, with the columns in the format that later releases open."""
         state = dict(super().__getstate__())
         if "_schema" in state:
-            state["_schema"] = pack_document(describe_schema(state["_schema"]))
+            state["_schema"] = pack_document(describe_schema(state["_schema"]))[0]
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:

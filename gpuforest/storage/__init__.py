@@ -18,3 +18,8 @@ class ModelFileError(ValueError):
     ...     print(error)
     empty.gpf is empty, so it is not a gpuforest model.
     """
+
+
+def require(holds: object, fault: str) -> None:
+    if not holds:
+        raise ModelFileError(f"is damaged: {fault}.")

@@ -7,14 +7,14 @@ import os
 import re
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from gpuforest.storage import ModelFileError
+from gpuforest.storage import ModelFileError, require
 from gpuforest.storage.atomic import replacing
-from gpuforest.storage.fields import require
 
 MAGIC = b"\x89GPF\r\n\x1a\n"
 VERSION = 2
@@ -27,21 +27,37 @@ _ALIGNMENT = 8
 FilePath = str | os.PathLike[str]
 
 
+@dataclass(frozen=True)
+class Given:
+    """A value of the user's. A file holds its description, and a pickle the very object."""
+
+    value: Any
+    describe: Callable[[Any], Any] | None = None
+
+
 def write_document(path: FilePath, document: dict[str, Any]) -> None:
     with replacing(path) as file:
-        for part in _parts(document):
+        for part in _parts(document, lambda given: given.describe(given.value)):
             file.write(part)
 
 
-def pack_document(document: dict[str, Any]) -> bytes:
-    """Return what `write_document` writes."""
-    return b"".join(_parts(document))
+def pack_document(document: dict[str, Any]) -> tuple[bytes, list[Any]]:
+    """Return the contents of a file for a pickle, and beside them each Given value."""
+    values: list[Any] = []
+
+    def refer_to(given: Given) -> dict[str, int]:
+        values.append(given.value)
+        return {"$given": len(values) - 1}
+
+    return b"".join(_parts(document, refer_to)), values
 
 
-def _parts(document: dict[str, Any]) -> Iterator[Any]:
+def _parts(document: dict[str, Any], stand_in: Callable[[Any], Any]) -> Iterator[Any]:
     arrays: list[np.ndarray] = []
 
-    def set_aside(array: np.ndarray) -> dict[str, Any]:
+    def set_aside(array: np.ndarray | Given) -> Any:
+        if isinstance(array, Given):
+            return stand_in(array)
         array = array.astype(array.dtype.newbyteorder("<"), copy=False)
         arrays.append(array.ravel().view(np.uint8))
         return {"$array": array.dtype.str, "shape": array.shape}
@@ -58,8 +74,8 @@ def _parts(document: dict[str, Any]) -> Iterator[Any]:
     yield _CHECKSUM.pack(checksum)
 
 
-def read_document(source: FilePath | bytes) -> Any:
-    """Return the document in a file, or in its contents.
+def read_document(source: FilePath | bytes, given: Sequence[Any] = ()) -> Any:
+    """Return the document in a file, or in what `pack_document` returned.
 
     Its arrays are views of the whole file, so copy those that you keep.
     """
@@ -68,6 +84,8 @@ def read_document(source: FilePath | bytes) -> Any:
 
     def put_back(item: dict[str, Any]) -> Any:
         nonlocal end
+        if given and "$given" in item:
+            return Given(given[item["$given"]])
         if "$array" not in item:
             return item
         require(ARRAY_TYPE.fullmatch(item["$array"]), "an array has an unknown type")

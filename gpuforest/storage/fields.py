@@ -1,18 +1,17 @@
 """Reading the parts of a document that nobody vouches for, and writing its integers small."""
 
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from gpuforest.storage import ModelFileError
+from gpuforest.storage import ModelFileError, require
+from gpuforest.storage.container import FilePath, read_document
 
 LARGEST = float(np.finfo(np.float64).max)
 SMALLEST = float(np.finfo(np.float64).smallest_subnormal)
-
-
-def require(holds: Any, fault: str) -> None:
-    if not holds:
-        raise ModelFileError(f"is damaged: {fault}.")
 
 
 class Fields:
@@ -77,6 +76,18 @@ class Fields:
         inside = not array.size or (low <= array.min().item() and array.max().item() <= high)
         self.check(inside, key, "is out of range")
         return array
+
+
+@contextmanager
+def reading(source: FilePath | bytes, given: Sequence[Any] = ()) -> Iterator[Fields]:
+    """Yield `read_document`. Any fault that the block finds in it becomes a ModelFileError."""
+    name = "The pickled model" if isinstance(source, bytes) else os.fspath(source)
+    try:
+        yield Fields(read_document(source, given))
+    except ModelFileError as error:
+        raise ModelFileError(f"{name} {error}") from None
+    except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
+        raise ModelFileError(f"{name} is damaged: its document is malformed ({error}).") from error
 
 
 def narrowed(array: np.ndarray) -> np.ndarray:

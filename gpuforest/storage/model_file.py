@@ -1,13 +1,11 @@
-"""A whole model as a file's document, and back."""
+"""A fitted forest as members of a document, and back."""
 
-import os
-from importlib import metadata
-from numbers import Real
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
-from gpuforest.engines.objectives import OBJECTIVES
+from gpuforest.engines.objectives import Objective
 from gpuforest.engines.problem import (
     MAX_CLASSES,
     MAX_OUTPUTS,
@@ -17,119 +15,58 @@ from gpuforest.engines.problem import (
     Sampling,
 )
 from gpuforest.engines.sampling import drawn_units
-from gpuforest.inputs.names import heading
 from gpuforest.model.bags import Bags
 from gpuforest.model.fitted import HOST, Facts, Model, Stage
 from gpuforest.model.voting import Voting
-from gpuforest.storage import ModelFileError
 from gpuforest.storage.columns import describe_schema, read_schema
-from gpuforest.storage.container import FilePath, read_document
+from gpuforest.storage.container import Given
 from gpuforest.storage.fields import LARGEST, Fields, narrowed, packed
 from gpuforest.storage.trees import describe_forest, describe_quantiles, read_forest, read_quantiles
 from gpuforest.storage.values import describe_named, describe_value, read_named, read_value
 
-_CLASS_CRITERIA = {name: one for name, one in OBJECTIVES.items() if one.has_classes}
-_MEAN_CRITERIA = {name: one for name, one in OBJECTIVES.items() if not one.has_classes}
-_QUANTILE_FOREST = "QuantileForestRegressor"
-ESTIMATORS = {
-    "RandomForestClassifier": _CLASS_CRITERIA,
-    "ExtraTreesClassifier": _CLASS_CRITERIA,
-    "RandomForestRegressor": _MEAN_CRITERIA,
-    "ExtraTreesRegressor": _MEAN_CRITERIA,
-    _QUANTILE_FOREST: _MEAN_CRITERIA,
-}
-RESULTS = (
-    "device_",
-    "oob_score_",
-    "oob_error_",
-    "oob_curve_",
-    "oob_count_",
-    "oob_prediction_",
-    "oob_decision_function_",
-)
 
-
-class Saved(NamedTuple):
-    """All that a file holds, on the host."""
-
-    estimator: str  # one of ESTIMATORS
-    parameters: dict[str, Any]
-    results: dict[str, Any]  # some of RESULTS
-    model: Model
-
-
-def describe_model(saved: Saved) -> dict[str, Any]:
-    facts = saved.model.facts
+def describe_model(model: Model) -> dict[str, Any]:
+    facts = model.facts
     document = {
-        "written_by": f"gpuforest {_release()}",
-        "estimator": saved.estimator,
-        "parameters": describe_named(_with_plain_names(saved.parameters)),
-        "results": describe_named(saved.results),
         "columns": describe_schema(facts.schema),
         "criterion": facts.objective.name,
         "n_outputs": int(facts.n_outputs),
         "stages": [_describe_stage(*stage) for stage in facts.stages],
-        "trees": describe_forest(saved.model.host_forest()),
+        "trees": describe_forest(model.host_forest()),
     }
     if facts.classes:
-        document["classes"] = describe_value(facts.classes)
+        document["classes"] = describe_classes(facts.classes)
         document["hard_votes"] = bool(facts.voting.hard)
         document["smoothing"] = float(facts.voting.smoothing)
-    if quantiles := saved.model.host_quantiles():
+    if quantiles := model.host_quantiles():
         document["quantiles"] = describe_quantiles(quantiles)
     return document
 
 
-def read_model(source: FilePath | bytes) -> Saved:
-    """Return a model that is safe to run, or raise a ModelFileError or an OSError."""
-    name = "The pickled forest" if isinstance(source, bytes) else os.fspath(source)
-    try:
-        return _read_saved(Fields(read_document(source)))
-    except ModelFileError as error:
-        raise ModelFileError(f"{name} {error}") from None
-    except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
-        raise ModelFileError(f"{name} is damaged: its document is malformed ({error}).") from error
-
-
-def _with_plain_names(parameters: dict[str, Any]) -> dict[str, Any]:
-    """A column may be named by a date, say, and its heading finds it as well."""
-    if not isinstance(signs := parameters.get("monotonic_cst"), dict):
-        return parameters
-    return parameters | {"monotonic_cst": {_plain(name): sign for name, sign in signs.items()}}
-
-
-def _plain(name: Any) -> Any:
-    if isinstance(name, tuple):
-        return tuple(map(_plain, name))
-    return name if isinstance(name, str | Real) else heading(name)
-
-
-def _release() -> str:
-    try:
-        return metadata.version("gpuforest")
-    except metadata.PackageNotFoundError:
-        return "(not installed)"
-
-
-def _read_saved(fields: Fields) -> Saved:
-    estimator = fields.choice("estimator", ESTIMATORS)
-    criteria, has_quantiles = ESTIMATORS[estimator], estimator == _QUANTILE_FOREST
+def read_model(
+    fields: Fields, objectives: Iterable[Objective], has_quantiles: bool = False
+) -> Model:
+    """Return a model of one of these objectives that is safe to run, or raise."""
+    criteria = {one.name: one for one in objectives}
+    objective = criteria[fields.choice("criterion", criteria)]
     n_outputs = fields.number("n_outputs", int, 1, 1 if has_quantiles else MAX_OUTPUTS)
-    classes = _read_classes(fields, n_outputs) if criteria is _CLASS_CRITERIA else []
+    classes = read_classes(fields, n_outputs) if objective.has_classes else []
     voting = _read_voting(fields, classes) if classes else Voting()
     schema = read_schema(fields.part("columns"))
-    objective = criteria[fields.choice("criterion", criteria)]
     forest = read_forest(fields.part("trees"), schema, objective, n_outputs, voting.n_classes)
-    n_leaves, results = len(forest.leaf_rows), read_named(fields, "results")
     stages = _read_stages(fields, forest.n_trees, schema.n_columns)
     facts = Facts(schema, objective, n_outputs, classes, voting, stages)
+    n_leaves = len(forest.leaf_rows)
     quantiles = read_quantiles(fields.part("quantiles"), n_leaves) if has_quantiles else None
-    results = {name: results[name] for name in RESULTS if name in results}
-    model = Model(forest, HOST, facts, quantiles)
-    return Saved(estimator, read_named(fields, "parameters"), results, model)
+    return Model(forest, HOST, facts, quantiles)
 
 
-def _read_classes(fields: Fields, n_outputs: int) -> list[np.ndarray]:
+def describe_classes(classes: list[np.ndarray]) -> list[Given]:
+    """Return the member `classes`. They may be any Python objects, which only a pickle keeps."""
+    return [Given(one, describe_value) for one in classes]
+
+
+def read_classes(fields: Fields, n_outputs: int) -> list[np.ndarray]:
     classes = read_value(fields.get("classes", list))
     are_lists = all(isinstance(one, np.ndarray) and one.ndim == 1 and len(one) for one in classes)
     fields.check(are_lists and len(classes) == n_outputs, "classes", "does not fit the outputs")

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from gpuforest.runtime.caller import warn_caller
-from gpuforest.storage.container import ARRAY_TYPE
-from gpuforest.storage.fields import Fields, require
+from gpuforest.storage import require
+from gpuforest.storage.container import ARRAY_TYPE, Given
+from gpuforest.storage.fields import Fields
 
 _MT_WORDS = 624  # in the state of a RandomState
 _LISTED_KINDS = {"U": "texts", "T": "texts", "O": "objects"}  # of arrays that JSON holds
@@ -52,6 +53,8 @@ def read_value(item: Any) -> Any:
     match item:
         case np.ndarray():
             return item.astype(item.dtype.newbyteorder("="))
+        case Given():
+            return item.value
         case list():
             return list(map(read_value, item))
         case {"float": str(text)}:

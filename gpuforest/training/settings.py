@@ -14,7 +14,7 @@ from gpuforest.model.voting import Voting
 from gpuforest.runtime.caller import warn_caller
 from gpuforest.training.weights import ClassWeight
 
-_CRITERIA = {
+CRITERIA = {
     "gini": GINI,
     "entropy": ENTROPY,
     "log_loss": ENTROPY,
@@ -67,7 +67,7 @@ class Settings(Parameters):
 
     @property
     def objective(self) -> Objective:
-        return _CRITERIA[self.criterion]
+        return CRITERIA[self.criterion]
 
     @property
     def draws_rows(self) -> bool:

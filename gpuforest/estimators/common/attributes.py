@@ -4,27 +4,40 @@ from typing import Any
 
 import numpy as np
 
+from gpuforest.inputs import Schema
 from gpuforest.model.fitted import Facts, Model
 from gpuforest.training.run import Fitted, OutOfBagScores
 from gpuforest.training.scoring import squeeze_outputs
 
+RESULTS = (
+    "device_",
+    "oob_score_",
+    "oob_error_",
+    "oob_curve_",
+    "oob_count_",
+    "oob_prediction_",
+    "oob_decision_function_",
+)
 
-def fitted_attributes(fitted: Fitted) -> dict[str, Any]:
+
+def reported_results(fitted: Fitted) -> dict[str, Any]:
+    """Return those of RESULTS that the fit has."""
     scores = _out_of_bag(fitted.scores, fitted.model.facts) if fitted.scores else {}
-    return {"device_": fitted.device, **model_attributes(fitted.model), **scores}
+    return {"device_": fitted.device, **scores}
+
+
+def column_attributes(schema: Schema) -> dict[str, Any]:
+    found: dict[str, Any] = {"n_features_in_": schema.n_columns}
+    if schema.names is not None:
+        found["feature_names_in_"] = np.array(schema.names, dtype=object)
+    return found
 
 
 def model_attributes(model: Model) -> dict[str, Any]:
     """Return those that follow from the model alone."""
     facts = model.facts
-    found = {
-        "_model": model,
-        "n_features_in_": facts.schema.n_columns,
-        "n_outputs_": facts.n_outputs,
-        "is_categorical_": facts.is_categorical,
-    }
-    if facts.schema.names is not None:
-        found["feature_names_in_"] = np.array(facts.schema.names, dtype=object)
+    found = column_attributes(facts.schema)
+    found |= {"n_outputs_": facts.n_outputs, "is_categorical_": facts.is_categorical}
     if facts.classes:
         outputs = slice(None) if facts.n_outputs > 1 else 0
         found["classes_"] = facts.classes[outputs]
