@@ -12,6 +12,8 @@ from sklearn.datasets import load_iris
 
 import gpuforest
 import gpuforest.dask
+from gpuforest.estimators.classifiers import ForestClassifier
+from gpuforest.estimators.regressors import ForestRegressor
 
 README = Path(__file__).parents[1] / "README.md"
 
@@ -37,10 +39,12 @@ CALLED = [*ESTIMATORS, *(name for name, one in PUBLIC.items() if inspect.isfunct
 
 
 def run_examples(text, name):
+    """Return the variables that they leave."""
     examples = doctest.DocTestParser().get_doctest(text, {}, name, None, 0)
-    failed, attempted = doctest.DocTestRunner(verbose=False).run(examples)
+    failed, attempted = doctest.DocTestRunner(verbose=False).run(examples, clear_globs=False)
     assert attempted
     assert not failed
+    return examples.globs
 
 
 @pytest.fixture(autouse=True)
@@ -72,13 +76,18 @@ def test_every_parameter_is_described_with_its_true_default(name):
         assert entry.desc, entry.name
 
 
+def with_every_attribute(kind):
+    iris = load_iris(return_X_y=True, as_frame=True)
+    if kind is gpuforest.OOBFeatureSelector:
+        return kind(gpuforest.RandomForestClassifier(30, random_state=0)).fit(*iris)
+    if issubclass(kind, ForestClassifier | ForestRegressor):
+        return kind(30, bootstrap=True, oob_score=True, random_state=0).fit(*iris)
+    left = run_examples(inspect.getdoc(kind), kind.__name__)
+    return next(one for one in left.values() if type(one) is kind)
+
+
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_exactly_the_fitted_attributes_are_described(name):
-    kind = PUBLIC[name]
-    if kind is gpuforest.OOBFeatureSelector:
-        estimator = kind(gpuforest.RandomForestClassifier(30, random_state=0))
-    else:
-        estimator = kind(30, bootstrap=True, oob_score=True, random_state=0)
-    estimator.fit(*load_iris(return_X_y=True, as_frame=True))
+    estimator = with_every_attribute(kind := PUBLIC[name])
     fitted = {one for one in dir(estimator) if one.endswith("_") and one[0] != "_"}
     assert {entry.name for entry in NumpyDocString(inspect.getdoc(kind))["Attributes"]} == fitted

@@ -1,0 +1,1 @@
+"""The members of a file for each model that is more than one plain forest."""
