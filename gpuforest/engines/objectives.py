@@ -12,6 +12,8 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import entr
 
+from gpuforest.model.forest import Array
+
 LN_2 = 0.6931471805599453
 
 
@@ -23,6 +25,8 @@ class Objective(ABC):
     # A finished split gains by the divergence of its sides' values from their mean. That is the
     # squared difference, or else that of Kullback and Leibler.
     is_logarithmic: ClassVar[bool] = False
+    # The last columns of the targets are no outputs, and only the objective's steps read them.
+    n_extra_targets: ClassVar[int] = 0
 
     @abstractmethod
     def n_channels(self, n_outputs: int, n_classes: tuple[int, ...]) -> int:
@@ -30,6 +34,10 @@ class Objective(ABC):
 
     def check_range(self, low: float, high: float) -> None:  # noqa: B027
         """Raise ValueError if targets from `low` to `high` cannot be fitted."""
+
+    def guides(self, targets: Array) -> Array:
+        """Return the numbers by whose means the trees order categories: (n_rows, n_outputs)."""
+        return targets
 
     @abstractmethod
     def gain_units(self, leaf_values: np.ndarray) -> tuple[float, float]:

@@ -42,7 +42,8 @@ def with_orders(
     many = np.flatnonzero(codes.n_levels > (MAX_LEVELS if rule.multiway else FEW_LEVELS)).tolist()
     if not many:
         return codes
-    scores, tested = score_targets(targets, engine)
+    guides = rule.objective.guides(targets.values)
+    scores, tested = score_targets(targets._replace(values=guides), engine)
     numbers, has_classes = row_numbers(sampling, engine), rule.objective.has_classes
     n_places = max(TOP_PLACE, _mask(int(codes.n_levels.max())))
 
