@@ -80,7 +80,7 @@ INLINE void fill_histogram(const Job& job, const Node& node, Span span, const Te
     for (i32 first = 0; first < n_outputs(job); first += SWEEP_OUTPUTS) {
         i32 n_swept = min(n_outputs(job) - first, SWEEP_OUTPUTS);
         auto prepare = [&](const Entry& entry) {
-            Load load = {whole_weight(job, node, scales, entry), 0};
+            Load load = {whole_weight(job, node, scales.unit, entry), 0};
             for (i32 k = 0; k < n_swept; ++k) {
                 u64 target = histogram.channel(whole_target(job, scales, entry, first + k));
                 load.targets |= target << 16 * k;

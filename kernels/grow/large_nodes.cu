@@ -1,8 +1,8 @@
 // Growing the large nodes of a batch of trees, one level per pass through these kernels:
-// find_ranges, search_chunks, search_spread, partition_chunks, settle.
-// A node is cut into chunks. A block owns one chunk, or one tile of draws in one chunk.
+// find_ranges, study_nodes if the objective asks, search_chunks, search_spread, partition_chunks,
+// settle. A node is cut into chunks. A block owns one chunk, or one tile of draws in one chunk.
 //
-// Macros: LARGE_SPILLS, LIST_ROWS, MISSING, SEARCH_BLOCKS.
+// Macros: EXTRA_TARGETS, LARGE_SPILLS, LIST_ROWS, MISSING, SEARCH_BLOCKS.
 
 #include "grow/search.cuh"
 #include "grow/split.cuh"
@@ -84,7 +84,7 @@ extern "C" __global__ void list_rows(Job job, const u32* counts, i32 blocks_per_
         Entry entry;
         entry.row = first + 32 * k;
         entry.count = count[k];
-        entry.target = job.targets[(i64)entry.row * n_outputs(job)];
+        entry.target = job.targets[(i64)entry.row * (n_outputs(job) + EXTRA_TARGETS)];
         job.entries[place + __popc(drawn[k] & lanes_below())] = entry;
     }
 }
@@ -163,6 +163,14 @@ extern "C" __global__ void __launch_bounds__(256)
     u64* words = level.surveys + task.number * survey_words(job);
     survey(job, task.node, {task.span.first + 32 * warp_id(), task.span.end, i32(blockDim.x)},
            [&](i32 word, u64 value) { atomicMax(&words[word], value); });
+}
+
+// A block owns a whole open node.
+extern "C" __global__ void __launch_bounds__(512)
+    study_nodes(Job job, Crown crown, Frontier frontier, Level level) {
+    extern __shared__ u64 shared_slabs[];
+    Node node = crown.nodes[frontier.open[blockIdx.x].node];
+    study_node<true>(job, node, level.surveys + (i64)blockIdx.x * survey_words(job), shared_slabs);
 }
 
 // A node of one chunk is searched on the spot. The others add their chunks up in global memory.

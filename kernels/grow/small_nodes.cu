@@ -2,7 +2,7 @@
 // settle into the cache and no launch or sync is spent on it. Warps take subtrees until none is
 // left.
 //
-// Macros: CATEGORIES, MULTIWAY, SMALL_SPILLS, SUBTREE_BLOCKS, SUBTREE_WARPS.
+// Macros: CATEGORIES, MULTIWAY, SMALL_SPILLS, STUDIES, SUBTREE_BLOCKS, SUBTREE_WARPS.
 
 #include "grow/search.cuh"
 #include "grow/split.cuh"
@@ -115,6 +115,8 @@ INLINE bool choose_split(const Job& job, const Tier& tier, const Node& node,
     survey(job, node, {0, node.n_rows, 32}, [&](i32 word, u64 value) { slab[word] = value; });
     if (lane_id() == 0) choice->candidate = {NO_CUT, 0, 0};
     __syncwarp();
+    study_node<false>(job, node, slab, slab + tier.cells_at);
+    if (STUDIES) __syncwarp();
     Scales scales = scales_of(job, node, slab);
     if (scales.pure) return false;
     for (i32 first_draw = 0;; first_draw += job.max_features) {

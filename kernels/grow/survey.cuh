@@ -1,6 +1,6 @@
-// The pass over a node's targets and weights that fixes how they become integers.
+// The passes over a node's targets and weights that fix how they become integers.
 //
-// Macros: OBJECTIVE, REAL_WEIGHTS.
+// Macros: OBJECTIVE, REAL_WEIGHTS, STUDIES.
 
 #include OBJECTIVE
 
@@ -30,16 +30,64 @@ INLINE void survey(const Job& job, const Node& node, Stride rows, Keep keep) {
     }
 }
 
+INLINE f64 unit_of(const Node& node, const u64* survey) {
+    if (!REAL_WEIGHTS) return 1.0;
+    return power_of_two(46 - bit_length(node.n_rows) - expo(from_bits(survey[HEAVIEST])));
+}
+
 INLINE Scales scales_of(const Job& job, const Node& node, const u64* survey) {
     Scales scales = target_scales(job, survey);
-    if (REAL_WEIGHTS)
-        scales.unit =
-            power_of_two(46 - bit_length(node.n_rows) - expo(from_bits(survey[HEAVIEST])));
+    scales.unit = unit_of(node, survey);
     return scales;
 }
 
-INLINE Sum whole_weight(const Job& job, const Node& node, const Scales& scales,
-                        const Entry& entry) {
+INLINE Sum whole_weight(const Job& job, const Node& node, f64 unit, const Entry& entry) {
     if (!REAL_WEIGHTS) return entry.count;
-    return max(__double2ull_rn(weight_of(job, node.tree, entry) * scales.unit), 1ull);
+    return max(__double2ull_rn(weight_of(job, node.tree, entry) * unit), 1ull);
+}
+
+// The warp or the block that studies a whole node. All its threads call `sum`, `most` and `sync`.
+template <bool WHOLE_BLOCK>
+struct Crew {
+    const Node& node;
+    f64 unit;
+    u64* room;  // the family's `room_words`, uncleared
+
+    INLINE i32 rank() const { return WHOLE_BLOCK ? threadIdx.x : lane_id(); }
+    INLINE i32 size() const { return WHOLE_BLOCK ? blockDim.x : 32; }
+    INLINE void sync() const {
+        if (WHOLE_BLOCK) __syncthreads();
+        else __syncwarp();
+    }
+    // Call visit(entry, whole weight) for this thread's share of the rows.
+    template <class Visit>
+    INLINE void for_entries(const Job& job, Visit visit) const {
+#pragma unroll 2
+        for (i32 i = rank(); i < node.n_rows; i += size()) {
+            Entry entry = entry_at(job, node.start + i);
+            visit(entry, whole_weight(job, node, unit, entry));
+        }
+    }
+    INLINE u64 sum(u64 x) const {
+        return WHOLE_BLOCK ? warp_sum(of_warps(warp_sum(x))) : warp_sum(x);
+    }
+    INLINE u64 most(u64 x) const {
+        return WHOLE_BLOCK ? warp_max(of_warps(warp_max(x))) : warp_max(x);
+    }
+
+    // Give lane i the value of warp i, or 0.
+    INLINE u64 of_warps(u64 x) const {
+        __shared__ u64 parts[32];
+        __syncthreads();
+        if (lane_id() == 0) parts[warp_id()] = x;
+        __syncthreads();
+        return 32 * lane_id() < size() ? parts[lane_id()] : 0;
+    }
+};
+
+// The crew has synchronised when it calls this, and does again before it reads the notes.
+template <bool WHOLE_BLOCK>
+INLINE void study_node(const Job& job, const Node& node, u64* survey, u64* room) {
+    if constexpr (STUDIES != 0)
+        study(job, Crew<WHOLE_BLOCK>{node, unit_of(node, survey), room}, survey);
 }

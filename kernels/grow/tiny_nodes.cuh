@@ -42,7 +42,7 @@ struct TinyRow {
 
 INLINE TinyRow tiny_row(const Job& job, const Node& node, const Scales& scales, const Entry& entry,
                         i32 output) {
-    Sum weight = whole_weight(job, node, scales, entry),
+    Sum weight = whole_weight(job, node, scales.unit, entry),
         once = lane_id() < node.n_rows ? weight : 0;
     u32 target = whole_target(job, scales, entry, output);
     if (SPARSE_CHANNELS) return {weight, target, 0, 0};

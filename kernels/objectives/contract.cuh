@@ -9,6 +9,8 @@
 //   keep(word, value) for its words of the survey.
 // - The kernels that say what a leaf holds, which engines/cuda/grow/objectives.py launches.
 // - If it wants one, a kernel `tabulate(job)`, in which a thread fills one place of job.lookup.
+//
+// Macros: NOTE_WORDS, OUTPUT_NOTE_WORDS.
 
 #include "grow/job.cuh"
 
@@ -17,7 +19,17 @@
 constexpr i32 HEAVIEST = 0, PIVOT = 1;
 INLINE i32 high_word(i32 output) { return 2 + 2 * output; }
 INLINE i32 low_word(i32 output) { return 3 + 2 * output; }  // complemented
-INLINE i32 survey_words(const Job& job) { return high_word(n_outputs(job)); }
+// Its notes follow: NOTE_WORDS more words, and OUTPUT_NOTE_WORDS for each output.
+INLINE i32 note_word(const Job& job, i32 note) { return high_word(n_outputs(job)) + note; }
+INLINE i32 survey_words(const Job& job) {
+    return note_word(job, NOTE_WORDS + OUTPUT_NOTE_WORDS * n_outputs(job));
+}
+
+// Only if its family STUDIES nodes, as it must if whole targets depend on more than maxima. After
+// the survey, all threads of a Crew (grow/survey.cuh) call this, even for a pure node. They may
+// pass over its rows any number of times, and write the notes or, after a sync, change other words.
+template <class Crew>
+INLINE void study(const Job& job, const Crew& crew, u64* survey);
 
 // How a node's weights and targets become integers.
 struct Scales {

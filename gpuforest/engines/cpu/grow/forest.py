@@ -44,8 +44,8 @@ def grow_forest(
 ) -> Forest:
     template = make_template(codes, targets, rule, sampling, n_threads)
     step_address(grow_trees)  # compile on this thread, where Ctrl-C can interrupt it
-    objective, n_outputs = rule.objective, targets.values.shape[1]
-    width = objective.n_channels(n_outputs, targets.n_classes)
+    objective = rule.objective
+    width = objective.n_channels(template.targets.n_outputs, targets.n_classes)
     sampler = sampler_for(sampling)
     tree_rows = min(sampling.n_rows, sampling.n_draws or sampling.n_rows)
     tree_leaves = _most_leaves(rule, tree_rows)

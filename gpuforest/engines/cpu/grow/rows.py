@@ -95,7 +95,7 @@ def target_range(g: Grower, output: int) -> tuple[float, float]:
 def line_up(g: Grower, counts: Int32s, factors: Floats) -> int:
     """Fill the planes with the rows that the tree drew, and return their number."""
     targets = g.targets
-    n, size, n_outputs = 0, g.planes.size, targets.n_outputs
+    n, size, n_columns = 0, g.planes.size, targets.n_columns
     rows, weights = plane(g, ROW_PLANE), plane(g, WEIGHT_PLANE)
     for row in range(g.table.n_rows):
         rows[n], weights[n] = row, counts[row]
@@ -103,16 +103,16 @@ def line_up(g: Grower, counts: Int32s, factors: Floats) -> int:
     if g.task.real_weights:
         for i in range(n):
             _put_real(weights + i, size, weights[i] * factors[rows[i]])
-    for output in range(n_outputs):
+    for column in range(n_columns):
         if targets.has_classes:
-            classes, labels = pointer_as(targets.values, np.int32) + output, labels_of(g, output)
+            classes, labels = pointer_as(targets.values, np.int32) + column, labels_of(g, column)
             for i in range(n):
-                labels[i] = classes[rows[i] * n_outputs]
+                labels[i] = classes[rows[i] * n_columns]
         else:
-            given = pointer_as(targets.values, np.float64) + output
-            halves = plane(g, g.planes.target_plane + 2 * output)
+            given = pointer_as(targets.values, np.float64) + column
+            halves = plane(g, g.planes.target_plane + 2 * column)
             for i in range(n):
-                _put_real(halves + i, size, given[rows[i] * n_outputs] + 0.0)  # -0.0 becomes 0.0
+                _put_real(halves + i, size, given[rows[i] * n_columns] + 0.0)  # -0.0 becomes 0.0
     return n
 
 

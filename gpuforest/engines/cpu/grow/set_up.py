@@ -117,12 +117,13 @@ def _set_table(table: CodeTable, codes: Codes, n_orders: int) -> None:
 
 def _set_targets(g: Grower, targets: Targets, objective: Objective) -> None:
     table, planes = g.targets, g.planes
-    table.n_outputs, table.has_classes = targets.values.shape[1], objective.has_classes
+    table.n_columns, table.has_classes = targets.values.shape[1], objective.has_classes
+    table.n_outputs = table.n_columns - objective.n_extra_targets
     dtype = np.int32 if objective.has_classes else np.float64
     table.values = np.require(targets.values, dtype, ["C", "A"])
     table.class_start = np.cumsum([0, *targets.n_classes], dtype=np.int64)
     planes.target_plane = WEIGHT_PLANE + (2 if g.task.real_weights else 1)
-    planes.n_planes = planes.target_plane + table.n_outputs * table.values.itemsize // 4
+    planes.n_planes = planes.target_plane + table.n_columns * table.values.itemsize // 4
 
 
 def _transpose_if_wide(table: CodeTable, max_features: int, n_values: int, n_threads: int) -> None:

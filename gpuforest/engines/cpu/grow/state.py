@@ -45,8 +45,9 @@ class CodeTable(Struct):
 
 @struct
 class TargetTable(Struct):
-    values: Bytes  # (n_rows, n_outputs): int32 class numbers, or float64
+    values: Bytes  # (n_rows, n_columns): int32 class numbers, or float64
     n_outputs: int
+    n_columns: int  # the outputs, and then the objective's extra targets
     has_classes: int
     class_start: Int64s  # (n_outputs + 1,)
 

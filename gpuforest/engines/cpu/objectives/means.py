@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from gpuforest.engines.cpu.compiler.bits import least, most, rint
+from gpuforest.engines.cpu.compiler.jit import inner
 from gpuforest.engines.cpu.compiler.lanes import LANES, Lanes, lane_sum, load, spread, store
 from gpuforest.engines.cpu.grow.rows import target_range, targets_at, weights_at
 from gpuforest.engines.cpu.grow.state import SUMS, WEIGHT, Grower
@@ -21,34 +22,25 @@ def make_room(g: Grower) -> None:
     g.survey.reserve(np.empty, entries=n_outputs * g.planes.size, lows=n_outputs)
 
 
-def mean_survey(from_zero: bool) -> GrowthStep:
-    """Return a survey that rescales the targets to 0..TOP_TARGET, from their lowest or from zero.
+def channel_filler(whole_targets: Callable[[Grower, int, int], Lanes]) -> GrowthStep:
+    """Return the `inner` function that ends a survey, after `weigh_rows`. Twin of amounts.cuh.
 
-    From zero, no positive target becomes 0.
+    The `inner` function `whole_targets(g, output, i)` gives rows i:i + LANES as integers from 0 to
+    TOP_TARGET, and any integers past the node's end. It may not read `survey.weights`.
     """
 
-    def survey_means(g: Grower) -> None:
+    @inner
+    def fill_channels(g: Grower) -> None:
         survey, n, n_outputs = g.survey, g.node.n_rows, g.targets.n_outputs
-        widest, pure = 0.0, True
-        for output in range(n_outputs):
-            low, high = target_range(g, output)
-            pure &= low == high
-            survey.lows[output] = 0.0 if from_zero else low
-            widest = most(widest, high - survey.lows[output])
-        survey.pure = pure
-        if pure:
-            return
-        weigh_rows(g)
         set_channels(g, n_outputs)
-        survey.scale = scale = TOP_TARGET / most(widest, 1e-300)
         survey.weight_shift = shift = shift_for(survey.total[WEIGHT], TOP_TARGET)
         survey.first_plain = SUMS + 1 if shift else WEIGHT
         for output in range(n_outputs - 1, -1, -1):  # the first changes `weights`
             weights, entries = survey.weights, survey.entries + output * g.planes.size
-            low, total = survey.lows[output], spread(0)
+            total = spread(0)
             for i in range(0, n, LANES):
-                y, weight = targets_at(g, output, i, low), load(weights + i)
-                some = weight * most(rint((y - low) * scale), (y > 0.0) & from_zero)
+                weight = load(weights + i)
+                some = weight * whole_targets(g, output, i)
                 if shift and output == 0:
                     store(weights + i, weight << shift | some)
                 else:
@@ -56,7 +48,45 @@ def mean_survey(from_zero: bool) -> GrowthStep:
                 total += some
             survey.total[SUMS + output] = lane_sum(total)
 
+    return fill_channels
+
+
+def mean_survey(from_zero: bool) -> GrowthStep:
+    """Return a survey that rescales the targets to 0..TOP_TARGET, from their lowest or from zero.
+
+    From zero, no positive target becomes 0.
+    """
+    fill_channels = _fill_from_zero if from_zero else _fill_from_lowest
+
+    def survey_means(g: Grower) -> None:
+        survey, widest, pure = g.survey, 0.0, True
+        for output in range(g.targets.n_outputs):
+            low, high = target_range(g, output)
+            pure &= low == high
+            survey.lows[output] = 0.0 if from_zero else low
+            widest = most(widest, high - survey.lows[output])
+        survey.pure = pure
+        if not pure:
+            survey.scale = TOP_TARGET / most(widest, 1e-300)
+            weigh_rows(g)
+            fill_channels(g)
+
     return survey_means
+
+
+@inner
+def _from_lowest(g: Grower, output: int, i: int) -> Lanes:
+    low = g.survey.lows[output]
+    return rint((targets_at(g, output, i, low) - low) * g.survey.scale)
+
+
+@inner
+def _from_zero(g: Grower, output: int, i: int) -> Lanes:
+    y = targets_at(g, output, i, 0.0)
+    return most(rint(y * g.survey.scale), y > 0.0)
+
+
+_fill_from_lowest, _fill_from_zero = channel_filler(_from_lowest), channel_filler(_from_zero)
 
 
 def mean_summary(

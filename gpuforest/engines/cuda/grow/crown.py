@@ -66,6 +66,11 @@ def _grow_level(
     common = (batch.job, tier, crown.struct, frontier, _empty_level(batch, tally))
     n_tasks = tally.n_chunks * large.n_tiles
     kernels.launch("find_ranges", n_tasks, *common)
+    if (family := batch.problem.family).studies:
+        room = 8 * family.room_words
+        kernels.launch(
+            "study_nodes", tally.n_open, batch.job, *common[2:], threads=512, shared=room
+        )
     shared = 0 if large.spills else 8 * large.slab_words
     blocks = min(n_tasks, _spill_blocks(batch)) if large.spills else n_tasks
     threads = 512 if shared > 48 * 1024 else 256  # few such blocks fit a multiprocessor
@@ -99,10 +104,10 @@ def _empty_frontier(batch: Batch, crown: Crown, most_open: int) -> CStruct:
 
 def _empty_level(batch: Batch, tally: FrontierSize) -> CStruct:
     kernels, large = batch.variant.kernels, batch.variant.large
-    n_tiles = tally.n_open * large.n_tiles
+    n_tiles, problem = tally.n_open * large.n_tiles, batch.problem
     return kernels.struct(
         "Level",
-        surveys=cp.zeros(tally.n_open * (2 + 2 * batch.problem.n_outputs), np.uint64),
+        surveys=cp.zeros(tally.n_open * problem.family.survey_words(problem.n_outputs), np.uint64),
         ranges=kernels.zeros("Range", n_tiles * large.tile_draws),
         choices=kernels.zeros("Choice", n_tiles),
         progress=kernels.zeros("Progress", tally.n_open),

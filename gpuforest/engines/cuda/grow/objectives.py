@@ -20,6 +20,12 @@ class Family(ABC):
     has_sparse_channels: bool  # so a warp needs room to renumber them
     narrow_count: int  # the highest bootstrap count at which 32-bit cells are safe
     narrow_entry: str  # the struct of job.cuh that then holds a row
+    studies = False  # each node, after its survey: see contract.cuh
+    # In 64-bit words: a node's notes, those for each output, and the room in which it is studied.
+    note_words = output_note_words = room_words = 0
+
+    def survey_words(self, n_outputs: int) -> int:
+        return 2 + self.note_words + (2 + self.output_note_words) * n_outputs
 
     @abstractmethod
     def summarise_leaves(
@@ -51,7 +57,7 @@ class ClassFamily(Family):
 
 
 class MeanFamily(Family):
-    """The host's half of means.cuh."""
+    """The host's half of amounts.cuh and mean_leaves.cuh."""
 
     weight_planes, fixed_channels, has_sparse_channels = 1, 1, False
     narrow_count, narrow_entry = 15, "LongEntry"  # a cell adds 16,384 rows x count x TOP_TARGET
@@ -69,4 +75,5 @@ FAMILIES: dict[type, Family] = {ClassObjective: ClassFamily(), MeanObjective: Me
 
 
 def family_of(objective: Objective) -> Family:
+    """Return the family that is listed for the objective's class, or for its nearest base."""
     return next(FAMILIES[base] for base in type(objective).__mro__ if base in FAMILIES)

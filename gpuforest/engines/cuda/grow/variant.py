@@ -35,7 +35,7 @@ class GrowthProblem(NamedTuple):
 
     @property
     def n_outputs(self) -> int:
-        return int(self.targets.values.shape[1])
+        return int(self.targets.values.shape[1]) - self.rule.objective.n_extra_targets
 
     @property
     def n_channels(self) -> int:
@@ -92,7 +92,7 @@ def choose_variant(problem: GrowthProblem, highest_count: int, real_weights: boo
     wide = real_weights or highest_count > family.narrow_count
     cell_bytes = 8 if wide else 4
     renumbered = problem.n_channels * family.has_sparse_channels
-    header = 2 + 2 * problem.n_outputs + blocks_for(renumbered, 2)  # the survey, then those
+    header = family.survey_words(problem.n_outputs) + blocks_for(renumbered, 2)
     buckets = max(problem.buckets(tuning.small_rows), min(problem.most_levels, tuning.tile_levels))
     small = _tier(problem, buckets, cell_bytes, header, tuning.warp_shared, SUBTREE_WARPS)
     buckets = max(problem.buckets(MAX_ROWS), problem.most_levels)
@@ -108,6 +108,7 @@ def choose_variant(problem: GrowthProblem, highest_count: int, real_weights: boo
         "MULTIWAY": rule.multiway and problem.has_categories,
         "RANDOM_CUTS": rule.random_cuts,
         "MONOTONIC": rule.monotonic is not None,
+        "STUDIES": family.studies,
         "SMALL_SPILLS": small.spills,
         "LARGE_SPILLS": large.spills,
     }
@@ -119,6 +120,9 @@ def choose_variant(problem: GrowthProblem, highest_count: int, real_weights: boo
         SUM="u64" if wide else "u32",
         ENTRY="LongEntry" if wide else family.narrow_entry,
         FIXED_CHANNELS=problem.n_channels if few_channels else 0,
+        EXTRA_TARGETS=rule.objective.n_extra_targets,
+        NOTE_WORDS=family.note_words,
+        OUTPUT_NOTE_WORDS=family.output_note_words,
         SUBTREE_WARPS=SUBTREE_WARPS,
         LIST_ROWS=LIST_ROWS,
         LOADS_IN_FLIGHT=8 if min(small.tile_draws, large.tile_draws) >= 7 else 4,
@@ -143,7 +147,7 @@ def _tier(
     most = device_limits().block_shared // teams
     draws = _tile_draws(problem.rule.max_features, min(aim, most) // (draw_cells * cell_bytes))
     n_cells = max(draws * draw_cells, lone_cells)
-    words = header + blocks_for(n_cells * cell_bytes, 8)
+    words = header + max(blocks_for(n_cells * cell_bytes, 8), problem.family.room_words)
     spills = 8 * words > min(problem.tuning.spill_bytes, most)
     n_tiles = blocks_for(problem.rule.max_features, draws)
     return Tier(draws, n_tiles, n_slots, lone_slots, n_planes, n_cells, header, words, spills)
