@@ -1,0 +1,53 @@
+"""The methods by which a forest explains its predictions with SHAP values."""
+
+from typing import Any
+
+from gpuforest.explain import shap_model
+from gpuforest.model.forest import Array
+
+
+class ShapMixin:
+    """For an estimator that is an `Asker` and has `_fitted_model`."""
+
+    def shap_values(self: Any, X: Any) -> Array:
+        """Return exact path-dependent TreeSHAP values.
+
+        A sample's values and `expected_value_` add up to its `predict` or `predict_proba`.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The samples.
+
+        Returns
+        -------
+        array of shape (n_samples, n_features)
+            A classifier adds a last axis of classes, and a regressor of several outputs one of
+            outputs. A classifier of several outputs gives a list, with an array for each.
+
+        Examples
+        --------
+        >>> from gpuforest import RandomForestRegressor
+        >>> X, y = [[0], [1], [2], [3]], [0, 0, 8, 8]
+        >>> forest = RandomForestRegressor(2, bootstrap=False).fit(X, y)
+        >>> forest.shap_values([[0], [3]]).round(6).tolist()
+        [[-4.0], [4.0]]
+        """
+        return shap_model.explain_rows(self._fitted_model(), X, self)
+
+    @property
+    def expected_value_(self: Any) -> Any:
+        """The mean prediction, from which `shap_values` start.
+
+        It is a number, or an array with a value for each class or output. A classifier of several
+        outputs gives a list of such arrays.
+
+        Examples
+        --------
+        >>> from gpuforest import RandomForestRegressor
+        >>> X, y = [[0], [1], [2], [3]], [0, 0, 8, 8]
+        >>> forest = RandomForestRegressor(2, bootstrap=False).fit(X, y)
+        >>> float(forest.expected_value_)
+        4.0
+        """
+        return shap_model.expected_value(self._fitted_model(), self)
