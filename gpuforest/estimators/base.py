@@ -14,7 +14,8 @@ from gpuforest.engines import devices
 from gpuforest.engines.choice import Chooser, run_or_fall_back
 from gpuforest.estimators.common.attributes import RESULTS, model_attributes, reported_results
 from gpuforest.estimators.common.saving import Storable
-from gpuforest.explain import importance, shap_model
+from gpuforest.estimators.common.shap import ShapMixin
+from gpuforest.explain import importance
 from gpuforest.explain.proximity import proximities
 from gpuforest.export.description import Description
 from gpuforest.export.lent_trees import READ_ONLY, TreeList
@@ -36,7 +37,7 @@ from gpuforest.training.settings import CRITERIA, FitRequest, Parameters, Settin
 R = TypeVar("R")
 
 
-class BaseForest(Parameters, Storable):
+class BaseForest(ShapMixin, Parameters, Storable):
     _model: Model
     _results = RESULTS
     _sklearn_name: ClassVar[str]  # of the scikit-learn forest that it converts to
@@ -230,32 +231,6 @@ class BaseForest(Parameters, Storable):
 
         return self._answer(X, compare, Effort(4, by_row=False), Y)
 
-    def shap_values(self, X: Any) -> Array:
-        """Return exact path-dependent TreeSHAP values.
-
-        A sample's values and `expected_value_` add up to its `predict` or `predict_proba`.
-
-        Parameters
-        ----------
-        X : table of shape (n_samples, n_features)
-            The samples.
-
-        Returns
-        -------
-        array of shape (n_samples, n_features)
-            A classifier adds a last axis of classes, and a regressor of several outputs one of
-            outputs. A classifier of several outputs gives a list, with an array for each.
-
-        Examples
-        --------
-        >>> from gpuforest import RandomForestRegressor
-        >>> X, y = [[0], [1], [2], [3]], [0, 0, 8, 8]
-        >>> forest = RandomForestRegressor(2, bootstrap=False).fit(X, y)
-        >>> forest.shap_values([[0], [3]]).round(6).tolist()
-        [[-4.0], [4.0]]
-        """
-        return shap_model.explain_rows(self._fitted_model(), X, self)
-
     def export_text(self, tree: int = 0, *, max_depth: int | None = None) -> str:
         """Return one tree as text, with the names of features, categories and classes.
 
@@ -406,23 +381,6 @@ class BaseForest(Parameters, Storable):
         from gpuforest.export.columns import encode
 
         return encode(X, self._fitted_model().facts.schema)
-
-    @property
-    def expected_value_(self) -> Any:
-        """The mean prediction, from which `shap_values` start.
-
-        It is a number, or an array with a value for each class or output. A classifier of several
-        outputs gives a list of such arrays.
-
-        Examples
-        --------
-        >>> from gpuforest import RandomForestRegressor
-        >>> X, y = [[0], [1], [2], [3]], [0, 0, 8, 8]
-        >>> forest = RandomForestRegressor(2, bootstrap=False).fit(X, y)
-        >>> float(forest.expected_value_)
-        4.0
-        """
-        return shap_model.expected_value(self._fitted_model(), self)
 
     @property
     def feature_importances_(self) -> np.ndarray:
