@@ -1,0 +1,1 @@
+"""Balanced forests: how many rows each tree draws of each class."""
