@@ -1,6 +1,7 @@
 """Random forests on the GPU and the CPU, with scikit-learn's interface and the same bits."""
 
 from gpuforest import interop, plot, released_pickles  # noqa: F401 (interop registers hooks)
+from gpuforest.estimators.balanced import BalancedRandomForestClassifier
 from gpuforest.estimators.classifiers import ExtraTreesClassifier, RandomForestClassifier
 from gpuforest.estimators.loading import load
 from gpuforest.estimators.quantile_forest import QuantileForestRegressor
@@ -14,6 +15,7 @@ released_pickles.register()
 __version__ = "0.1.0"
 
 __all__ = [
+    "BalancedRandomForestClassifier",
     "ExportError",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",

@@ -121,6 +121,9 @@ class Engine(Protocol):
     def bootstrap(self, sampling: Sampling, trees: range) -> Array:
         """Return how often each tree drew each row: uint32 (len(trees), n_rows)."""
 
+    def draw_rows(self, sampling: Sampling, trees: range) -> Array:
+        """Return the same draws as rows, (len(trees), n_draws), if they are not of groups."""
+
     def grow(
         self,
         codes: Codes,

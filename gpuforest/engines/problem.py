@@ -44,6 +44,32 @@ class Groups(NamedTuple):
     are_copies: bool = False  # the fit found them, as rows that were copied
 
 
+class Quota(NamedTuple):
+    """What a tree takes of one stratum."""
+
+    n_picked: int
+    replace: bool
+    n_again: int = 0  # if not 0, the tree gets so many draws, with replacement, of those picked
+
+    @property
+    def n_draws(self) -> int:
+        return self.n_again or self.n_picked
+
+
+class Strata(NamedTuple):
+    """Sets of rows, such as classes, from each of which a tree draws a fixed number."""
+
+    of_row: np.ndarray  # unsigned (n_rows,), on the host. Every place in `quotas` occurs
+    quotas: tuple[Quota, ...]
+
+
+class GivenRows(NamedTuple):
+    """The draws of some trees, made beforehand."""
+
+    first_tree: int
+    rows: np.ndarray  # integers (n_trees, n_draws), on the host
+
+
 class Sampling(NamedTuple):
     """How each tree draws and weighs its rows. Rows of weight zero have already left."""
 
@@ -54,6 +80,8 @@ class Sampling(NamedTuple):
     balance_each_tree: bool = False  # class_weight="balanced_subsample", if there are draws
     groups: Groups | None = None
     replace: bool = True
+    strata: Strata | None = None  # n_draws is then that of all quotas, and weights steer nothing
+    given: GivenRows | None = None  # only for growing: no model keeps it
 
 
 class Rule(NamedTuple):

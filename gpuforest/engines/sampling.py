@@ -9,32 +9,103 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from gpuforest.engines.problem import WEIGHT_RANGE, Sampling, Targets
+from gpuforest.engines.orders import derive
+from gpuforest.engines.problem import MAX_TREES, WEIGHT_RANGE, Quota, Sampling, Strata, Targets
 from gpuforest.model.forest import Array
 
 _BALANCED_BITS = 44  # of the rows' weights in all, which leaves room for their counts below 2**53
 
 # An engine's hot loop. It takes a Sampling with draws and with no groups or weights, uint64 odds
 # (n_rows,) or None for even odds, and trees. It returns their counts, uint32 (n_trees, n_rows).
-Draw: TypeAlias = Callable[[Sampling, np.ndarray | None, range], Array]
+# If told to list them, it returns the row of each draw instead: uint32 (n_trees, n_draws).
+Draw: TypeAlias = Callable[[Sampling, np.ndarray | None, range, bool], Array]
 
 
 class Sampler:
-    """Gives each tree a count per row: with replacement or without, by weight, or by group."""
+    """Gives each tree a count per row: with replacement or without, by weight, group or class."""
 
     def __init__(self, sampling: Sampling, draw: Draw, xp: ModuleType) -> None:
         self._sampling, self._draw, self._xp = sampling, draw, xp
         self._odds = _draw_odds(sampling)
+        self._strata = sampling.strata and _StrataSampler(sampling, sampling.strata, draw, xp)
 
     def counts(self, trees: range) -> Array:
         """Return how often each tree draws each row: uint32 (len(trees), n_rows)."""
         sampling, xp = self._sampling, self._xp
         if sampling.n_draws is None:
             return xp.ones((len(trees), sampling.n_rows), np.uint32)
-        counts = self._draw(drawn_units(sampling), self._odds, trees)
+        if self._strata and self._strata.draws_groups:
+            return self._strata.counts_within_groups(trees)
+        if self._strata or sampling.given:
+            counts = xp.zeros((len(trees), sampling.n_rows), np.uint32)
+            cells = self.rows(trees) + xp.arange(len(trees))[:, None] * sampling.n_rows
+            xp.add.at(counts.reshape(-1), cells.ravel(), np.uint32(1))
+            return counts
+        counts = self._draw(drawn_units(sampling), self._odds, trees, False)
         if sampling.groups is None:
             return counts
         return counts.take(xp.asarray(sampling.groups.of_row), axis=1)
+
+    def rows(self, trees: range) -> Array:
+        """Return the row of each draw, (len(trees), n_draws), for a sampling that draws no groups.
+
+        Unless weights steer it, the cost does not grow with the rows of the table.
+        """
+        if given := self._sampling.given:
+            return self._xp.asarray(given.rows[trees.start - given.first_tree :][: len(trees)])
+        if self._strata:
+            return self._strata.rows(trees)
+        return self._draw(self._sampling, self._odds, trees, True)
+
+
+class _StrataSampler:
+    """Draws each stratum's quota. Every step of every stratum has a seed of its own."""
+
+    def __init__(self, sampling: Sampling, strata: Strata, draw: Draw, xp: ModuleType) -> None:
+        self._n_rows, self._draw, self._xp = sampling.n_rows, draw, xp
+        sizes, groups = np.bincount(strata.of_row), sampling.groups
+        members = np.split(np.argsort(strata.of_row, kind="stable"), np.cumsum(sizes)[:-1])
+        steps = MAX_TREES + np.arange(2 * len(sizes) + 1)
+        *seeds, group_seed = derive(np.full(1, sampling.seed, np.uint64), steps).tolist()
+        own = map(xp.asarray, members), strata.quotas, seeds[::2], seeds[1::2]
+        self._strata = list(zip(*own, strict=True))
+        self.draws_groups = bool(groups and groups.n_draws)
+        if groups and self.draws_groups:
+            # A group goes with its rarest stratum, so that no tree is left without that one.
+            rarest = np.full(groups.n_groups, len(sizes))
+            ranks = sizes.argsort(kind="stable").argsort()
+            np.minimum.at(rarest, groups.of_row, ranks[strata.of_row])
+            _, of_group, n_groups = np.unique(rarest, return_inverse=True, return_counts=True)
+            kinds = Strata(of_group, tuple(Quota(n, True) for n in n_groups.tolist()))
+            of_groups = Sampling(group_seed, groups.n_groups, groups.n_groups, strata=kinds)
+            self._groups, self._group_of = Sampler(of_groups, draw, xp), xp.asarray(groups.of_row)
+
+    def rows(self, trees: range) -> Array:
+        xp, parts = self._xp, []
+        for members, quota, seed, next_seed in self._strata:
+            places = self._places(trees, seed, len(members), quota.n_picked, quota.replace)
+            if quota.n_again:
+                again = self._places(trees, next_seed, quota.n_picked, quota.n_again)
+                places = places[xp.arange(len(trees))[:, None], again]
+            parts.append(members[places])
+        return xp.concatenate(parts, axis=1)
+
+    def counts_within_groups(self, trees: range) -> Array:
+        """Bootstrap the groups, and space each quota's draws evenly over the rows they bring."""
+        xp, drawn = self._xp, self._groups.counts(trees)
+        counts = xp.zeros((len(trees), self._n_rows), np.uint32)
+        for members, quota, seed, _ in self._strata:
+            passed = xp.cumsum(drawn.take(self._group_of[members], axis=1), axis=1, dtype=np.int64)
+            totals = xp.maximum(passed[:, -1:], 1)
+            passed *= quota.n_draws
+            passed += self._places(trees, seed, 2**30, 1) * totals >> 30
+            passed //= totals
+            counts[:, members[1:]] = passed[:, 1:] - passed[:, :-1]
+            counts[:, members[:1]] = passed[:, :1]
+        return counts
+
+    def _places(self, trees: range, seed: int, n: int, n_draws: int, replace: bool = True) -> Array:
+        return self._draw(Sampling(seed, n, n_draws, replace=replace), None, trees, True)
 
 
 class Weighing(NamedTuple):
@@ -115,7 +186,7 @@ def weigh(sampling: Sampling, targets: Targets, counts: Array, xp: ModuleType) -
 
 def _is_steered(sampling: Sampling) -> bool:
     # Without replacement a row is drawn once at most, which cannot stand for a heavy weight.
-    return sampling.n_draws is not None and sampling.replace
+    return sampling.n_draws is not None and sampling.replace and sampling.strata is None
 
 
 def _balance(targets: Targets, counts: Array, xp: ModuleType) -> Array:

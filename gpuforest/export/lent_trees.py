@@ -20,7 +20,7 @@ _NOT_PICKLED = (
 _NO_BOOTSTRAP = (
     "These trees did not each draw single rows, with replacement, from one table, as this "
     "calculation assumes. They drew groups, or copies of a row together, or drew without "
-    "replacement, or from shards. Their true rows are in estimators_samples_ "
+    "replacement, by class or from shards. Their true rows are in estimators_samples_ "
     "of the gpuforest model."
 )
 
@@ -104,5 +104,7 @@ def keep_the_same_rows(all_bags: Sequence[Bags]) -> bool:
 def is_bootstrap(all_bags: Sequence[Bags]) -> bool:
     """Say whether all trees drew single rows, with replacement, among the same rows."""
     samplings = [bags.sampling for bags in all_bags]
-    are_plain = all(one.n_draws and one.replace and one.groups is None for one in samplings)
+    are_plain = all(
+        one.n_draws and one.replace and not (one.groups or one.strata) for one in samplings
+    )
     return are_plain and keep_the_same_rows(all_bags)

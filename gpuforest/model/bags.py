@@ -72,10 +72,12 @@ def barred_batches(engine: Engine, all_bags: Sequence[Bags]) -> Iterator[tuple[r
 def bar_groups(engine: Engine, counts: Array, bags: Bags, latest: Bags) -> Array:
     """Return uint32 like `counts`, with 0 only where a tree drew no row of the row's group.
 
-    That differs for rows of no weight, and for trees that were grown before the groups were known.
+    That differs for rows of no weight, for trees that draw by class, and for trees that were grown
+    before the groups were known.
     """
     groups, own = latest.row_groups(), bags.sampling.groups
-    if groups is None or (bags.keep is None and own and np.array_equal(own.of_row, groups)):
+    are_whole = bags.keep is None and bags.sampling.strata is None
+    if groups is None or (are_whole and own and np.array_equal(own.of_row, groups)):
         return counts
     xp, n_groups = engine.xp, int(groups.max()) + 1
     groups = engine.adopt(np.where(groups < 0, n_groups, groups))

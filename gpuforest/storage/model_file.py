@@ -12,7 +12,9 @@ from gpuforest.engines.problem import (
     MAX_ROWS,
     WEIGHT_RANGE,
     Groups,
+    Quota,
     Sampling,
+    Strata,
 )
 from gpuforest.engines.sampling import drawn_units
 from gpuforest.model.bags import Bags
@@ -92,6 +94,7 @@ def _describe_stage(bags: Bags, tree_parameters: dict[str, Any], max_features: i
         "balanced": bool(sampling.balance_each_tree),
         "replace": bool(sampling.replace),
         "groups": None if sampling.groups is None else _describe_groups(sampling.groups),
+        "strata": None if sampling.strata is None else _describe_strata(sampling.strata),
         "all_groups": None if bags.all_groups is None else narrowed(bags.all_groups + 1),
         "copies_sought": bags.copies_sought,
         "fingerprint": bags.fingerprint,
@@ -103,6 +106,10 @@ def _describe_stage(bags: Bags, tree_parameters: dict[str, Any], max_features: i
 def _describe_groups(groups: Groups) -> dict[str, Any]:
     of_row = narrowed(groups.of_row)
     return {"of_row": of_row, "n_draws": groups.n_draws, "are_copies": groups.are_copies}
+
+
+def _describe_strata(strata: Strata) -> dict[str, Any]:
+    return {"of_row": strata.of_row, "quotas": narrowed(np.array(strata.quotas, np.int64))}
 
 
 def _read_stages(fields: Fields, n_trees: int, n_columns: int) -> tuple[Stage, ...]:
@@ -135,6 +142,8 @@ def _read_bags(fields: Fields, trees: range) -> Bags:
     sampling = Sampling(seed, n_rows, _read_draws(fields), weights, balanced, groups, replace)
     units = drawn_units(sampling)
     fields.check(replace or (units.n_draws or 0) <= units.n_rows, "n_draws", "is out of range")
+    if fields.has("strata"):
+        sampling = sampling._replace(strata=_read_strata(fields.part("strata"), sampling))
     bags = Bags(trees, sampling, keep)
     if fields.has("fingerprint"):
         bags = bags._replace(fingerprint=fields.number("fingerprint", int, 0, 2**32 - 1))
@@ -153,3 +162,14 @@ def _read_groups(fields: Fields, n_rows: int) -> Groups:
     sizes = np.bincount(of_row)
     fields.check(sizes.all(), "of_row", "skips a group")
     return Groups(of_row, len(sizes), _read_draws(fields), fields.get("are_copies", bool))
+
+
+def _read_strata(fields: Fields, sampling: Sampling) -> Strata:
+    listed = fields.integers("quotas", (None, 3), 0, MAX_ROWS).tolist()
+    quotas = tuple(Quota(n_picked, bool(replace), n_again) for n_picked, replace, n_again in listed)
+    of_row = narrowed(fields.integers("of_row", (sampling.n_rows,), 0, len(quotas) - 1))
+    sizes = np.bincount(of_row, minlength=len(quotas)).tolist()
+    fits = all(0 < one.n_picked <= size for one, size in zip(quotas, sizes, strict=True))
+    adds_up = sum(one.n_draws for one in quotas) == sampling.n_draws
+    fields.check(fits and adds_up, "quotas", "does not fit the rows")
+    return Strata(of_row, quotas)

@@ -60,6 +60,8 @@ def plan_bags(request: FitRequest, n_rows: int, weights: np.ndarray | None, grou
 def _count(
     settings: Settings, n_all: int, n_kept: int, weights: np.ndarray | None, unit: str
 ) -> int | None:
+    if settings.sampling_strategy is not None:  # `by_class` counts them
+        return None
     if settings.bootstrap:
         return count_draws(settings.max_samples, n_all, weights)
     return None if settings.max_samples is None else count_once(settings.max_samples, n_kept, unit)

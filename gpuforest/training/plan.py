@@ -7,6 +7,7 @@ from gpuforest.engines.problem import FEW_LEVELS, Rule, Targets
 from gpuforest.inputs import Schema, Table, read_more, read_training
 from gpuforest.model.bags import Bags
 from gpuforest.model.fitted import TREE_PARAMS, Facts, Model, Stage
+from gpuforest.training.balanced.quotas import by_class
 from gpuforest.training.drawing import Copies, plan_bags, seek_copies
 from gpuforest.training.rule import make_rule, monotonic_signs
 from gpuforest.training.same_rows import check_same_rows, fingerprint
@@ -90,6 +91,8 @@ def plan_stage(
     rule = make_rule(settings, n_rows, schema, targets)
     if _minds_copies(settings, n_rows, schema) and not (bags.copies_sought or bags.sampling.groups):
         bags = seek_copies(rows, schema, targets.values, bags.keep).applied_to(bags)
+    if settings.sampling_strategy is not None:
+        bags = by_class(bags, settings, answers)
     parameters = {name: getattr(settings, name) for name in TREE_PARAMS}
     if isinstance(settings.monotonic_cst, dict):  # scikit-learn's trees take only positions
         parameters["monotonic_cst"] = monotonic_signs(settings.monotonic_cst, schema)

@@ -64,6 +64,8 @@ class Settings(Parameters):
     leaf_smoothing: float = 0.0
     random_cuts: bool = False
     learns_quantiles: bool = False
+    sampling_strategy: Any = None  # of a balanced forest, as is the next
+    replacement: bool = True
 
     @property
     def objective(self) -> Objective:
@@ -72,7 +74,8 @@ class Settings(Parameters):
     @property
     def draws_rows(self) -> bool:
         """Whether each tree sees a sample, and so leaves rows out of bag."""
-        return bool(self.bootstrap) or self.max_samples is not None
+        is_balanced = self.sampling_strategy is not None
+        return bool(self.bootstrap) or self.max_samples is not None or is_balanced
 
     @property
     def balances_each_tree(self) -> bool:

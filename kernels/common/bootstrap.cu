@@ -10,6 +10,7 @@ struct Draws {
     i32 n_rows;
     i32 n_draws;
     i32 blocks_per_tree;
+    i32 lists;  // whether to write the row of each draw, in place of counting it
 };
 
 INLINE i64 tree_of_block(const Draws& draws) { return blockIdx.x / draws.blocks_per_tree; }
@@ -26,19 +27,22 @@ INLINE u64 tree_random(const Draws& draws, u64 stream, i32 i) {
     return derive(stream_key(draws, stream), i);
 }
 
-// Without replacement: the first items of a shuffle.
-extern "C" __global__ void draw_once(Draws draws, u32* counts) {
-    i32 draw = item_of_thread(draws);
-    if (draw >= draws.n_draws) return;
-    u32 row = permute(stream_key(draws, TREE_DRAWS), draw, draws.n_rows);
-    counts[tree_of_block(draws) * draws.n_rows + row] = 1;
+INLINE void record(const Draws& draws, i32 draw, u32 row, u32* found) {
+    if (draws.lists) found[tree_of_block(draws) * draws.n_draws + draw] = row;
+    else atomicAdd(&found[tree_of_block(draws) * draws.n_rows + row], 1u);
 }
 
-extern "C" __global__ void draw_evenly(Draws draws, u32* counts) {
+// Without replacement: the first items of a shuffle.
+extern "C" __global__ void draw_once(Draws draws, u32* found) {
     i32 draw = item_of_thread(draws);
     if (draw >= draws.n_draws) return;
-    i64 row = __umul64hi(tree_random(draws, TREE_DRAWS, draw), draws.n_rows);
-    atomicAdd(&counts[tree_of_block(draws) * draws.n_rows + row], 1u);
+    record(draws, draw, permute(stream_key(draws, TREE_DRAWS), draw, draws.n_rows), found);
+}
+
+extern "C" __global__ void draw_evenly(Draws draws, u32* found) {
+    i32 draw = item_of_thread(draws);
+    if (draw >= draws.n_draws) return;
+    record(draws, draw, __umul64hi(tree_random(draws, TREE_DRAWS, draw), draws.n_rows), found);
 }
 
 extern "C" __global__ void set_rows_aside(Draws draws, const u64* odds, u64* tree_odds) {
@@ -51,7 +55,7 @@ extern "C" __global__ void set_rows_aside(Draws draws, const u64* odds, u64* tre
 // `running` sums tree_odds across all trees, wrapping freely, as only differences are read.
 // `running_whole` sums the odds with no row set aside, for a tree that would have none left.
 extern "C" __global__ void draw_by_odds(Draws draws, const u64* running, const u64* running_whole,
-                                        u32* counts) {
+                                        u32* found) {
     i32 draw = item_of_thread(draws);
     if (draw >= draws.n_draws) return;
     i64 first = tree_of_block(draws) * draws.n_rows;
@@ -65,7 +69,7 @@ extern "C" __global__ void draw_by_odds(Draws draws, const u64* running, const u
         if (sums[middle] - before > point) high = middle;
         else low = middle + 1;
     }
-    atomicAdd(&counts[first + low], 1u);
+    record(draws, draw, low, found);
 }
 
 // tally[tree] counts its distinct rows, and the word after the last tree takes the highest count.

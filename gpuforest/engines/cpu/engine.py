@@ -82,6 +82,9 @@ class CpuEngine:
         )
         return counts
 
+    def draw_rows(self, sampling: Sampling, trees: range) -> np.ndarray:
+        return sampler_for(sampling).rows(trees)
+
     def grow(
         self,
         codes: Codes,

@@ -37,6 +37,7 @@ class CudaEngine:
     # These need nothing of the engine but its tuning, and that its device is the current one.
     empty_codes = staticmethod(encode.empty_codes)
     empty_values = staticmethod(encode.empty_values)
+    draw_rows = staticmethod(bootstrap.draw_rows)
     bootstrap = staticmethod(bootstrap.bootstrap)
     trace_errors = _tuned(errors.trace_errors)
     shuffled_votes = _tuned(errors.shuffle_votes)

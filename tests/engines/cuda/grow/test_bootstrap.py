@@ -34,6 +34,17 @@ def test_groups_and_subsamples_match(cuda, replace, grouped, n_units, n_draws):
     assert_same_bits(found, CPU.bootstrap(sampling, range(5, 8)))
 
 
+@pytest.mark.parametrize(("replace", "spread"), [(False, 0), (True, 0), (True, 1)])
+def test_listed_draws_are_those_that_are_counted(cuda, replace, spread):
+    weights = np.random.default_rng(0).lognormal(0, spread, 300)
+    sampling, trees = Sampling(5, 300, 171, weights, replace=replace), range(5, 8)
+    with cuda_engine() as engine:
+        rows = engine.to_host(engine.draw_rows(sampling, trees))
+    assert_same_bits(rows, CPU.draw_rows(sampling, trees))
+    counts = np.array([np.bincount(own, minlength=300) for own in rows], np.uint32)
+    assert_same_bits(counts, CPU.bootstrap(sampling, trees))
+
+
 def test_counts_match_when_a_tree_would_set_every_row_aside(cuda):
     assert_same_counts(cuda_engine(), 2, 9, 1, range(400))
 
