@@ -20,7 +20,8 @@ class Draws(Struct):
     n_trees: int
     n_rows: int
     n_draws: int
-    counts: Int32s  # (n_trees, n_rows)
+    lists: int
+    found: Int32s  # the counts (n_trees, n_rows), or if it lists, the rows (n_trees, n_draws)
     odds: Int64s
     running: Int64s  # the running sum of the tree's odds
     chosen: Int32s  # LANES rows
@@ -30,10 +31,11 @@ def sampler_for(sampling: Sampling) -> Sampler:
     return Sampler(sampling, _draw, np)
 
 
-def _draw(sampling: Sampling, odds: np.ndarray | None, trees: range) -> np.ndarray:
-    counts = np.zeros((len(trees), sampling.n_rows), np.uint32)
-    draws = Draws(seed=as_key(sampling.seed), n_rows=sampling.n_rows, counts=counts)
-    draws.first_tree, draws.n_trees, draws.n_draws = trees.start, len(trees), sampling.n_draws or 0
+def _draw(sampling: Sampling, odds: np.ndarray | None, trees: range, lists: bool) -> np.ndarray:
+    n_draws = sampling.n_draws or 0
+    found = np.zeros((len(trees), n_draws if lists else sampling.n_rows), np.uint32)
+    draws = Draws(seed=as_key(sampling.seed), n_rows=sampling.n_rows, found=found, lists=int(lists))
+    draws.first_tree, draws.n_trees, draws.n_draws = trees.start, len(trees), n_draws
     if not sampling.replace:
         draws.reserve(np.empty, chosen=LANES)
         run(_draw_once, draws)
@@ -42,38 +44,43 @@ def _draw(sampling: Sampling, odds: np.ndarray | None, trees: range) -> np.ndarr
     else:
         draws.odds, draws.running = odds, np.empty_like(odds)
         run(_draw_by_odds, draws)
-    return counts
+    return found
+
+
+@inner
+def _record(draws: Draws, tree: int, draw: int, row: int) -> None:
+    if draws.lists:
+        draws.found[tree * draws.n_draws + draw] = row
+    else:
+        draws.found[tree * draws.n_rows + row] += 1
 
 
 def _draw_once(draws: Draws) -> None:
     for tree in range(draws.n_trees):
         key = derive(derive(draws.seed, draws.first_tree + tree), DRAWS)
-        counts = draws.counts + tree * draws.n_rows
         for first in range(0, draws.n_draws, LANES):
             places = least(lane_numbers() + first, draws.n_draws - 1)
             store(draws.chosen, permute(key, places, draws.n_rows))
-            for lane in range(LANES):
-                counts[draws.chosen[lane]] = 1
+            for lane in range(least(LANES, draws.n_draws - first)):
+                _record(draws, tree, first + lane, draws.chosen[lane])
 
 
 def _draw_evenly(draws: Draws) -> None:
     n_rows = draws.n_rows
     for tree in range(draws.n_trees):
         key = derive(derive(draws.seed, draws.first_tree + tree), DRAWS)
-        counts = draws.counts + tree * n_rows
         for i in range(draws.n_draws):
-            counts[high_product(derive(key, i), n_rows)] += 1
+            _record(draws, tree, i, high_product(derive(key, i), n_rows))
 
 
 def _draw_by_odds(draws: Draws) -> None:
     for tree in range(draws.n_trees):
-        key = derive(draws.seed, draws.first_tree + tree)
-        _draw_tree_by_odds(draws, key, draws.counts + tree * draws.n_rows)
+        _draw_tree_by_odds(draws, tree, derive(draws.seed, draws.first_tree + tree))
 
 
 @inner
-def _draw_tree_by_odds(draws: Draws, tree: int, counts: Int32s) -> None:
-    key, set_aside = derive(tree, DRAWS), derive(tree, SET_ASIDE)
+def _draw_tree_by_odds(draws: Draws, tree: int, tree_key: int) -> None:
+    key, set_aside = derive(tree_key, DRAWS), derive(tree_key, SET_ASIDE)
     running, n_rows = draws.running, draws.n_rows
     total, limit = 0, _A_TENTH
     while total == 0:  # a second time only if every row was set aside
@@ -88,4 +95,4 @@ def _draw_tree_by_odds(draws: Draws, tree: int, counts: Int32s) -> None:
             step = n >> 1
             row = choose(running[row + step - 1] <= lot, row + step, row)
             n -= step
-        counts[row] += 1
+        _record(draws, tree, i, row)

@@ -16,17 +16,22 @@ def bootstrap(sampling: Sampling, trees: range) -> Array:
     return Sampler(sampling, _draw, cp).counts(trees)
 
 
-def _draw(sampling: Sampling, odds: np.ndarray | None, trees: range) -> Array:
-    kernels, counts = bootstrap_program(), cp.zeros((len(trees), sampling.n_rows), np.uint32)
-    per_draw = _grid(sampling, trees, sampling.n_draws or 0)
+def draw_rows(sampling: Sampling, trees: range) -> Array:
+    return Sampler(sampling, _draw, cp).rows(trees)
+
+
+def _draw(sampling: Sampling, odds: np.ndarray | None, trees: range, lists: bool) -> Array:
+    kernels, n_draws = bootstrap_program(), sampling.n_draws or 0
+    found = cp.zeros((len(trees), n_draws if lists else sampling.n_rows), np.uint32)
+    per_draw = _grid(sampling, trees, n_draws, lists)
     if odds is None:
-        kernels.launch("draw_evenly" if sampling.replace else "draw_once", *per_draw, counts)
-        return counts
-    running = cp.empty(counts.size, np.uint64)
+        kernels.launch("draw_evenly" if sampling.replace else "draw_once", *per_draw, found)
+        return found
+    running = cp.empty(len(trees) * sampling.n_rows, np.uint64)
     kernels.launch("set_rows_aside", *_grid(sampling, trees, len(odds)), upload(odds), running)
     cp.cumsum(running, out=running)
-    kernels.launch("draw_by_odds", *per_draw, running, upload(np.cumsum(odds)), counts)
-    return counts
+    kernels.launch("draw_by_odds", *per_draw, running, upload(np.cumsum(odds)), found)
+    return found
 
 
 def tally_rows(sampling: Sampling, trees: range, counts: Array) -> tuple[np.ndarray, int]:
@@ -42,7 +47,9 @@ def bootstrap_program() -> Program:
     return program("common/bootstrap.cu")
 
 
-def _grid(sampling: Sampling, trees: range, items_per_tree: int) -> tuple[int, CStruct]:
+def _grid(
+    sampling: Sampling, trees: range, items_per_tree: int, lists: bool = False
+) -> tuple[int, CStruct]:
     blocks_per_tree = blocks_for(items_per_tree, THREADS)
     return blocks_per_tree * len(trees), bootstrap_program().struct(
         "Draws",
@@ -51,4 +58,5 @@ def _grid(sampling: Sampling, trees: range, items_per_tree: int) -> tuple[int, C
         n_rows=sampling.n_rows,
         n_draws=sampling.n_draws or 0,
         blocks_per_tree=blocks_per_tree,
+        lists=int(lists),
     )
