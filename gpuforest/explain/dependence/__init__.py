@@ -1,0 +1,1 @@
+"""Partial dependence: how predictions follow one or two columns."""
