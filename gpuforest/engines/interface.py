@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from gpuforest.engines.grid import Grid
 from gpuforest.engines.problem import Codes, Rule, Sampling, Targets
 from gpuforest.engines.shap_terms import Terms
 from gpuforest.model.forest import Array, Forest, LeafTable
@@ -158,6 +159,12 @@ class Engine(Protocol):
         sums: float64 (n_rows, width), C order.
         centre: float64 (n_rows, width), for a dense table. `sums` is then twice as wide, and its
             second half takes (value - centre) ** 2.
+        """
+
+    def grid_votes(self, forest: Forest, table: LeafTable, X: Array, grid: Grid) -> Array:
+        """Return what `add_votes` of all trees adds to zeros, for `grid.variants` of X.
+
+        X is the engine's own. The result is float64 (n_rows * n_points, width).
         """
 
     def add_shap(

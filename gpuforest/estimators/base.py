@@ -13,6 +13,7 @@ from sklearn.utils import Bunch, Tags, check_scalar
 from gpuforest.engines import devices
 from gpuforest.engines.choice import Chooser, run_or_fall_back
 from gpuforest.estimators.common.attributes import RESULTS, model_attributes, reported_results
+from gpuforest.estimators.common.dependence import DependenceMixin
 from gpuforest.estimators.common.saving import Storable
 from gpuforest.estimators.common.shap import ShapMixin
 from gpuforest.explain import importance
@@ -37,7 +38,7 @@ from gpuforest.training.settings import CRITERIA, FitRequest, Parameters, Settin
 R = TypeVar("R")
 
 
-class BaseForest(ShapMixin, Parameters, Storable):
+class BaseForest(DependenceMixin, ShapMixin, Parameters, Storable):
     _model: Model
     _results = RESULTS
     _sklearn_name: ClassVar[str]  # of the scikit-learn forest that it converts to

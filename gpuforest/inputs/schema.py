@@ -53,6 +53,17 @@ class Schema(NamedTuple):
             wanted = f"<{wanted}>"
         return headings.index(wanted) if wanted in headings else None
 
+    def number_of(self, column: Any) -> int:
+        """Return the place of a column that the user gave by position or name."""
+        if isinstance(column, int | np.integer) and -self.n_columns <= column < self.n_columns:
+            return int(column) % self.n_columns
+        if self.headings and (j := self.find(column)) is not None:
+            return j
+        raise ValueError(
+            f"The forest has no column {column!r}. Pass a name from feature_names_in_, or a "
+            f"position below {self.n_columns}."
+        )
+
     def column(self, j: int) -> Column:
         return self.special.get(j, _PLAIN)
 

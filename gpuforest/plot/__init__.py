@@ -7,6 +7,7 @@ Long names lose their middle. Dollar signs and underscores in names stay text.
 from gpuforest.plot.confusion import confusion_matrix
 from gpuforest.plot.contributions import shap
 from gpuforest.plot.curves import calibration_curve, roc_curve
+from gpuforest.plot.dependence import partial_dependence
 from gpuforest.plot.diagram import tree
 from gpuforest.plot.predictions import decision_regions, intervals
 from gpuforest.plot.summaries import importance, oob_curve
@@ -18,6 +19,7 @@ __all__ = [
     "importance",
     "intervals",
     "oob_curve",
+    "partial_dependence",
     "roc_curve",
     "shap",
     "tree",

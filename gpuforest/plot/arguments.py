@@ -9,11 +9,11 @@ from sklearn.utils import check_scalar
 
 from gpuforest.engines.devices import cpu_engine, to_host
 from gpuforest.estimators.base import BaseForest
-from gpuforest.inputs import Schema, Table
+from gpuforest.inputs import Table
 from gpuforest.model.fitted import Facts, Model
 
 
-def fitted_model(forest: Any) -> Model:
+def check_plottable(forest: Any, kind: type) -> None:
     """Every plot starts here, so that it fails before any long work if it cannot be drawn."""
     try:
         import_module("matplotlib")
@@ -21,12 +21,16 @@ def fitted_model(forest: Any) -> Model:
         raise ImportError(
             'gpuforest.plot needs Matplotlib. Install it with: pip install "gpuforest[plot]"'
         ) from error
-    if not isinstance(forest, BaseForest):
+    if not isinstance(forest, kind):
         raise TypeError(
             f"The first argument must be a fitted gpuforest forest, but it is a "
             f"{type(forest).__name__}. For a pipeline, pass its last step. For a search, pass "
             "its best_estimator_."
         )
+
+
+def fitted_model(forest: Any) -> Model:
+    check_plottable(forest, BaseForest)
     return forest._fitted_model()
 
 
@@ -55,17 +59,6 @@ def out_of_bag(forest: Any, attribute: str) -> np.ndarray:
 
 def check_count(value: Any, name: str, least: int = 1) -> None:
     check_scalar(value, name, Integral, min_val=least)
-
-
-def column_number(schema: Schema, column: int | str) -> int:
-    if isinstance(column, int | np.integer) and -schema.n_columns <= column < schema.n_columns:
-        return int(column) % schema.n_columns
-    if schema.headings and (j := schema.find(column)) is not None:
-        return j
-    raise ValueError(
-        f"The forest has no column {column!r}. Pass a name from feature_names_in_, or a position "
-        f"below {schema.n_columns}."
-    )
 
 
 def cells(rows: Table, columns: Any = slice(None)) -> np.ndarray:

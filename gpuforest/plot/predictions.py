@@ -16,7 +16,6 @@ from gpuforest.plot import canvas
 from gpuforest.plot.arguments import (
     cells,
     check_count,
-    column_number,
     read_answers,
     single_output_model,
     spread_rows,
@@ -147,7 +146,7 @@ def intervals(
     if facts.classes:
         raise TypeError("Intervals need a regressor. For a classifier, see confusion_matrix.")
     schema = facts.schema
-    j = 0 if column is None else column_number(schema, column)
+    j = 0 if column is None else schema.number_of(column)
     is_ranked = column is None and schema.n_columns > 1
     mean, low, high, band = _band(forest, X, coverage)
     answers = None if y is None else read_answers(y, len(mean), facts)[0]
@@ -198,7 +197,7 @@ def _draw_band(
 
 def _column_pair(schema: Schema, columns: Any) -> list[int]:
     is_pair = np.shape(columns) == (2,) and schema.n_columns > 1
-    pair = [column_number(schema, column) for column in columns] if is_pair else []
+    pair = [schema.number_of(column) for column in columns] if is_pair else []
     if len(set(pair)) != 2:
         raise ValueError(
             f"columns must name two different columns of the forest's {schema.n_columns}. "

@@ -23,8 +23,7 @@ def read_weights(
     """
     weights = None
     if sample_weight is not None:
-        weights = _read_sample_weight(sample_weight, len(labels.targets.values))
-        _check_range(weights, "sample_weight")
+        weights = read_sample_weight(sample_weight, len(labels.targets.values))
     if class_weight is not None:
         numbers = to_host(labels.targets.values)
         if isinstance(class_weight, str):
@@ -70,7 +69,7 @@ def count_draws(max_samples: float | None, n_rows: int, weights: np.ndarray | No
     return n_draws
 
 
-def _read_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
+def read_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
     refuse_masked(sample_weight, "sample_weight")
     try:
         given = np.asarray(to_host(sample_weight))
@@ -80,8 +79,10 @@ def _read_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"sample_weight must hold numbers: {error}") from error
     if weights.shape not in ((), (n_rows,)):
-        raise ValueError(f"sample_weight has shape {weights.shape}, but y has {n_rows} rows.")
-    return weights if weights.ndim else np.full(n_rows, weights)
+        raise ValueError(f"sample_weight has shape {weights.shape}, but there are {n_rows} rows.")
+    weights = weights if weights.ndim else np.full(n_rows, weights)
+    _check_range(weights, "sample_weight")
+    return weights
 
 
 def _check_range(weights: np.ndarray, name: str) -> None:

@@ -11,7 +11,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 import gpuforest
 from gpuforest import QuantileForestRegressor, RandomForestClassifier, RandomForestRegressor
 
-ARGUMENTS = {"quantiles": [0.5], "n_repeats": 1, "return_std": True}
+ARGUMENTS = {
+    "features": 0,
+    "grid_resolution": 3,
+    "quantiles": [0.5],
+    "n_repeats": 1,
+    "return_std": True,
+}
 
 
 def data(n_rows):
@@ -66,7 +72,7 @@ def numbers(result, X):
     if hasattr(result, "fit"):
         return [pickle.loads(pickle.dumps(result)).set_params(device="cpu").predict(X)]
     if isinstance(result, dict):
-        return [result["importances"]]
+        return [result["importances" if "importances" in result else "average"]]
     return [next((getattr(result, n)() for n in ("get", "toarray") if hasattr(result, n)), result)]
 
 

@@ -11,6 +11,7 @@ from gpuforest.engines.cpu.explain.shuffles import shuffle_votes, tree_losses
 from gpuforest.engines.cpu.grow.bootstrap import sampler_for
 from gpuforest.engines.cpu.grow.forest import grow_forest
 from gpuforest.engines.cpu.predict import dispatch, errors
+from gpuforest.engines.cpu.predict.grid import grid_votes
 from gpuforest.engines.cpu.rank.table import empty_codes, encode
 from gpuforest.engines.interface import Shuffles, Truth, Votes
 from gpuforest.engines.problem import Codes, Rule, Sampling, Targets
@@ -33,6 +34,7 @@ class CpuEngine:
     xp: ModuleType = np
 
     empty_codes = staticmethod(empty_codes)
+    grid_votes = _on_threads(grid_votes)
     trace_errors = _on_threads(errors.trace_errors)
     tree_losses = _on_threads(tree_losses)
     find_quantiles = _on_threads(quantiles.find_quantiles)

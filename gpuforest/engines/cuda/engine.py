@@ -39,6 +39,7 @@ class CudaEngine:
     empty_values = staticmethod(encode.empty_values)
     draw_rows = staticmethod(bootstrap.draw_rows)
     bootstrap = staticmethod(bootstrap.bootstrap)
+    grid_votes = _tuned(dispatch.grid_votes)
     trace_errors = _tuned(errors.trace_errors)
     shuffled_votes = _tuned(errors.shuffle_votes)
     tree_losses = _tuned(errors.tree_losses)

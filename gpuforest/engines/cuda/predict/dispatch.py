@@ -12,6 +12,7 @@ from gpuforest.engines.cuda.runtime.launch import PLAIN_SHARED_BYTES, THREADS, b
 from gpuforest.engines.cuda.runtime.streaming import stream_rows
 from gpuforest.engines.cuda.runtime.tuning import Tuning
 from gpuforest.engines.cuda.runtime.watchdog import FLOAT64, WALK, most_items
+from gpuforest.engines.grid import Grid
 from gpuforest.model.forest import Array, Forest, LeafTable, Shares, table_width
 
 ORDER_BYTES = 16  # per row, for `walking_order`
@@ -40,6 +41,16 @@ def add_votes(
     for run in tree_runs(forest, table, trees, tuning):
         _add_run(run, X, sums, centre, tuning)
         del run
+
+
+def grid_votes(forest: Forest, table: LeafTable, X: Array, grid: Grid, tuning: Tuning) -> Array:
+    """Walk every variant. Those of one row are neighbours, and take much the same paths."""
+    sums = cp.zeros((len(X) * grid.n_points, table_width(table)))
+    for run in tree_runs(forest, table, range(forest.n_trees), tuning):
+        for rows, variants in grid.variants(X, cp):
+            _add_run(run, variants, sums[rows], None, tuning)
+        del run
+    return sums
 
 
 def _add_run(run: TreeRun, X: Array, sums: Array, centre: Array | None, tuning: Tuning) -> None:
