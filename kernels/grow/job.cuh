@@ -83,6 +83,7 @@ struct Job {
     i32 max_depth;
     i32 min_rows_to_split;
     i32 min_rows_in_leaf;
+    u32 min_share;       // of a node's rows on each side, in units of 2^-32
     i32 coarse_buckets;  // in nodes of up to COARSE_ROWS
     i32 fine_buckets;
     i32 dense_rows;

@@ -54,13 +54,13 @@ INLINE u32 group_key(const Job& job, const Node& node, const Scales& scales, i32
 
 // The merit of giving each level a branch of its own. Read before the cells become running sums.
 template <class Cell>
-INLINE u64 multiway_merit(const Job& job, u64 least_weight, const Window& window,
+INLINE u64 multiway_merit(const Job& job, const Node& node, u64 least_weight, const Window& window,
                           const Groups<Cell>& groups) {
     f64 score = 0;
     for (i32 slot = 0; slot < window.n_slots; ++slot) {
         if (groups.histogram.at(ROWS_PLANE, slot) == 0) continue;
         Side side = groups.side(job, slot);
-        if (!may_be_leaf(job, side, least_weight)) return NOT_ALLOWED;
+        if (!may_be_leaf(job, node, side, least_weight)) return NOT_ALLOWED;
         score += score_side(job, side);
     }
     return to_key(score);

@@ -4,14 +4,20 @@
 
 #include "grow/histogram.cuh"
 
-INLINE u64 least_weight(const Job& job, const Node& node, const Scales& scales) {
-    return to_bits(job.min_weight_fraction)
-               ? __double2ull_ru(job.min_weight_fraction * job.root_weight[node.tree] * scales.unit)
-               : 0;
+INLINE i32 fewest_rows(const Job& job, const Node& node) {
+    return max(job.min_rows_in_leaf, i32(__umulhi(node.n_rows, job.min_share)));
 }
 
-INLINE bool may_be_leaf(const Job& job, const Side& side, u64 least_weight) {
-    return (!COUNT_ROWS || side.rows >= job.min_rows_in_leaf) && side.weight >= least_weight &&
+// Rows go uncounted only if one is enough, or if each weighs 1.
+INLINE u64 least_weight(const Job& job, const Node& node, const Scales& scales) {
+    u64 by_rows = COUNT_ROWS ? 0 : fewest_rows(job, node);
+    if (!to_bits(job.min_weight_fraction)) return by_rows;
+    f64 by_fraction = job.min_weight_fraction * job.root_weight[node.tree] * scales.unit;
+    return max(__double2ull_ru(by_fraction), by_rows);
+}
+
+INLINE bool may_be_leaf(const Job& job, const Node& node, const Side& side, u64 least_weight) {
+    return (!COUNT_ROWS || side.rows >= fewest_rows(job, node)) && side.weight >= least_weight &&
            !side.barred;
 }
 
@@ -29,7 +35,8 @@ constexpr u64 NO_CUT = 0, NOT_ALLOWED = 1;
 INLINE u64 merit_of(const Job& job, const Node& node, const Scales& scales, u64 least_weight,
                     i32 column, const Side& left, const Side& right) {
     if (left.weight == 0 || right.weight == 0) return NO_CUT;
-    bool allowed = may_be_leaf(job, left, least_weight) && may_be_leaf(job, right, least_weight) &&
+    bool allowed = may_be_leaf(job, node, left, least_weight) &&
+                   may_be_leaf(job, node, right, least_weight) &&
                    keeps_order(job, node, scales, column, left, right);
     return allowed ? to_key(score_cut(job, left, right)) : NOT_ALLOWED;
 }

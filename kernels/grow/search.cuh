@@ -86,7 +86,8 @@ INLINE void search_histogram(const Job& job, const Tier& tier, const Node& node,
         i32 n_groups = sort_groups(job, node, team, scales, window, cuts.groups);
         if (cuts.categorical) cuts.n_steps = n_groups;
         if (multiway && team.rank() == 0)
-            best.merit = multiway_merit(job, least_weight(job, node, scales), window, cuts.groups);
+            best.merit =
+                multiway_merit(job, node, least_weight(job, node, scales), window, cuts.groups);
         team.sync();
     }
     run_sums(team, histogram, cuts.n_steps, [&](i32 step) { return cuts.slot_at(step); });

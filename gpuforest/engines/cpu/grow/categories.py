@@ -88,7 +88,7 @@ def _tally_categories(g: Grower, lane: int, channel: int, groups: Int32s) -> int
         for code in range(bit << coarse, (bit + 1) << coarse):
             tally = tallies + 4 * code
             weight, first = tally[_WEIGHT] >> shift, tally[_WEIGHT] & ((1 << shift) - 1)
-            tally[_WEIGHT] = weight
+            tally[_WEIGHT], first = weight, first >> survey.count_bits
             if not apart:
                 tally[_SUM] = weight - first if channel else first
             groups[n_present] = code

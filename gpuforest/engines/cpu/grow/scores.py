@@ -2,11 +2,13 @@
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from gpuforest.engines.cpu.compiler.bits import as_float, choose, most
+from gpuforest.engines.cpu.compiler.bits import as_float, as_int32, bit_length, choose, least, most
 from gpuforest.engines.cpu.compiler.jit import inner
+from gpuforest.engines.cpu.compiler.keys import LOW_32
 from gpuforest.engines.cpu.compiler.lanes import (
     LANES,
     Lanes,
@@ -108,6 +110,17 @@ def score_of_squares(
 
 
 @inner
+def _score_one_channel(
+    on_left: Lanes, left: Lanes, on_right: Lanes, right: Lanes, has_rest: int
+) -> Lanes:
+    left_terms, right_terms = left * left, right * right
+    if has_rest:
+        left_terms += (on_left - left) * (on_left - left)
+        right_terms += (on_right - right) * (on_right - right)
+    return score_of_squares(left_terms, right_terms, on_left, on_right)
+
+
+@inner
 def best_packed_cuts(g: Grower, then_clear: bool) -> tuple[Lanes, Lanes]:
     """Do `accumulate`, `score_squares` and `best_cuts` in one pass, on tallies of one word."""
     survey, histogram = g.survey, g.histogram
@@ -120,12 +133,7 @@ def best_packed_cuts(g: Grower, then_clear: bool) -> tuple[Lanes, Lanes]:
         store(tallies + slot * size, tally & kept)
         running += tally
         on_left, left = as_float(running >> shift), as_float(running & ((1 << shift) - 1))
-        on_right, right = weight - on_left, first - left
-        left_terms, right_terms = left * left, right * right
-        if has_rest:
-            left_terms += (on_left - left) * (on_left - left)
-            right_terms += (on_right - right) * (on_right - right)
-        score = score_of_squares(left_terms, right_terms, on_left, on_right)
+        score = _score_one_channel(on_left, left, weight - on_left, first - left, has_rest)
         tops, slots = most(score, tops), choose(score > tops, slot, slots)
     if then_clear:
         store(missing + -size, 0)
@@ -133,12 +141,71 @@ def best_packed_cuts(g: Grower, then_clear: bool) -> tuple[Lanes, Lanes]:
     return tops, slots
 
 
+def fold_counts(g: Grower) -> None:
+    """Count the rows in the one word that a row adds, if it has room, so one addition serves all.
+
+    Where rows are marked they each weigh 1, so it is enough to count the marks.
+    """
+    survey, n = g.survey, g.node.n_rows
+    shift, bits, weights = survey.weight_shift, bit_length(n), survey.weights
+    is_one_word = shift > 0 and survey.first_plain == survey.width - 1
+    fits = is_one_word and bit_length(survey.total[WEIGHT]) + shift + bits < 64
+    survey.count_bits = bits if fits else 0
+    if fits:
+        survey.weight_shift, survey.width = shift + bits, survey.width - 1
+        for i in range(0, n, LANES):
+            counted = load(survey.counts + i) >> 32 if g.rule.marks_rows else spread(1)
+            store(weights + i, load(weights + i) << bits | counted)
+
+
+def score_folded(g: Grower) -> None:
+    """Do `accumulate`, `score_squares` and `limit_sizes` in one pass, after `fold_counts`."""
+    survey, histogram, n, fewest = g.survey, g.histogram, g.node.n_rows, fewest_rows(g)
+    tallies, size, scores = histogram.tallies, survey.width * LANES, histogram.scores
+    shift, bits, has_rest = survey.weight_shift, survey.count_bits, survey.has_rest
+    weight, first = as_float(survey.total[WEIGHT]), as_float(survey.total[SUMS])
+    n_marks, each = survey.total[survey.width] >> 32, g.rule.min_samples_leaf * g.rule.marks_rows
+    missing, kept = tallies + histogram.n_slots * size, histogram.then_clear - 1
+    running = load(missing) & -histogram.missing_left
+    for slot in range(histogram.n_cuts):
+        tally = load(tallies + slot * size)
+        store(tallies + slot * size, tally & kept)
+        running += tally
+        whole, counted = as_int32(running >> shift), as_int32(running) & ((1 << bits) - 1)
+        rows = whole if each else counted
+        allowed = least(rows, n - rows) >= fewest
+        if each:
+            allowed &= least(_fewer(counted, rows), _fewer(n_marks - counted, n - rows)) >= each
+        on_left, left = as_float(whole), as_float((running & ((1 << shift) - 1)) >> bits)
+        score = _score_one_channel(on_left, left, weight - on_left, first - left, has_rest)
+        store(scores + slot * LANES, choose(allowed, score, NOT_ALLOWED))
+    if histogram.then_clear:
+        store(missing + -size, 0)
+        store(missing, 0)
+
+
+@inner
+def fewest_rows(g: Grower) -> int:
+    """Return how many rows each side of a cut needs."""
+    return most(g.rule.min_samples_leaf, g.node.n_rows * g.rule.min_share >> 32)
+
+
+@inner
+def _fewer(marks: Any, rows: Any) -> Any:
+    """Return the rows with a mark or those without, whichever are fewer."""
+    return least(marks, rows - marks)
+
+
 @inner
 def _is_big_enough(g: Grower, upper: Int64s, lower: Int64s) -> Lanes:
     lightest = (g.rule.min_weight_fraction_leaf * g.tree.root_weight) * g.survey.unit
     enough = between(upper, lower, WEIGHT) >= lightest
     if g.rule.counts_rows:
-        enough &= between(upper, lower, g.survey.width - 1) >= g.rule.min_samples_leaf
+        last = (g.survey.width - 1) * LANES
+        counts = load(upper + last) - load(lower + last)
+        enough &= counts & LOW_32 >= fewest_rows(g)
+        if g.rule.marks_rows:
+            enough &= _fewer(counts >> 32, counts & LOW_32) >= g.rule.min_samples_leaf
     return enough
 
 

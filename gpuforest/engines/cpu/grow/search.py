@@ -88,7 +88,10 @@ def _try_cuts(g: Grower, any_missing: bool, ranked: bool) -> None:
         if packed:
             tops, slots = best_packed_cuts(g, is_last)
         else:
-            if not by_rows:
+            if g.survey.count_bits:
+                histogram.then_clear = is_last
+                call(steps.score_folded, g)
+            elif not by_rows:
                 _score_tallies(g, is_last)
             elif missing_left:
                 call(steps.score_rows, g)

@@ -39,7 +39,7 @@ from gpuforest.engines.problem import (
     Sampling,
     Targets,
 )
-from gpuforest.engines.sampling import has_real_weights
+from gpuforest.engines.sampling import counts_each_once, has_real_weights
 from gpuforest.runtime.threads import map_in_threads, spans
 
 _FIRST_STACK_ROOM = 64
@@ -60,7 +60,7 @@ def make_template(
     _set_table(g.table, codes, g.ordering.n_orders)
     _set_targets(g, targets, rule.objective)
     _set_rule(g.rule, rule, len(g.table.n_categories))
-    _choose_steps(g, parts_of(rule.objective))
+    _choose_steps(g, parts_of(rule.objective), counts_each_once(sampling))
     if not (rule.random_cuts and codes.by_row):
         _transpose_if_wide(g.table, rule.max_features, int(codes.value_start[-1]), n_threads)
     return g
@@ -143,8 +143,8 @@ def _transpose_if_wide(table: CodeTable, max_features: int, n_values: int, n_thr
 def _set_rule(fields: SplitRule, rule: Rule, n_columns: int) -> None:
     fields.max_features, fields.tree_features = rule.max_features, rule.tree_features
     fields.max_depth = rule.max_depth
-    fields.min_rows_to_split = max(rule.min_samples_split, 2 * rule.min_samples_leaf)
-    fields.min_samples_leaf = rule.min_samples_leaf
+    fields.min_rows_to_split = rule.min_rows_to_split
+    fields.min_samples_leaf, fields.min_share = rule.min_samples_leaf, rule.min_share
     fields.min_weight_fraction_leaf = rule.min_weight_fraction_leaf
     fields.min_impurity_decrease = rule.min_impurity_decrease
     fields.coarse_buckets = rule.max_candidates or COARSE_BUCKETS
@@ -153,10 +153,10 @@ def _set_rule(fields: SplitRule, rule: Rule, n_columns: int) -> None:
     fields.monotonic = np.zeros(n_columns, np.int32)
     if rule.monotonic is not None:
         fields.monotonic[: len(rule.monotonic)] = rule.monotonic
-    fields.counts_rows = int(rule.min_samples_leaf > 1)
+    fields.counts_rows, fields.marks_rows = int(rule.limits_rows), int(rule.objective.marks_rows)
 
 
-def _choose_steps(g: Grower, parts: ObjectiveParts) -> None:
+def _choose_steps(g: Grower, parts: ObjectiveParts, each_once: bool) -> None:
     rule, steps, side = g.rule, g.steps, parts.score_side
     categorical, squares = g.table.n_categories.any(), side is scores.side_by_squares
     wanted = {
@@ -179,6 +179,11 @@ def _choose_steps(g: Grower, parts: ObjectiveParts) -> None:
             setattr(steps, name, step_address(step))
     is_limited = steps.limit_sizes or steps.limit_means or steps.score_branches
     steps.allows_all_squares = squares and not is_limited
+    only_rows = not (rule.min_weight_fraction_leaf or steps.limit_means or steps.score_branches)
+    has_room = not g.task.real_weights and (each_once or not rule.marks_rows)
+    if squares and rule.counts_rows and only_rows and has_room:
+        steps.fold_counts = step_address(scores.fold_counts)
+        steps.score_folded = step_address(scores.score_folded)
 
 
 def _make_room_for_rows(g: Grower, n_rows: int) -> None:
@@ -190,7 +195,7 @@ def _make_room_for_rows(g: Grower, n_rows: int) -> None:
     g.reserve(
         np.empty,
         planes={"words": planes.n_planes * planes.size, "sides": n_rows // LANES},
-        survey={"weights": n_rows},
+        survey={"weights": n_rows, "counts": n_rows * rule.marks_rows},
         best={"codes": n_rows, "level_set": SET_WORDS},
         lanes={"block": n_cells, "values": n_bytes},
     )

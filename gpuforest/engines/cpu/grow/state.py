@@ -74,6 +74,7 @@ class SplitRule(Struct):
     max_depth: int
     min_rows_to_split: int
     min_samples_leaf: int
+    min_share: int
     min_weight_fraction_leaf: float
     min_impurity_decrease: float
     coarse_buckets: int
@@ -82,6 +83,7 @@ class SplitRule(Struct):
     multiway: int
     monotonic: Int32s
     counts_rows: int  # whether a tally needs its number of rows
+    marks_rows: int
 
 
 @struct
@@ -89,12 +91,14 @@ class GrowthSteps(Struct):
     """The addresses of the steps that this fit needs, and 0 for the others."""
 
     survey: int
+    fold_counts: int
     search: int
     place_categories: int
     order_categories: int
     draw_cuts: int
     score_cuts: int
     score_rows: int
+    score_folded: int
     limit_sizes: int
     limit_means: int
     score_branches: int
@@ -186,6 +190,11 @@ class NodeSurvey(Struct):
     has_rest: int  # whether a second channel then has the rest of the weight
     first_plain: int  # the first place in a tally that is not worked out from another
 
+    counts: Int64s  # what each row adds to the tally's rows, if `marks_rows`: 1 | its mark << 32
+    # If `fold_counts` found room, that word ends in this many bits, which count the rows or the
+    # marks. `weight_shift` then includes them, and the tally has no place for its rows.
+    count_bits: int
+
 
 @struct
 class ColumnLanes(Struct):
@@ -221,6 +230,7 @@ class Histogram(Struct):
     n_slots: int
     n_cuts: int
     missing_left: int  # in the cuts being scored
+    then_clear: int  # whether `score_folded` reads the tallies for the last time
     is_scored: int  # whether `score_rows` took the block, so that it needs no tallies
     scores: Floats  # (n_cuts,)
     middles: Floats  # (n_cuts,): see BestCut.middle

@@ -100,9 +100,10 @@ def _add_rows(g: Grower, first: int, n: int, n_slots: int) -> None:
                 _add(sums + channel_of[labels[i]] * LANES, places + i * LANES, n_lanes, weights[i])
     # The weight and the sums that are neither by class nor inside it, and then the rows.
     item = SUMS + survey.n_channels if survey.by_class else WEIGHT
+    counts = survey.counts + first if g.rule.marks_rows else histogram.ones
     while item < survey.width:
         amounts = survey.entries + ((item - SUMS) * g.planes.size + first)
-        amounts = histogram.ones if item == SUMS + survey.n_channels else amounts
+        amounts = counts if item == SUMS + survey.n_channels else amounts
         _add_item(g, item, weights if item == WEIGHT else amounts, n, n_slots)
         item = most(item + 1, survey.first_plain)
 

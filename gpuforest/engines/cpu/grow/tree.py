@@ -69,6 +69,8 @@ def _find_cut(g: Grower) -> bool:
     call(steps.survey, g)
     if g.survey.pure:
         return False
+    if steps.fold_counts:
+        call(steps.fold_counts, g)
     best.score, best.column = NOT_ALLOWED, -1
     best.any_cut = False
     if in_run:

@@ -75,7 +75,8 @@ def tree_bytes(problem: GrowthProblem) -> int:
 
 def _tree_entries(sampling: Sampling) -> int:
     n_rows = sampling.n_rows
-    drawn = 1.0 if sampling.n_draws is None else 1.02 * -np.expm1(-sampling.n_draws / n_rows)
+    share = (sampling.n_draws or n_rows) / n_rows
+    drawn = 1.02 * -np.expm1(-share) if sampling.n_draws and sampling.replace else share
     return min(n_rows, int(drawn * n_rows) + 64)
 
 
@@ -183,8 +184,9 @@ def _job(
         max_features=rule.max_features,
         tree_features=rule.tree_features,
         max_depth=rule.max_depth,
-        min_rows_to_split=min(max(rule.min_samples_split, 2 * rule.min_samples_leaf), MAX_ROWS + 1),
+        min_rows_to_split=min(rule.min_rows_to_split, MAX_ROWS + 1),
         min_rows_in_leaf=min(rule.min_samples_leaf, MAX_ROWS),
+        min_share=rule.min_share,
         coarse_buckets=problem.buckets(1),
         fine_buckets=problem.buckets(MAX_ROWS),
         dense_rows=columns.dense_rows,

@@ -98,7 +98,8 @@ def _grow_subtrees(batch: Batch, crown: Crown) -> CStruct:
         stack_bytes = kernels.size_of("Node") * tuning.small_rows
         resident = min(resident, blocks_for(LEAN_STACK_BYTES * batch.n_entries, stack_bytes))
     blocks = blocks_for(most_teams(small, min(resident, crown.n_nodes)), SUBTREE_WARPS)
-    warps = blocks * SUBTREE_WARPS
+    warps, rule = blocks * SUBTREE_WARPS, batch.problem.rule
+    needs_histograms = rule.min_impurity_decrease > 0 or rule.objective.marks_rows
     subtrees = kernels.struct(
         "Subtrees",
         splits=kernels.empty("Split", batch.n_entries),
@@ -106,7 +107,7 @@ def _grow_subtrees(batch: Batch, crown: Crown) -> CStruct:
         stacks=kernels.empty("Node", warps * tuning.small_rows),
         n_nodes=crown.n_nodes,
         small_rows=tuning.small_rows,
-        tiny_rows=0 if batch.problem.rule.min_impurity_decrease > 0 else tuning.tiny_rows,
+        tiny_rows=0 if needs_histograms else tuning.tiny_rows,
     )
     arguments = (batch.job, batch.tier_struct(small, warps), crown.struct, subtrees)
     shared = 0 if small.spills else 8 * small.slab_words * SUBTREE_WARPS

@@ -18,6 +18,7 @@ from gpuforest.engines.problem import (
     Sampling,
     Targets,
 )
+from gpuforest.engines.sampling import counts_each_once
 
 SOURCES = ("grow/large_nodes.cu", "grow/small_nodes.cu", "grow/assemble.cu")
 SUBTREE_WARPS = 4  # per block of grow_subtrees
@@ -55,7 +56,9 @@ class GrowthProblem(NamedTuple):
 
     @property
     def counts_rows(self) -> bool:
-        return self.rule.min_samples_leaf > 1 or self.has_categories
+        return self.has_categories or (
+            self.rule.limits_rows and not counts_each_once(self.sampling)
+        )
 
     @property
     def stages_codes(self) -> bool:
@@ -108,6 +111,7 @@ def choose_variant(problem: GrowthProblem, highest_count: int, real_weights: boo
         "MULTIWAY": rule.multiway and problem.has_categories,
         "RANDOM_CUTS": rule.random_cuts,
         "MONOTONIC": rule.monotonic is not None,
+        "MARKS": rule.objective.marks_rows,
         "STUDIES": family.studies,
         "SMALL_SPILLS": small.spills,
         "LARGE_SPILLS": large.spills,
@@ -142,6 +146,7 @@ def _tier(
     """Lay out a team's slab: `header` words, then as many draws as about `aim` bytes hold."""
     n_slots, lone_slots = (buckets + 1) | 1, (max(buckets, problem.most_levels) + 1) | 1
     n_planes = problem.counts_rows + problem.family.weight_planes + problem.n_channels
+    n_planes += problem.rule.objective.marks_rows
     spare = 2 * problem.has_categories  # planes and cells: see levels.cuh
     draw_cells, lone_cells = (n * (n_planes + spare) + spare for n in (n_slots, lone_slots))
     most = device_limits().block_shared // teams

@@ -1,0 +1,1 @@
+"""Causal forests and confidence intervals, against grf, econml and forestci."""
