@@ -186,6 +186,19 @@ class Engine(Protocol):
         After each tree, that holds the unweighted error and the number of rows with a vote.
         """
 
+    def add_to_leaves(self, visits: Visits, amounts: Array, sums: Array) -> None:
+        """Add each row's amounts, int64 (n_rows, width), to the row of `sums` for each leaf."""
+
+    def add_visited(self, visits: Visits, table: Array, votes: Votes) -> None:
+        """Add the trees to `votes`, one by one. The table is dense, and the engine's own."""
+
+    def add_pairs(self, visits: Visits, table: Array, slopes: Array, sums: Array) -> None:
+        """Add (a + b) ** 2, (a - b) ** 2 and 1 to `sums` for trees 0 and 1, 2 and 3, and so on.
+
+        a and b are the dot products of a row's slopes, (n_rows, width), with the table's rows for
+        its two leaves. A pair that lacks either adds nothing. The table is as for `add_visited`.
+        """
+
     def sum_errors(self, votes: Votes, truth: Truth, changes: Array | None = None) -> Array:
         """Return the error in each group of rows: float64 (groups, variants).
 

@@ -27,6 +27,8 @@ class Objective(ABC):
     is_logarithmic: ClassVar[bool] = False
     # The last columns of the targets are no outputs, and only the objective's steps read them.
     n_extra_targets: ClassVar[int] = 0
+    # It marks some rows of a node. A side needs min_samples_leaf with a mark, and as many without.
+    marks_rows: ClassVar[bool] = False
 
     @abstractmethod
     def n_channels(self, n_outputs: int, n_classes: tuple[int, ...]) -> int:
@@ -112,5 +114,16 @@ class Poisson(MeanObjective):
             )
 
 
+class Causal(MeanObjective):
+    """Cuts by the slope of the outcome on the treatment, which is the extra target."""
+
+    name, n_extra_targets, marks_rows = "causal", 1, True
+
+    def guides(self, targets: Array) -> Array:
+        """A row's pull on the slope, if the means and the overall slope have been taken out."""
+        return targets[:, :1] * targets[:, 1:]
+
+
 GINI, ENTROPY, VARIANCE, POISSON = Gini(), Entropy(), Variance(), Poisson()
+CAUSAL = Causal()
 OBJECTIVES = {objective.name: objective for objective in (GINI, ENTROPY, VARIANCE, POISSON)}

@@ -82,6 +82,7 @@ class Sampling(NamedTuple):
     replace: bool = True
     strata: Strata | None = None  # n_draws is then that of all quotas, and weights steer nothing
     given: GivenRows | None = None  # only for growing: no model keeps it
+    in_halves: bool = False  # trees 2k and 2k + 1 draw, without replacement, from one random half
 
 
 class Rule(NamedTuple):
@@ -99,6 +100,16 @@ class Rule(NamedTuple):
     random_cuts: bool = False  # ExtraTrees
     multiway: bool = False
     monotonic: np.ndarray | None = None  # int8 (n_columns,): -1, 0 or 1
+    min_share: int = 0  # of a node's rows on each side of a cut, rounded down, in units of 2**-32
+
+    @property
+    def limits_rows(self) -> bool:
+        """Whether a cut's sides need more than one row."""
+        return self.min_samples_leaf > 1 or self.min_share > 0 or self.objective.marks_rows
+
+    @property
+    def min_rows_to_split(self) -> int:
+        return max(self.min_samples_split, 2 * self.min_samples_leaf << self.objective.marks_rows)
 
 
 class Order(NamedTuple):

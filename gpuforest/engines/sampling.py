@@ -120,7 +120,8 @@ def drawn_units(sampling: Sampling) -> Sampling:
     if sampling.groups is None or sampling.n_draws is None:
         return sampling
     groups = sampling.groups
-    return Sampling(sampling.seed, groups.n_groups, groups.n_draws, replace=sampling.replace)
+    units = Sampling(sampling.seed, groups.n_groups, groups.n_draws, replace=sampling.replace)
+    return units._replace(in_halves=sampling.in_halves)
 
 
 def _draw_odds(sampling: Sampling) -> np.ndarray | None:
@@ -162,6 +163,12 @@ def row_factors(sampling: Sampling) -> np.ndarray | None:
 def has_real_weights(sampling: Sampling) -> bool:
     """Return whether `weigh` gives factors."""
     return sampling.balance_each_tree or row_factors(sampling) is not None
+
+
+def counts_each_once(sampling: Sampling) -> bool:
+    """Return whether every row of a tree weighs 1, so that a node's weight is its rows."""
+    may_repeat = sampling.replace or sampling.strata or sampling.given
+    return not (sampling.n_draws and may_repeat) and not has_real_weights(sampling)
 
 
 def weigh(sampling: Sampling, targets: Targets, counts: Array, xp: ModuleType) -> Weighing:

@@ -55,11 +55,16 @@ def in_bag_batches(engine: Engine, all_bags: Sequence[Bags]) -> Iterator[tuple[r
         )
         for first in range(0, len(bags.trees), size):
             trees = bags.trees[first : first + size]
-            counts = engine.bootstrap(bags.sampling, trees)
-            if bags.keep is not None:
-                drawn, counts = counts, engine.xp.zeros((len(trees), bags.n_rows), np.uint32)
-                counts[:, engine.adopt(np.flatnonzero(bags.keep))] = drawn
-            yield trees, counts
+            yield trees, in_bag_counts(engine, bags, trees)
+
+
+def in_bag_counts(engine: Engine, bags: Bags, trees: range) -> Array:
+    """Return how often these trees drew each row, with weight or not: uint32 (trees, n_rows)."""
+    counts = engine.bootstrap(bags.sampling, trees)
+    if bags.keep is not None:
+        drawn, counts = counts, engine.xp.zeros((len(trees), bags.n_rows), np.uint32)
+        counts[:, engine.adopt(np.flatnonzero(bags.keep))] = drawn
+    return counts
 
 
 def barred_batches(engine: Engine, all_bags: Sequence[Bags]) -> Iterator[tuple[range, Array]]:

@@ -93,6 +93,7 @@ def _describe_stage(bags: Bags, tree_parameters: dict[str, Any], max_features: i
         "n_draws": None if sampling.n_draws is None else int(sampling.n_draws),
         "balanced": bool(sampling.balance_each_tree),
         "replace": bool(sampling.replace),
+        "in_halves": sampling.in_halves,
         "groups": None if sampling.groups is None else _describe_groups(sampling.groups),
         "strata": None if sampling.strata is None else _describe_strata(sampling.strata),
         "all_groups": None if bags.all_groups is None else narrowed(bags.all_groups + 1),
@@ -140,8 +141,10 @@ def _read_bags(fields: Fields, trees: range) -> Bags:
     replace = fields.is_set("replace", default=True)
     balanced = fields.get("balanced", bool)
     sampling = Sampling(seed, n_rows, _read_draws(fields), weights, balanced, groups, replace)
+    sampling = sampling._replace(in_halves=fields.is_set("in_halves"))
     units = drawn_units(sampling)
-    fields.check(replace or (units.n_draws or 0) <= units.n_rows, "n_draws", "is out of range")
+    most = units.n_rows >> sampling.in_halves
+    fields.check(replace or (units.n_draws or 0) <= most, "n_draws", "is out of range")
     if fields.has("strata"):
         sampling = sampling._replace(strata=_read_strata(fields.part("strata"), sampling))
     bags = Bags(trees, sampling, keep)

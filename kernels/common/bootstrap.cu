@@ -9,6 +9,7 @@ struct Draws {
     i32 first_tree;
     i32 n_rows;
     i32 n_draws;
+    i32 in_halves;
     i32 blocks_per_tree;
     i32 lists;  // whether to write the row of each draw, in place of counting it
 };
@@ -32,11 +33,15 @@ INLINE void record(const Draws& draws, i32 draw, u32 row, u32* found) {
     else atomicAdd(&found[tree_of_block(draws) * draws.n_rows + row], 1u);
 }
 
-// Without replacement: the first items of a shuffle.
+// Without replacement: the first items of a shuffle, of all rows or of the half that a pair of
+// trees shares.
 extern "C" __global__ void draw_once(Draws draws, u32* found) {
     i32 draw = item_of_thread(draws);
     if (draw >= draws.n_draws) return;
-    record(draws, draw, permute(stream_key(draws, TREE_DRAWS), draw, draws.n_rows), found);
+    u32 row = permute(stream_key(draws, TREE_DRAWS), draw, draws.n_rows >> draws.in_halves);
+    u64 pair = derive(draws.seed, (draws.first_tree + tree_of_block(draws)) & ~1);
+    if (draws.in_halves) row = permute(derive(pair, TREE_HALF), row, draws.n_rows);
+    record(draws, draw, row, found);
 }
 
 extern "C" __global__ void draw_evenly(Draws draws, u32* found) {

@@ -3,7 +3,7 @@
 #include "common/base.cuh"
 
 // What `derive` takes to give each of a tree's keys, and each of a node's.
-constexpr u64 TREE_ROOT = 0, TREE_DRAWS = 1, TREE_SET_ASIDE = 2, TREE_COLUMNS = 3;
+constexpr u64 TREE_ROOT = 0, TREE_DRAWS = 1, TREE_SET_ASIDE = 2, TREE_COLUMNS = 3, TREE_HALF = 5;
 constexpr u64 NODE_SHUFFLE = 2, NODE_PIVOT = 3, NODE_CHANCES = 4;
 
 INLINE u64 derive(u64 key, u64 i) {

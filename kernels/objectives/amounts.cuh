@@ -1,11 +1,15 @@
 // Histograms of amounts: a row adds its weight to one plane, and its weighted whole target, from 0
 // to TOP_TARGET, to the channel of each output. How a target becomes whole is left open.
 //
-// Macros: COUNT_ROWS, EXTRA_TARGETS, MANY_OUTPUTS.
+// With MARKS, a whole target may also have the bit MARK, and one more plane counts those that do.
+//
+// Macros: COUNT_ROWS, EXTRA_TARGETS, MANY_OUTPUTS, MARKS.
 
 #include "objectives/contract.cuh"
 
-constexpr i32 WEIGHT_PLANE = COUNT_ROWS, FIRST_CHANNEL = WEIGHT_PLANE + 1;
+constexpr i32 WEIGHT_PLANE = COUNT_ROWS, MARK_PLANE = WEIGHT_PLANE + 1;
+constexpr i32 FIRST_CHANNEL = MARK_PLANE + MARKS;
+constexpr u32 MARK = 1 << 15;
 constexpr bool SPARSE_CHANNELS = false;
 
 // The extra targets follow the outputs.
@@ -22,9 +26,9 @@ struct Extremes {
     u64 high = 0;
     u64 not_low = 0;
 
+    INLINE void take(f64 x) { high = max(high, to_key(x)), not_low = max(not_low, ~to_key(x)); }
     INLINE void see(const Job& job, const Node&, const Entry& entry, i32 output) {
-        u64 key = to_key(target_of(job, entry, output));
-        high = max(high, key), not_low = max(not_low, ~key);
+        take(target_of(job, entry, output));
     }
     INLINE void merge_lanes() { high = warp_max(high), not_low = warp_max(not_low); }
     template <class Keep>
@@ -41,7 +45,8 @@ INLINE void add_weight(Sum weight, Add add) {
 
 template <class Add>
 INLINE void add_target(Sum weight, i32 output, u32 target, Add add) {
-    add(FIRST_CHANNEL + output, weight * target);
+    if (MARKS) add(MARK_PLANE, weight && target & MARK);
+    add(FIRST_CHANNEL + output, weight * (MARKS ? target & ~MARK : target));
 }
 
 template <class SumOf>
@@ -49,6 +54,10 @@ INLINE Side side_of(const Job& job, i32 n_channels, SumOf sum_of) {
     Side side;
     side.weight = sum_of(WEIGHT_PLANE);
     if (COUNT_ROWS) side.rows = sum_of(ROWS_PLANE);
+    if (MARKS) {
+        i32 rows = COUNT_ROWS ? side.rows : side.weight, marks = sum_of(MARK_PLANE);
+        side.barred = min(marks, rows - marks) < job.min_rows_in_leaf;
+    }
     for (i32 channel = 0; channel < n_channels; ++channel)
         add_channel(job, side, sum_of(FIRST_CHANNEL + channel));
     return side;

@@ -10,7 +10,7 @@ from gpuforest.engines.cpu.explain import proximity, quantiles, shap
 from gpuforest.engines.cpu.explain.shuffles import shuffle_votes, tree_losses
 from gpuforest.engines.cpu.grow.bootstrap import sampler_for
 from gpuforest.engines.cpu.grow.forest import grow_forest
-from gpuforest.engines.cpu.predict import dispatch, errors
+from gpuforest.engines.cpu.predict import dispatch, errors, leaf_sums
 from gpuforest.engines.cpu.predict.grid import grid_votes
 from gpuforest.engines.cpu.rank.table import empty_codes, encode
 from gpuforest.engines.interface import Shuffles, Truth, Votes
@@ -36,6 +36,9 @@ class CpuEngine:
     empty_codes = staticmethod(empty_codes)
     grid_votes = _on_threads(grid_votes)
     trace_errors = _on_threads(errors.trace_errors)
+    add_to_leaves = _on_threads(leaf_sums.add_to_leaves)
+    add_visited = _on_threads(leaf_sums.add_visited)
+    add_pairs = _on_threads(leaf_sums.add_pairs)
     tree_losses = _on_threads(tree_losses)
     find_quantiles = _on_threads(quantiles.find_quantiles)
     add_heights = _on_threads(quantiles.add_heights)

@@ -12,7 +12,7 @@ from gpuforest.engines.cuda.explain import proximity, quantiles, shap
 from gpuforest.engines.cuda.grow import bootstrap, encode
 from gpuforest.engines.cuda.grow.forest import grow
 from gpuforest.engines.cuda.grow.variant import GrowthProblem
-from gpuforest.engines.cuda.predict import dispatch, errors, streamed
+from gpuforest.engines.cuda.predict import dispatch, errors, leaf_sums, streamed
 from gpuforest.engines.cuda.runtime.arrays import as_device_array, upload
 from gpuforest.engines.cuda.runtime.memory import has_bytes, workspace
 from gpuforest.engines.cuda.runtime.tuning import Tuning
@@ -43,6 +43,9 @@ class CudaEngine:
     trace_errors = _tuned(errors.trace_errors)
     shuffled_votes = _tuned(errors.shuffle_votes)
     tree_losses = _tuned(errors.tree_losses)
+    add_to_leaves = staticmethod(leaf_sums.add_to_leaves)
+    add_visited = staticmethod(leaf_sums.add_visited)
+    add_pairs = staticmethod(leaf_sums.add_pairs)
     sum_errors = staticmethod(errors.sum_errors)
     add_heights = staticmethod(quantiles.add_heights)
     count_shared_leaves = staticmethod(proximity.count_shared_leaves)

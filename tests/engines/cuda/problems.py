@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.engines.objectives import OBJECTIVES, Objective
+from gpuforest.engines.objectives import CAUSAL, OBJECTIVES, Objective
 from gpuforest.engines.problem import Rule, Sampling, Targets
 from tests.engines.cpu.problems import AWKWARD, OrderedProblem, Problem
 
@@ -64,6 +64,9 @@ class Recipe:
         noisy = np.where(X[:, :1] > np.quantile(X[:, 0], 0.85), 0.9, 0.7 * signal + 0.3 * noise)
         if self.criterion == VARIANCE:
             return Targets(np.where(noise < 0.005, 1e6, noisy * 9 - 4), ())
+        if self.criterion == CAUSAL:
+            treatment = rng.normal(size=noise.shape).round() + signal
+            return Targets(np.hstack([treatment * noisy + signal, treatment]), ())
         if self.criterion == POISSON:
             return Targets(rng.poisson(3 * noisy) * np.where(noise < 0.1, 1e-6, 1), ())
         first = np.cumsum(self.n_classes) - self.n_classes
@@ -102,6 +105,8 @@ RECIPES = {
     "variance_256_candidates": Recipe(VARIANCE, "nht", draws=0.7, rule={"max_candidates": 256}),
     "variance_33_candidates": Recipe(VARIANCE, "nht", rule={"max_candidates": 33}),
     "poisson": Recipe(POISSON, "nhta", missing=True, rule={"min_impurity_decrease": 1e-4}),
+    "causal": Recipe(CAUSAL, "nhtz", draws=None, rule={"min_samples_leaf": 2, "min_share": 2**29}),
+    "weighted_causal": Recipe(CAUSAL, "nMt5", missing=True, draws=None, weights=2, orders=True),
     "table_gini": Recipe(GINI, "nLX5t-2", (5,), missing=True),
     "table_variance": Recipe(VARIANCE, "LnX5h2", missing=True, rule={"min_samples_leaf": 2}),
     "orders_variance": Recipe(VARIANCE, "MnLtK5M", missing=True, orders=True),

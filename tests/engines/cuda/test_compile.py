@@ -27,6 +27,7 @@ VARIANTS = [
     ("monotonic_variance", 90),
     ("weighted_poisson", 120),
     ("orders_variance", 90),
+    ("causal", 90),
     ("spilled", 120),
 ]
 HOT_IN_GROWTH = ["find_ranges", "search_chunks", "partition_chunks", "grow_subtrees"]

@@ -18,7 +18,7 @@ from gpuforest.engines.cpu.compiler.lanes import Lanes, any_lane
 LOW_32 = 2**32 - 1
 
 # What `derive` makes of a tree's key, and of a node's.
-ROOT, DRAWS, SET_ASIDE, COLUMNS = range(4)
+ROOT, DRAWS, SET_ASIDE, COLUMNS, HALF = 0, 1, 2, 3, 5
 LEFT, RIGHT, PIVOT, FIRST_CHANCE = 0, 1, 3, 4
 
 

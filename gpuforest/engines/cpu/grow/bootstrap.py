@@ -4,7 +4,7 @@ import numpy as np
 
 from gpuforest.engines.cpu.compiler.bits import choose, high_product, least, shift_down
 from gpuforest.engines.cpu.compiler.jit import inner
-from gpuforest.engines.cpu.compiler.keys import DRAWS, SET_ASIDE, as_key, derive, permute
+from gpuforest.engines.cpu.compiler.keys import DRAWS, HALF, SET_ASIDE, as_key, derive, permute
 from gpuforest.engines.cpu.compiler.lanes import LANES, lane_numbers, store
 from gpuforest.engines.cpu.compiler.structs import Int32s, Int64s, Struct, run, struct
 from gpuforest.engines.problem import Sampling
@@ -20,6 +20,7 @@ class Draws(Struct):
     n_trees: int
     n_rows: int
     n_draws: int
+    in_halves: int
     lists: int
     found: Int32s  # the counts (n_trees, n_rows), or if it lists, the rows (n_trees, n_draws)
     odds: Int64s
@@ -37,6 +38,7 @@ def _draw(sampling: Sampling, odds: np.ndarray | None, trees: range, lists: bool
     draws = Draws(seed=as_key(sampling.seed), n_rows=sampling.n_rows, found=found, lists=int(lists))
     draws.first_tree, draws.n_trees, draws.n_draws = trees.start, len(trees), n_draws
     if not sampling.replace:
+        draws.in_halves = int(sampling.in_halves)
         draws.reserve(np.empty, chosen=LANES)
         run(_draw_once, draws)
     elif odds is None:
@@ -58,9 +60,11 @@ def _record(draws: Draws, tree: int, draw: int, row: int) -> None:
 def _draw_once(draws: Draws) -> None:
     for tree in range(draws.n_trees):
         key = derive(derive(draws.seed, draws.first_tree + tree), DRAWS)
+        half = derive(derive(draws.seed, draws.first_tree + tree & ~1), HALF)
         for first in range(0, draws.n_draws, LANES):
             places = least(lane_numbers() + first, draws.n_draws - 1)
-            store(draws.chosen, permute(key, places, draws.n_rows))
+            rows = permute(key, places, draws.n_rows >> draws.in_halves)
+            store(draws.chosen, permute(half, rows, draws.n_rows) if draws.in_halves else rows)
             for lane in range(least(LANES, draws.n_draws - first)):
                 _record(draws, tree, first + lane, draws.chosen[lane])
 

@@ -11,7 +11,12 @@ from gpuforest.engines.cpu.compiler.jit import inner
 from gpuforest.engines.cpu.compiler.keys import LOW_32
 from gpuforest.engines.cpu.compiler.lanes import LANES, load, store
 from gpuforest.engines.cpu.grow.rows import labels_of
-from gpuforest.engines.cpu.grow.scores import NOT_ALLOWED, score_of_squares, side_by_squares
+from gpuforest.engines.cpu.grow.scores import (
+    NOT_ALLOWED,
+    fewest_rows,
+    score_of_squares,
+    side_by_squares,
+)
 from gpuforest.engines.cpu.grow.state import SUMS, WEIGHT, Grower
 from gpuforest.engines.cpu.grow.tallies import bucket_of
 from gpuforest.engines.cpu.objectives.classes import (
@@ -41,7 +46,7 @@ def row_scorer(g: Grower) -> GrowthStep | None:
 
 
 def score_by_sorting(g: Grower) -> None:
-    survey, histogram, n, fewest = g.survey, g.histogram, g.node.n_rows, g.rule.min_samples_leaf
+    survey, histogram, n, fewest = g.survey, g.histogram, g.node.n_rows, fewest_rows(g)
     pays = (
         _ROW_COST * g.lanes.n_lanes * (n + histogram.n_slots)
         < survey.n_channels * histogram.n_slots

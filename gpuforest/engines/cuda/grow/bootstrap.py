@@ -57,6 +57,7 @@ def _grid(
         first_tree=trees.start,
         n_rows=sampling.n_rows,
         n_draws=sampling.n_draws or 0,
+        in_halves=int(sampling.in_halves),
         blocks_per_tree=blocks_per_tree,
         lists=int(lists),
     )

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import cupy as cp
 import numpy as np
 
-from gpuforest.engines.objectives import ClassObjective, MeanObjective, Objective
+from gpuforest.engines.objectives import Causal, ClassObjective, MeanObjective, Objective
 from gpuforest.model.forest import Array, Shares
 
 MIXED_SHIFT = 33  # see classes.cuh
@@ -71,7 +71,17 @@ class MeanFamily(Family):
         return deviations, means
 
 
-FAMILIES: dict[type, Family] = {ClassObjective: ClassFamily(), MeanObjective: MeanFamily()}
+class CausalFamily(MeanFamily):
+    """The host's half of causal.cuh."""
+
+    studies, note_words = True, 12  # a Line
+
+
+FAMILIES: dict[type, Family] = {
+    ClassObjective: ClassFamily(),
+    MeanObjective: MeanFamily(),
+    Causal: CausalFamily(),
+}
 
 
 def family_of(objective: Objective) -> Family:
