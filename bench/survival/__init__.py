@@ -1,0 +1,1 @@
+"""Survival forests beside ranger, randomForestSRC, grf, scikit-survival and comprisk."""

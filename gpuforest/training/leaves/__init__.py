@@ -1,0 +1,1 @@
+"""The kinds of leaves, as a fit and its scores see them."""
