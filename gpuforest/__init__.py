@@ -7,6 +7,7 @@ from gpuforest.estimators.loading import load
 from gpuforest.estimators.quantile_forest import QuantileForestRegressor
 from gpuforest.estimators.regressors import ExtraTreesRegressor, RandomForestRegressor
 from gpuforest.estimators.selection import OOBFeatureSelector
+from gpuforest.estimators.survival import ExtraSurvivalTrees, RandomSurvivalForest
 from gpuforest.export import ExportError
 from gpuforest.storage import ModelFileError
 
@@ -17,6 +18,7 @@ __version__ = "0.1.0"
 __all__ = [
     "BalancedRandomForestClassifier",
     "ExportError",
+    "ExtraSurvivalTrees",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
     "ModelFileError",
@@ -24,6 +26,7 @@ __all__ = [
     "QuantileForestRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "RandomSurvivalForest",
     "load",
     "plot",
 ]

@@ -11,11 +11,13 @@ from gpuforest.dask.cluster import Cluster, caught_warnings
 from gpuforest.dask.graphs import count_worker_threads
 from gpuforest.dask.parts import overlap
 from gpuforest.engines.choice import name_devices, run_or_fall_back
+from gpuforest.engines.devices import cpu_engine
 from gpuforest.engines.interface import Engine
 from gpuforest.model.fitted import HOST, Facts, Model
 from gpuforest.model.forest import Forest, concatenate
 from gpuforest.runtime.progress import Progress, progress_bar, silent
 from gpuforest.runtime.threads import even_runs
+from gpuforest.training.leaves.kinds import leaf_kind
 from gpuforest.training.plan import Plan
 from gpuforest.training.run import Fitted, grow_on_host, run_shared
 from gpuforest.training.settings import Settings
@@ -48,6 +50,7 @@ class GrownTrees(NamedTuple):
     device: str
     facts: Facts | None  # only with the grove's first tree, as its weights may be many
     warnings: list[Warning]
+    learnt: Any = None  # see LeafKind.learn
 
 
 @contextmanager
@@ -96,7 +99,11 @@ def _start(
 
 def join_trees(earlier: Model | None, grown: Sequence[GrownTrees], facts: Facts) -> Finished:
     before = [] if earlier is None else [earlier.host_forest()]
-    model = Model(concatenate(before + [one.forest for one in grown]), HOST, facts)
+    forest, kind = concatenate(before + [one.forest for one in grown]), leaf_kind(facts.objective)
+    if kind.learns:
+        model = kind.make_model(forest, cpu_engine(1), facts, earlier, [g.learnt for g in grown])
+    else:
+        model = Model(forest, HOST, facts)
     warnings = [warning for one in grown for warning in one.warnings]
     return Finished(Fitted(model, name_devices([one.device for one in grown])), warnings)
 
@@ -128,7 +135,11 @@ def _grow(
     def grow(own: Plan, engines: list[Engine]) -> GrownTrees:
         forest = grow_on_host(own, engines, _reporter(topic, trees.start) if topic else silent)
         device = name_devices([engine.name for engine in engines])
-        return GrownTrees(forest, device, whole.facts if is_first else None, warnings)
+        kind, learnt = leaf_kind(own.rule.objective), None
+        if kind.learns and not settings.out_of_bag_use:  # or else `finish_plan` does this
+            with engines[0] as engine:
+                learnt = kind.learn(own, engine, forest, silent).moved(engine.to_host)
+        return GrownTrees(forest, device, whole.facts if is_first else None, warnings, learnt)
 
     return _run_on_worker(grow, whole.for_trees(trees), settings)
 

@@ -10,8 +10,9 @@ from gpuforest.dask import tallies
 from gpuforest.dask.cluster import Cluster
 from gpuforest.dask.parts import Part, map_parts
 from gpuforest.engines import devices
-from gpuforest.engines.objectives import VARIANCE
+from gpuforest.engines.objectives import VARIANCE, Objective
 from gpuforest.inputs import Schema
+from gpuforest.training.leaves.kinds import leaf_kind
 from gpuforest.training.settings import FitRequest
 from gpuforest.training.targets import Answers, as_columns, read_classes, read_numbers
 from gpuforest.training.weights import ClassWeight, as_given, balanced, read_weights
@@ -23,6 +24,7 @@ class Survey(NamedTuple):
     schema: Schema
     classes: list[np.ndarray]  # per output; empty in regression
     class_weights: np.ndarray | None  # float64, for the classes of all outputs side by side
+    objective: Objective
 
 
 class _Glance(NamedTuple):
@@ -35,17 +37,16 @@ class _Glance(NamedTuple):
 def survey(cluster: Cluster, request: FitRequest, parts: Sequence[Part], n_shards: int) -> Survey:
     settings, earlier = request.settings, request.earlier
     known = earlier.facts.classes if earlier else []
-    has_classes = settings.objective.has_classes
-    glance = partial(_glance, has_classes, settings.categorical_features, not earlier)
+    glance = partial(_glance, settings.objective, settings.categorical_features, not earlier)
     glances = cluster.gather(map_parts(cluster, glance, parts))
     if earlier and glances[0].n_outputs != earlier.facts.n_outputs:
         raise ValueError("A warm start cannot change the number of outputs.")
     classes, totals = _merge_classes(glances, known)
     class_weights = _class_weights(settings.fixed_class_weight, classes, totals)
     if earlier:
-        return Survey(earlier.facts.schema, classes, class_weights)
+        return Survey(earlier.facts.schema, classes, class_weights, settings.objective)
     outline = tallies.merge_outlines([one.outline for one in glances])
-    found = Survey(tallies.conclude(outline, []), classes, class_weights)
+    found = Survey(tallies.conclude(outline, []), classes, class_weights, settings.objective)
     if not outline.to_tally:
         return found
     # The values are merged by buckets, so that only those that the model keeps meet in one place.
@@ -61,7 +62,7 @@ def survey(cluster: Cluster, request: FitRequest, parts: Sequence[Part], n_shard
 
 def read_part(found: Survey, part: Part) -> tuple[Answers, np.ndarray | None]:
     """Return a part's targets, and its weights or None. Unlike a whole table's, all may be 0."""
-    labels = _read_labels(part, bool(found.classes), found.classes)
+    labels = _read_labels(part, found.objective, found.classes)
     weights = _sample_weights(part, labels)
     if found.class_weights is None:
         return labels, weights
@@ -69,8 +70,10 @@ def read_part(found: Survey, part: Part) -> tuple[Answers, np.ndarray | None]:
     return labels, factors if weights is None else weights * factors
 
 
-def _glance(has_classes: bool, categorical_features: object, is_new: bool, part: Part) -> _Glance:
-    labels = _read_labels(part, has_classes, [])
+def _glance(
+    objective: Objective, categorical_features: object, is_new: bool, part: Part
+) -> _Glance:
+    labels = _read_labels(part, objective, [])
     weights = _sample_weights(part, labels)
     totals = [
         np.bincount(numbers - numbers.min(), weights)
@@ -80,11 +83,13 @@ def _glance(has_classes: bool, categorical_features: object, is_new: bool, part:
     return _Glance(outline, labels.targets.values.shape[1], labels.classes, totals)
 
 
-def _read_labels(part: Part, has_classes: bool, known: list[np.ndarray]) -> Answers:
+def _read_labels(part: Part, objective: Objective, known: list[np.ndarray]) -> Answers:
     home = devices.cpu_engine(1)
-    y = as_columns(part.y, home)
+    y = as_columns(leaf_kind(objective).read_y(part.y), home)
+    if objective.has_classes:
+        return read_classes(y, home, known)
     # Poisson's own checks wait for the shards: a part of a sorted file may be all zeros.
-    return read_classes(y, home, known) if has_classes else read_numbers(y, VARIANCE, home)
+    return read_numbers(y, VARIANCE, home)
 
 
 def _sample_weights(part: Part, labels: Answers) -> np.ndarray | None:

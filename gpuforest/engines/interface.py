@@ -14,6 +14,7 @@ from gpuforest.model.forest import Array, Forest, LeafTable
 GROUP_ROWS = 32  # errors are added pairwise within each run of this many rows
 WORD_TREES = 32  # trees in one word of `Exam.takers`
 FULL_HEIGHT = 2**31  # of a leaf's last step
+HAZARD_BITS = 56  # after the point, in the step of a survival forest's leaf
 
 
 class Visits(NamedTuple):
@@ -69,6 +70,23 @@ class Distributions(NamedTuple):
 
     start: Array  # int64 (n_leaves + 1,): leaf i owns steps[start[i]:start[i + 1]], at least one
     steps: Array  # uint32 (n_steps, 2): a target's rank, ascending, and the height reached there
+
+
+class Timeline(NamedTuple):
+    """Rows in order of time, with events first. A rank counts the times of events, from 1."""
+
+    order: Array  # int64 (n,): the rows
+    codes: Array  # int64 (n,), ascending: twice the rank that a row reached, and 1 if censored
+    rank_bits: int  # that the highest rank has
+
+
+class Curve(NamedTuple):
+    """What is asked of the leaves' hazards."""
+
+    columns: Array  # int32, by a step's rank: the first of the asked times that is no earlier
+    rank_bits: int
+    is_survival: bool  # 1 - Kaplan and Meier's curve, or else Nelson and Aalen's
+    unit: float  # a leaf's curve is multiplied by this, and rounded
 
 
 class Residents(NamedTuple):
@@ -229,6 +247,19 @@ class Engine(Protocol):
 
         ranks: int32 (n_rows,). sums: int64 (n_rows, 3).
         """
+
+    def find_hazards(
+        self, visits: Visits, weights: Array, timeline: Timeline, n_leaves: int
+    ) -> Distributions:
+        """Return a step for each time at which a leaf has events, so perhaps none.
+
+        weights: unsigned (n_trees, n_rows), with fewer than 2**32 cells.
+        These steps are int64: the events' share of the weight at risk, with HAZARD_BITS after the
+        point. It is rounded to leave `rank_bits` free, which hold the time's rank, from 0.
+        """
+
+    def sum_curves(self, visits: Visits, leaves: Distributions, curve: Curve, sums: Array) -> None:
+        """Fill `sums`, float64 zeros (n_rows, n_times), with the sum of each row's curves."""
 
     def count_shared_leaves(self, visits: Visits, residents: Residents) -> Array:
         """Return how many leaves each row shares with each resident: int32 (n_rows, residents)."""

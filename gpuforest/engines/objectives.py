@@ -124,6 +124,13 @@ class Causal(MeanObjective):
         return targets[:, :1] * targets[:, 1:]
 
 
+class LogRank(MeanObjective):
+    """Variance, of the log-rank scores that each node gives its rows. See training/survival/."""
+
+    name = "logrank"
+
+
+LOG_RANK = LogRank()
 GINI, ENTROPY, VARIANCE, POISSON = Gini(), Entropy(), Variance(), Poisson()
 CAUSAL = Causal()
 OBJECTIVES = {objective.name: objective for objective in (GINI, ENTROPY, VARIANCE, POISSON)}

@@ -30,6 +30,7 @@ from gpuforest.model.visiting import find_leaves
 from gpuforest.runtime.sklearn_private import validate_parameters
 from gpuforest.storage.fields import Fields
 from gpuforest.storage.model_file import describe_model, read_model
+from gpuforest.training.leaves.kinds import leaf_kind
 from gpuforest.training.plan import make_plan
 from gpuforest.training.run import Fitted, run_shared
 from gpuforest.training.scoring import needs_the_table
@@ -494,6 +495,7 @@ class BaseForest(DependenceMixin, ShapMixin, Parameters, Storable):
     def _read(cls, fields: Fields) -> Model:
         has_classes = issubclass(cls, ClassifierMixin)
         objectives = [one for one in CRITERIA.values() if one.has_classes == has_classes]
+        objectives = [one for one in objectives if not leaf_kind(one).learns]
         return read_model(fields, objectives, "learns_quantiles" in cls._fixed_settings)
 
     @classmethod

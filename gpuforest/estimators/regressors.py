@@ -57,7 +57,7 @@ class ForestRegressor(RegressorMixin, BaseForest):
         >>> forest.predict([[0], [3]])
         array([0., 8.])
         """
-        return self._answer(X, _mean_and_deviation if return_std else _mean)
+        return self._answer(X, _mean_and_deviation if return_std else predict_mean)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return R², the coefficient of determination of `predict(X)`.
@@ -149,7 +149,7 @@ class ExtraTreesRegressor(ForestRegressor):
     _fixed_settings: ClassVar = {"random_cuts": True}
 
 
-def _mean(query: Query) -> Array:
+def predict_mean(query: Query) -> Array:
     model, rows, engine, _ = query
     with engine:
         forest = model.forest(engine)

@@ -17,6 +17,7 @@ from gpuforest.model.voting import mean_votes
 from gpuforest.runtime.progress import Progress
 from gpuforest.training.drawing import Copies
 from gpuforest.training.growing import RankedTable, rank_table
+from gpuforest.training.leaves.kinds import leaf_kind
 from gpuforest.training.plan import Plan, make_plan, plan_stage
 from gpuforest.training.rule import monotonic_signs
 from gpuforest.training.run import Fitted, run_plan
@@ -50,7 +51,7 @@ class Elimination:
         self._groups = Copies(plan.bags.row_groups()) if groups is None else groups
         self._request, self._X, self._y, self._weights = request, X, y, weights
         with engine_holding(y) as home:
-            self._true = to_host(as_columns(y, home))
+            self._true = to_host(as_columns(leaf_kind(plan.rule.objective).read_y(y), home))
         engines = chooser.for_fit(plan.job.times(_USUAL_FITS), plan.rows.device)
         self._engine = engine_for(plan.rows.device, engines)  # which holds the ranks
         with self._engine as engine:
@@ -122,6 +123,8 @@ class Elimination:
         with self._engine as engine:
             voters = model.forest(engine), model.table(engine), model.facts.voting
             means = engine.to_host(mean_votes(engine, *voters, one.plan.rows.take(held)))
+        if (kind := leaf_kind(model.facts.objective)).learns:
+            return kind.total_error(true, means)
         if model.facts.classes:
             predicted = predictions(means, model.facts).reshape(true.shape)
             return float((true != predicted).any(axis=1).sum())

@@ -22,6 +22,7 @@ from gpuforest.model.visiting import Reader
 from gpuforest.model.voting import Voting, leaf_votes, vote_table
 from gpuforest.runtime.progress import progress_bar
 from gpuforest.training.drawing import seek_copies
+from gpuforest.training.leaves.kinds import leaf_kind
 from gpuforest.training.plan import plan_stage
 from gpuforest.training.run import run_plan
 from gpuforest.training.same_rows import check_same_rows
@@ -67,6 +68,7 @@ def permutation_importance(
     model, rows, engine, verbose = query
     labels = _read_answers(y, rows.shape[0], model.facts)
     weights = read_weights(sample_weight, None, labels)
+    scoring = leaf_kind(model.facts.objective).choose_scoring(scoring)
     if scoring is not None:
         check_scoring(scoring, model.facts)
     with engine:
@@ -130,7 +132,7 @@ def _held_out(question: _Question, verbose: int) -> Rises:
         if scoring is None:
             rises, error = permutation_importances(trial, seeds, progress)
         else:
-            judge, true = Judge(scoring, model.facts), _true_labels(labels)
+            judge, true = Judge(scoring, model.facts), _true_labels(labels, model.facts)
             rises, error = scored_importances(
                 trial,
                 model.facts.voting,
@@ -161,7 +163,8 @@ def _scored_out_of_bag(question: _Question, trial: Trial, verbose: int) -> Rises
     model, _, _, labels, weights, scoring, seeds = question
     facts = model.facts
     table: Array = model.table(devices.cpu_engine(1))
-    judge, true, leaf_start = Judge(scoring, facts), _true_labels(labels), trial.forest.leaf_start
+    judge, true = Judge(scoring, facts), _true_labels(labels, facts)
+    leaf_start = trial.forest.leaf_start
 
     @lru_cache(1)
     def votes_of(tree: int) -> np.ndarray:
@@ -195,13 +198,14 @@ def _describe(scoring: Any, oob: bool, facts: Facts) -> str:
     )
 
 
-def _true_labels(labels: Answers) -> np.ndarray:
-    return true_labels(devices.to_host(labels.targets.values), labels.classes)
+def _true_labels(labels: Answers, facts: Facts) -> np.ndarray:
+    true = true_labels(devices.to_host(labels.targets.values), labels.classes)
+    return leaf_kind(facts.objective).give_y(true)
 
 
 def _read_answers(y: Any, n_rows: int, facts: Facts) -> Answers:
     with devices.engine_holding(y) as home:
-        y = as_columns(y, home)
+        y = as_columns(leaf_kind(facts.objective).read_y(y), home)
         if y.shape != (n_rows, facts.n_outputs):
             raise ValueError(
                 f"y has {len(y)} rows and {y.shape[1]} output(s), but X has {n_rows} rows and "

@@ -7,7 +7,10 @@ import numpy as np
 
 from gpuforest.engines.interface import Engine
 from gpuforest.engines.problem import Sampling
+from gpuforest.engines.sampling import row_factors, whole_weights
+from gpuforest.model import visiting
 from gpuforest.model.forest import Array
+from gpuforest.runtime.threads import spans
 
 BATCH_CELLS = 2**26  # trees x rows of bootstrap counts held at once
 _CELL_BYTES = 16  # a count and a leaf, of this batch and the one before
@@ -65,6 +68,26 @@ def in_bag_counts(engine: Engine, bags: Bags, trees: range) -> Array:
         drawn, counts = counts, engine.xp.zeros((len(trees), bags.n_rows), np.uint32)
         counts[:, engine.adopt(np.flatnonzero(bags.keep))] = drawn
     return counts
+
+
+def weighted_batches(
+    engine: Engine, all_bags: Sequence[Bags]
+) -> Iterator[tuple[Bags, range, Array, Array]]:
+    """Yield some trees with their bags, and for each of their rows a count and a whole weight."""
+    for bags in all_bags:
+        factors, bits = row_factors(bags.sampling), 52 if bags.sampling.groups else 61
+        odds = None if factors is None else whole_weights(factors, bits)  # times counts, in 64 bits
+        if odds is not None:
+            spread = np.zeros(bags.n_rows, np.uint64)
+            spread[slice(None) if bags.keep is None else bags.keep] = odds
+            odds = engine.adopt(spread)
+        for trees, counts in in_bag_batches(engine, [bags]):
+            most = min(visiting.SORT_CELLS // bags.n_rows, len(trees))
+            for part in spans(
+                len(trees), trees_at_once(engine, most, visiting.SORT_BYTES * bags.n_rows)
+            ):
+                drawn = counts[part]
+                yield bags, trees[part], drawn, drawn if odds is None else drawn * odds
 
 
 def barred_batches(engine: Engine, all_bags: Sequence[Bags]) -> Iterator[tuple[range, Array]]:

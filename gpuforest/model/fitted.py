@@ -73,7 +73,7 @@ class Facts(NamedTuple):
         return np.isin(np.arange(self.schema.n_columns), categorical) if categorical else None
 
 
-class _Placed(Generic[T]):
+class Placed(Generic[T]):
     """Arrays that stay where they were made, and are copied to each other place that asks.
 
     Threads need no lock: two that race each make an equal copy, and `setdefault` keeps one.
@@ -117,8 +117,8 @@ class Model:
         self.importances: np.ndarray | None = None
         self.lost_seconds: Counter[str] = Counter()  # see costs.Copy
         self._gpu = named_gpu(place)
-        self._forest = _Placed(forest, HOST if is_on_host(forest.splits) else place, move_forest)
-        self._quantiles = quantiles and _Placed(
+        self._forest = Placed(forest, HOST if is_on_host(forest.splits) else place, move_forest)
+        self._quantiles = quantiles and Placed(
             quantiles, HOST if is_on_host(quantiles.steps) else place, Quantiles.moved
         )
         self._tables: dict[str, LeafTable] = {}

@@ -9,6 +9,7 @@ import numpy as np
 
 from gpuforest.plot import canvas
 from gpuforest.plot.arguments import check_count, fitted_model, out_of_bag
+from gpuforest.training.leaves.kinds import leaf_kind
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -101,7 +102,9 @@ def oob_curve(forest: Any, *, ax: Axes | None = None) -> Axes:
     >>> plot.oob_curve(forest).get_ylabel()
     'Out-of-bag error rate'
     """
-    measure = "error rate" if fitted_model(forest).facts.classes else "mean squared error"
+    facts = fitted_model(forest).facts
+    measure = "error rate" if facts.classes else "mean squared error"
+    measure = leaf_kind(facts.objective).error_name or measure
     errors = out_of_bag(forest, "oob_curve_")
     ax = canvas.axes(ax, height=3.4)
     (line,) = ax.plot(np.arange(1, len(errors) + 1), errors, marker="o", markevery=[-1], ms=4)

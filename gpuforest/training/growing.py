@@ -15,6 +15,7 @@ from gpuforest.model.forest import COLUMN_MASK, Forest, is_on_host, move_forest
 from gpuforest.model.visiting import find_leaves
 from gpuforest.runtime.progress import Progress
 from gpuforest.training.categories.choice import with_orders
+from gpuforest.training.leaves.kinds import leaf_kind
 from gpuforest.training.plan import Plan
 
 
@@ -60,6 +61,7 @@ def _kept_rows(plan: Plan) -> Table:
 def _grow(engine: Engine, plan: Plan, progress: Progress, ranked: RankedTable | None) -> Forest:
     trees, sampling, keep = plan.bags.trees, plan.bags.sampling, plan.bags.keep
     values = (to_host if engine.name == HOST else engine.adopt)(plan.targets.values)
+    values = leaf_kind(plan.rule.objective).growth_targets(values, keep, engine)
     if keep is not None:
         values = values[engine.adopt(np.flatnonzero(keep))]
     schema, rule, targets = plan.facts.schema, plan.rule, Targets(values, plan.targets.n_classes)

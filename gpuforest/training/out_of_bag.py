@@ -21,6 +21,15 @@ class OutOfBag(NamedTuple):
     total_error: float  # of those
 
 
+class OutOfBagScores(NamedTuple):
+    """On the host."""
+
+    score: float
+    curve: np.ndarray  # float64 (n_trees,)
+    n_trees: np.ndarray  # int32 (n_rows,): those that did not draw the row
+    means: np.ndarray  # float64 (n_rows, classes or outputs): their mean vote
+
+
 def trace_out_of_bag(
     rows: Reader,
     truth: Truth,

@@ -9,6 +9,7 @@ from gpuforest.model.bags import Bags
 from gpuforest.model.fitted import TREE_PARAMS, Facts, Model, Stage
 from gpuforest.training.balanced.quotas import by_class
 from gpuforest.training.drawing import Copies, plan_bags, seek_copies
+from gpuforest.training.leaves.kinds import leaf_kind
 from gpuforest.training.rule import make_rule, monotonic_signs
 from gpuforest.training.same_rows import check_same_rows, fingerprint
 from gpuforest.training.scoring import check_scorer_fits
@@ -63,7 +64,7 @@ def make_plan(
     """Read and check the arguments of `fit`."""
     settings, earlier = request.settings, request.earlier
     with devices.engine_holding(y) as home:
-        y = as_columns(y, home)
+        y = as_columns(leaf_kind(settings.objective).read_y(y), home)
         _check_outputs(request, y.shape[1])
         known = earlier.facts.classes if earlier else []
         answers = read_answers(y, settings.objective, home, known)

@@ -7,6 +7,7 @@ import numpy as np
 from gpuforest.engines.choice import engine_for, name_devices
 from gpuforest.engines.interface import Engine, Truth
 from gpuforest.engines.problem import MAX_LEAVES
+from gpuforest.model.bags import weighted_rows
 from gpuforest.model.fitted import Model
 from gpuforest.model.forest import Array, Forest, concatenate, move_forest
 from gpuforest.model.visiting import Reader
@@ -15,19 +16,11 @@ from gpuforest.runtime.caller import warn_caller
 from gpuforest.runtime.progress import Progress, progress_bar
 from gpuforest.runtime.threads import share_among
 from gpuforest.training.growing import RankedTable, grow_trees
-from gpuforest.training.out_of_bag import OutOfBag, r_squared, trace_out_of_bag
+from gpuforest.training.leaves.kinds import leaf_kind
+from gpuforest.training.out_of_bag import OutOfBag, OutOfBagScores, r_squared, trace_out_of_bag
 from gpuforest.training.plan import Plan
 from gpuforest.training.quantiles.learning import learn_quantiles
 from gpuforest.training.scoring import Judge, is_scorer, predictions, true_labels
-
-
-class OutOfBagScores(NamedTuple):
-    """On the host."""
-
-    score: float
-    curve: np.ndarray  # float64 (n_trees,)
-    n_trees: np.ndarray  # int32 (n_rows,): those that did not draw the row
-    means: np.ndarray  # float64 (n_rows, classes or outputs): their mean vote
 
 
 class Fitted(NamedTuple):
@@ -53,6 +46,8 @@ def run_plan(
         model = _all_trees(plan, engine, earlier, verbose, grown, ranked)
         if plan.learns_quantiles:
             model = _with_quantiles(plan, engine, model, verbose)
+        if leaf_kind(plan.rule.objective).learns:
+            model = _with_learnt_leaves(plan, engine, model, earlier, verbose)
         scores = score_out_of_bag(plan, engine, model, verbose) if plan.oob_score else None
     return Fitted(model, engine.name, scores)
 
@@ -117,21 +112,39 @@ def _with_quantiles(plan: Plan, engine: Engine, model: Model, verbose: int) -> M
     return Model(forest, engine.name, plan.facts, learnt)
 
 
+def _with_learnt_leaves(
+    plan: Plan, engine: Engine, model: Model, earlier: Model | None, verbose: int
+) -> Model:
+    kind, forest, learnt = leaf_kind(plan.rule.objective), model.forest(engine), []
+    if plan.bags.trees:
+        with progress_bar("Filling leaves", len(plan.bags.trees), "tree", verbose) as progress:
+            learnt.append(kind.learn(plan, engine, forest, progress))
+    return kind.make_model(forest, engine, plan.facts, earlier, learnt)
+
+
 def score_out_of_bag(plan: Plan, engine: Engine, model: Model, verbose: int) -> OutOfBagScores:
     facts, forest, table = model.facts, model.forest(engine), model.table(engine)
     y = engine.xp.ascontiguousarray(engine.adopt(plan.targets.values))
     rows, truth = Reader(engine, plan.rows), Truth(y, plan.targets.n_classes)
     with progress_bar("Out of bag", model.n_trees, "tree", verbose) as progress:
+        if (kind := leaf_kind(facts.objective)).learns:
+            scores = kind.judge(plan, rows, model, progress)
+            _warn_of_unscored(int((weighted_rows([plan.bags]) & (scores.n_trees == 0)).sum()))
+            return scores
         found = trace_out_of_bag(rows, truth, forest, table, facts.all_bags, progress)
-    if n_unscored := plan.bags.sampling.n_rows - found.n_scored:
-        warn_caller(
-            f"Some inputs do not have OOB scores: every tree drew {n_unscored} of the rows, which "
-            "are NaN and left out of the score. Grow more trees, or lower max_samples."
-        )
+    _warn_of_unscored(plan.bags.sampling.n_rows - found.n_scored)
     with np.errstate(invalid="ignore"):
         means = average(found.votes.sums, found.votes.n_trees[:, None], facts.voting)
     score = _score(plan, engine, y, means, found) if found.n_scored else np.nan
     return OutOfBagScores(score, found.curve, *map(engine.to_host, (found.votes.n_trees, means)))
+
+
+def _warn_of_unscored(n_unscored: int) -> None:
+    if n_unscored:
+        warn_caller(
+            f"Some inputs do not have OOB scores: every tree drew {n_unscored} of the rows, which "
+            "are NaN and left out of the score. Grow more trees, or lower max_samples."
+        )
 
 
 def _score(plan: Plan, engine: Engine, y: Array, means: Array, found: OutOfBag) -> float:

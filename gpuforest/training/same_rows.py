@@ -17,6 +17,7 @@ from gpuforest.model.forest import Array, Forest, Shares
 from gpuforest.model.visiting import Reader
 from gpuforest.model.voting import entries
 from gpuforest.training.categories.as_grown import visit_as_grown
+from gpuforest.training.leaves.kinds import leaf_kind
 
 SAMPLE_CELLS = 2**16  # of X in a fingerprint. Changing it would refuse the rows of saved models
 _GRID_WIDTH = 1024
@@ -67,15 +68,17 @@ def check_same_rows(model: Model, rows: Table, targets: Targets, purpose: str, a
 
 def _fills_the_leaves(model: Model, stage: Stage, rows: Table, targets: Targets) -> bool:
     """Say whether the rows that a few trees drew give their leaves' sizes and means."""
-    whole = targets._replace(values=devices.to_host(targets.values))
     bags = stage.bags._replace(trees=stage.bags.trees[:CHECKED_TREES])
+    kind = leaf_kind(model.facts.objective)
+    values = kind.growth_targets(devices.to_host(targets.values), bags.keep, devices.cpu_engine(1))
+    whole = targets._replace(values=values)
     kept = slice(None) if bags.keep is None else bags.keep
     targets, forest = whole._replace(values=whole.values[kept]), model.host_forest()
     if targets.n_classes and targets.values.min() < 0:
         return False
     y = targets.values.sum(axis=1, dtype=np.float64)
     slack = 1e-6 * np.ptp(y) + 1e-9 * np.abs(targets.values).max()
-    is_clipped = stage.tree_params.get("monotonic_cst") is not None
+    holds_means = stage.tree_params.get("monotonic_cst") is None and not kind.learns
     for trees, counts in in_bag_batches(devices.cpu_engine(1), [bags]):
         all_leaves, counts = _leaves(model, rows, whole, bags, trees)[:, kept], counts[:, kept]
         factors = weigh(bags.sampling, targets, counts, np).factors
@@ -86,7 +89,7 @@ def _fills_the_leaves(model: Model, stage: Stage, rows: Table, targets: Targets)
             if not np.array_equal(np.bincount(leaves[weights > 0], minlength=len(sizes)), sizes):
                 return False
             misses = np.bincount(leaves, weights * (y - _leaf_means(forest, own)[leaves]))
-            if not is_clipped and (np.abs(misses) > slack * np.bincount(leaves, weights)).any():
+            if holds_means and (np.abs(misses) > slack * np.bincount(leaves, weights)).any():
                 return False
     return True
 

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from gpuforest.engines.choice import Device, named_gpus
-from gpuforest.engines.objectives import ENTROPY, GINI, POISSON, VARIANCE, Objective
+from gpuforest.engines.objectives import ENTROPY, GINI, LOG_RANK, POISSON, VARIANCE, Objective
 from gpuforest.model.fitted import Model
 from gpuforest.model.voting import Voting
 from gpuforest.runtime.caller import warn_caller
@@ -21,6 +21,7 @@ CRITERIA = {
     "squared_error": VARIANCE,
     "friedman_mse": VARIANCE,
     "poisson": POISSON,
+    "logrank": LOG_RANK,
 }
 
 

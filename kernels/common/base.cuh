@@ -62,6 +62,16 @@ INLINE u32 warp_sum(u32 x) {
 #endif
 }
 
+// The sum of this lane's x and those of the lanes below.
+template <class T>
+INLINE T warp_scan(T x) {
+    for (i32 gap = 1; gap < 32; gap *= 2) {
+        T before = __shfl_up_sync(ALL_LANES, x, gap);
+        if (lane_id() >= gap) x += before;
+    }
+    return x;
+}
+
 // Advance a global cursor by every warp's `amount` with one atomic per block, and return where
 // this warp's share begins. The whole block calls it.
 INLINE u64 reserve(u64* cursor, u64 amount) {
@@ -70,11 +80,7 @@ INLINE u64 reserve(u64* cursor, u64 amount) {
     __syncthreads();
     if (warp_id() == 0) {
         bool is_warp = threadIdx.x * 32 < blockDim.x;
-        u64 share = is_warp ? shares[threadIdx.x] : 0, end = share;
-        for (i32 gap = 1; gap < 32; gap *= 2) {
-            u64 before = __shfl_up_sync(ALL_LANES, end, gap);
-            if (lane_id() >= gap) end += before;
-        }
+        u64 share = is_warp ? shares[threadIdx.x] : 0, end = warp_scan(share);
         u64 first = lane_id() == 31 ? atomicAdd(cursor, end) : 0;
         first = __shfl_sync(ALL_LANES, first, 31);
         if (is_warp) shares[threadIdx.x] = first + end - share;

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.engines.cpu.explain import proximity, quantiles, shap
+from gpuforest.engines.cpu.explain import hazards, proximity, quantiles, shap
 from gpuforest.engines.cpu.explain.shuffles import shuffle_votes, tree_losses
 from gpuforest.engines.cpu.grow.bootstrap import sampler_for
 from gpuforest.engines.cpu.grow.forest import grow_forest
@@ -42,6 +42,8 @@ class CpuEngine:
     tree_losses = _on_threads(tree_losses)
     find_quantiles = _on_threads(quantiles.find_quantiles)
     add_heights = _on_threads(quantiles.add_heights)
+    find_hazards = _on_threads(hazards.find_hazards)
+    sum_curves = _on_threads(hazards.sum_curves)
     count_shared_leaves = _on_threads(proximity.count_shared_leaves)
     find_nearest = _on_threads(proximity.find_nearest)
 

@@ -8,7 +8,7 @@ from typing import Any
 import cupy as cp
 import numpy as np
 
-from gpuforest.engines.cuda.explain import proximity, quantiles, shap
+from gpuforest.engines.cuda.explain import hazards, proximity, quantiles, shap
 from gpuforest.engines.cuda.grow import bootstrap, encode
 from gpuforest.engines.cuda.grow.forest import grow
 from gpuforest.engines.cuda.grow.variant import GrowthProblem
@@ -48,6 +48,8 @@ class CudaEngine:
     add_pairs = staticmethod(leaf_sums.add_pairs)
     sum_errors = staticmethod(errors.sum_errors)
     add_heights = staticmethod(quantiles.add_heights)
+    find_hazards = staticmethod(hazards.find_hazards)
+    sum_curves = _tuned(hazards.sum_curves)
     count_shared_leaves = staticmethod(proximity.count_shared_leaves)
     find_nearest = staticmethod(proximity.find_nearest)
 

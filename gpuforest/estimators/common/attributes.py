@@ -6,7 +6,8 @@ import numpy as np
 
 from gpuforest.inputs import Schema
 from gpuforest.model.fitted import Facts, Model
-from gpuforest.training.run import Fitted, OutOfBagScores
+from gpuforest.training.out_of_bag import OutOfBagScores
+from gpuforest.training.run import Fitted
 from gpuforest.training.scoring import squeeze_outputs
 
 RESULTS = (

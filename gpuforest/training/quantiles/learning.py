@@ -4,7 +4,7 @@ A leaf spreads one unit of weight over the training rows that its tree drew into
 distribution is the mean of its leaves'. Weights are integers, so their order cannot matter.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from types import ModuleType
 from typing import NamedTuple
 
@@ -12,14 +12,11 @@ import numpy as np
 
 from gpuforest.engines.interface import FULL_HEIGHT, Distributions, Engine, Visits
 from gpuforest.engines.problem import Targets
-from gpuforest.engines.sampling import row_factors, whole_weights
-from gpuforest.model import visiting
-from gpuforest.model.bags import Bags, bar_groups, in_bag_batches, trees_at_once
+from gpuforest.model.bags import Bags, bar_groups, weighted_batches
 from gpuforest.model.forest import Array, Forest, is_on_host
 from gpuforest.model.quantiles import LEVEL_STEPS, Quantiles
 from gpuforest.model.visiting import Reader, sorted_by_leaf
 from gpuforest.runtime.progress import Progress
-from gpuforest.runtime.threads import spans
 from gpuforest.training.categories.as_grown import visit_as_grown
 from gpuforest.training.quantiles.reach import Reach, count_missed
 
@@ -46,7 +43,7 @@ def learn_quantiles(
     stays = not is_on_host(forest.splits) and engine.has_room(2 * n_bytes)
     home, keep = (xp, engine.adopt) if stays else (np, engine.to_host)
     starts, steps, n_steps = [home.zeros(1, np.int64)], [], 0
-    for bags, trees, counts, weights in _weighted_batches(engine, all_bags):
+    for bags, trees, counts, weights in weighted_batches(engine, all_bags):
         leaves, leaf_start = visit_as_grown(rows, Targets(y[:, None], ()), forest, bags, trees)
         barred = bar_groups(engine, counts, bags, all_bags[-1])
         leaf_rows = forest.leaf_rows[slice(*forest.leaf_start[[trees.start, trees.stop]].tolist())]
@@ -76,26 +73,6 @@ def _rank(y: Array, xp: ModuleType) -> _Ranking:
 
 def _ends_run(items: Array, xp: ModuleType) -> Array:
     return xp.concatenate([items[1:] != items[:-1], xp.ones(1, np.bool_)])
-
-
-def _weighted_batches(
-    engine: Engine, all_bags: Sequence[Bags]
-) -> Iterator[tuple[Bags, range, Array, Array]]:
-    """Yield some trees with their bags, and for each of their rows a count and a whole weight."""
-    for bags in all_bags:
-        factors, bits = row_factors(bags.sampling), 52 if bags.sampling.groups else 61
-        odds = None if factors is None else whole_weights(factors, bits)  # times counts, in 64 bits
-        if odds is not None:
-            spread = np.zeros(bags.n_rows, np.uint64)
-            spread[slice(None) if bags.keep is None else bags.keep] = odds
-            odds = engine.adopt(spread)
-        for trees, counts in in_bag_batches(engine, [bags]):
-            most = min(visiting.SORT_CELLS // bags.n_rows, len(trees))
-            for part in spans(
-                len(trees), trees_at_once(engine, most, visiting.SORT_BYTES * bags.n_rows)
-            ):
-                drawn = counts[part]
-                yield bags, trees[part], drawn, drawn if odds is None else drawn * odds
 
 
 def _distributions(

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.engines.objectives import CAUSAL, OBJECTIVES, Objective
+from gpuforest.engines.objectives import CAUSAL, LOG_RANK, OBJECTIVES, Objective
 from gpuforest.engines.problem import Rule, Sampling, Targets
+from gpuforest.training.survival.timeline import growth_targets, order_times
 from tests.engines.cpu.problems import AWKWARD, OrderedProblem, Problem
 
 GINI, ENTROPY, VARIANCE, POISSON = OBJECTIVES.values()
@@ -67,6 +68,9 @@ class Recipe:
         if self.criterion == CAUSAL:
             treatment = rng.normal(size=noise.shape).round() + signal
             return Targets(np.hstack([treatment * noisy + signal, treatment]), ())
+        if self.criterion == LOG_RANK:
+            times = np.where(rng.random(len(X)) < noisy[:, 0], -1, 1) * (1 + noisy[:, 0].round(2))
+            return Targets(growth_targets(order_times(times, np)[0], len(X), np), ())
         if self.criterion == POISSON:
             return Targets(rng.poisson(3 * noisy) * np.where(noise < 0.1, 1e-6, 1), ())
         first = np.cumsum(self.n_classes) - self.n_classes
@@ -107,6 +111,7 @@ RECIPES = {
     "poisson": Recipe(POISSON, "nhta", missing=True, rule={"min_impurity_decrease": 1e-4}),
     "causal": Recipe(CAUSAL, "nhtz", draws=None, rule={"min_samples_leaf": 2, "min_share": 2**29}),
     "weighted_causal": Recipe(CAUSAL, "nMt5", missing=True, draws=None, weights=2, orders=True),
+    "logrank": Recipe(LOG_RANK, "nhtz", rule={"min_samples_leaf": 3}),
     "table_gini": Recipe(GINI, "nLX5t-2", (5,), missing=True),
     "table_variance": Recipe(VARIANCE, "LnX5h2", missing=True, rule={"min_samples_leaf": 2}),
     "orders_variance": Recipe(VARIANCE, "MnLtK5M", missing=True, orders=True),

@@ -28,6 +28,7 @@ VARIANTS = [
     ("weighted_poisson", 120),
     ("orders_variance", 90),
     ("causal", 90),
+    ("logrank", 90),
     ("spilled", 120),
 ]
 HOT_IN_GROWTH = ["find_ranges", "search_chunks", "partition_chunks", "grow_subtrees"]

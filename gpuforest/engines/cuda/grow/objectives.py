@@ -6,7 +6,7 @@ from collections.abc import Callable
 import cupy as cp
 import numpy as np
 
-from gpuforest.engines.objectives import Causal, ClassObjective, MeanObjective, Objective
+from gpuforest.engines.objectives import Causal, ClassObjective, LogRank, MeanObjective, Objective
 from gpuforest.model.forest import Array, Shares
 
 MIXED_SHIFT = 33  # see classes.cuh
@@ -77,10 +77,17 @@ class CausalFamily(MeanFamily):
     studies, note_words = True, 12  # a Line
 
 
+class LogRankFamily(MeanFamily):
+    """The host's half of logrank.cuh, which has 32 bins of time."""
+
+    studies, note_words, room_words = True, 2 + 16, 2 * 32
+
+
 FAMILIES: dict[type, Family] = {
     ClassObjective: ClassFamily(),
     MeanObjective: MeanFamily(),
     Causal: CausalFamily(),
+    LogRank: LogRankFamily(),
 }
 
 
