@@ -52,9 +52,10 @@ def outcomes(event: Array, time: Array) -> np.ndarray:
     )
 
 
-def generate_cohort(n_rows: int, n_columns: int) -> Cohort:
-    """Weibull times in whole days, up to ten years. About a third of the rows are censored."""
+def generate_cohort(n_rows: int, n_columns: int, is_tied: bool = True) -> Cohort:
+    """Weibull times of up to ten years, in days that are whole if tied. 28% are censored."""
     X, signal = generate(n_rows, n_columns, REGRESSION, 0, 0)[:2]
     rng, signal = np.random.default_rng(3), (signal - signal.mean()) / signal.std()
     time, end = 900 * rng.weibull(1.3, n_rows) * np.exp(-signal), rng.uniform(0, 3650, n_rows)
-    return Cohort(X, outcomes(time <= end, np.ceil(np.minimum(time, end))))
+    seen = np.minimum(time, end)
+    return Cohort(X, outcomes(time <= end, np.ceil(seen) if is_tied else seen))
