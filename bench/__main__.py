@@ -28,6 +28,7 @@ GPU_CHECK = {
     "break-even": ("gpu.engines:break_even", 60, "the sizes at which the GPU overtakes the CPU"),
     "host": ("gpu.engines:from_host", 75, "fit from NumPy, against the CPU and scikit-learn"),
     "capped": ("gpu.capped:capped", 240, "two large jobs in 7 GiB, against the whole card"),
+    "gpu-survival": ("survival.costs:on_gpu", 45, "a survival forest of a million rows"),
     "auto": ("gpu.auto:against_both", 130, 'that device="auto" keeps up with the better device'),
 }
 OTHERS = {
@@ -47,6 +48,9 @@ OTHERS = {
     "intervals": ("cpu.explain:intervals", "the coverage of prediction intervals"),
     "proximity": ("cpu.explain:proximity", "time and memory for the nearest neighbours"),
     "shap": ("cpu.explain:shap_values", "SHAP values against the shap package"),
+    "survival": ("survival.accuracy:real_sets", "concordance and Brier score against five peers"),
+    "survival-speed": ("survival.costs:speed", "a survival fit against the same peers"),
+    "survival-memory": ("survival.costs:memory", "time and memory up to a million rows"),
     "files": ("interfaces.methods:files", "saving and loading against a pickle, and the exports"),
     "options": ("interfaces.methods:options", "parameters of fit against scikit-learn"),
     "methods": ("interfaces.methods:methods", "methods and attributes against scikit-learn"),
@@ -66,7 +70,7 @@ def parse() -> Run:
     listing = "".join(f"\n  {name:16}{text}" for name, (*_, text) in COMPARISONS.items())
     parser = argparse.ArgumentParser(
         "python -m bench",
-        description=f"{__doc__}\nnames:\n  {'gpu':16}the GPU check: the next twelve{listing}",
+        description=f"{__doc__}\nnames:\n  {'gpu':16}the next {len(GPU_CHECK)}, for a GPU{listing}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument

@@ -8,8 +8,10 @@ The tiers are shrunk so that a few hundred rows are large nodes. Fails if a kern
 import re
 import tomllib
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +20,7 @@ from bench.data import REGRESSION, generate
 from bench.harness import ROOT, Run
 from bench.internals import around_launches, tuned
 from bench.report import Lines, header
+from bench.survival.tables import generate_cohort
 
 N_ROWS, N_COLUMNS = 500, 10
 SHRUNK = tomllib.loads((ROOT / "emulator" / "shrunk.toml").read_text())
@@ -74,6 +77,16 @@ def exercise(case: Case, cupy: Any) -> None:
         forest.predict_quantiles(few, [0.1, 0.9])
 
 
+def exercise_survival(cupy: Any) -> None:
+    X, y = generate_cohort(N_ROWS, N_COLUMNS)
+    forest = import_module("gpuforest").RandomSurvivalForest(3, oob_score=True, device="cuda")
+    forest.fit(cupy.asarray(X), y).predict_survival_function(X[:37], return_array=True)
+
+
+# Estimators that `exercise` cannot drive.
+OTHER_KINDS: dict[str, Callable[[Any], None]] = {"survival": exercise_survival}
+
+
 def _make_messy(X: np.ndarray) -> np.ndarray:
     X = X.astype(np.float64)
     X[:, :2] = np.floor(np.abs(X[:, :2]) * [2, 15]) % [4, 60]
@@ -89,9 +102,10 @@ def every_kernel(run: Run) -> Lines:
         launched.append(kernel)
         yield
 
-    def measure(name: str, case: Case) -> Lines:
-        with tuned(case.tuning), around_launches(note):
-            exercise(case, run.xp)
+    def measure(name: str, case: Case | Callable[[Any], None]) -> Lines:
+        tuning, work = (SHRUNK, case) if callable(case) else (case.tuning, partial(exercise, case))
+        with tuned(tuning), around_launches(note):
+            work(run.xp)
         yield [name, len(launched)]
 
     # The pool would hide an overrun inside its blocks, and stale bytes would count as written.
@@ -99,7 +113,7 @@ def every_kernel(run: Run) -> Lines:
         run.xp.cuda.set_allocator(None)
     warnings.filterwarnings("ignore", "Some inputs do not have OOB scores")
     yield header("Case | Launches so far")
-    yield from run.each(CASES, measure)
+    yield from run.each(CASES | OTHER_KINDS, measure)
     source = "".join(path.read_text("utf-8") for path in (ROOT / "kernels").rglob("*.cu*"))
     kernels = set(re.findall(KERNEL, source))
     missed = ", ".join(sorted(kernels.difference(launched)))

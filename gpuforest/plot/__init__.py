@@ -11,6 +11,7 @@ from gpuforest.plot.dependence import partial_dependence
 from gpuforest.plot.diagram import tree
 from gpuforest.plot.predictions import decision_regions, intervals
 from gpuforest.plot.summaries import importance, oob_curve
+from gpuforest.plot.survival import survival_curves
 
 __all__ = [
     "calibration_curve",
@@ -22,5 +23,6 @@ __all__ = [
     "partial_dependence",
     "roc_curve",
     "shap",
+    "survival_curves",
     "tree",
 ]
