@@ -1,0 +1,1 @@
+"""Isolation forests: the growers' random cuts, on small samples, with path lengths as leaves."""
