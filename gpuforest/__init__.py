@@ -3,6 +3,7 @@
 from gpuforest import interop, plot, released_pickles  # noqa: F401 (interop registers hooks)
 from gpuforest.estimators.balanced import BalancedRandomForestClassifier
 from gpuforest.estimators.classifiers import ExtraTreesClassifier, RandomForestClassifier
+from gpuforest.estimators.isolation import IsolationForest
 from gpuforest.estimators.loading import load
 from gpuforest.estimators.quantile_forest import QuantileForestRegressor
 from gpuforest.estimators.regressors import ExtraTreesRegressor, RandomForestRegressor
@@ -21,6 +22,7 @@ __all__ = [
     "ExtraSurvivalTrees",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
+    "IsolationForest",
     "ModelFileError",
     "OOBFeatureSelector",
     "QuantileForestRegressor",

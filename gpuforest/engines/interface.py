@@ -128,6 +128,9 @@ class Engine(Protocol):
     def encode(self, X: Array, n_levels: np.ndarray) -> Codes:
         """Rank each column of X."""
 
+    def encode_for_cuts(self, X: Array) -> Codes:
+        """Return codes of numeric columns that serve only random cuts, and so may lack ranks."""
+
     def adopt_codes(self, codes: Codes) -> Codes:
         """Return any engine's codes, with no ordering, as its own. This copies only if it must."""
 

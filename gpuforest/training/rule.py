@@ -12,12 +12,12 @@ from gpuforest.training.settings import Settings
 
 
 def make_rule(settings: Settings, n_rows: int, schema: Schema, targets: Targets) -> Rule:
-    tree_features = _count_columns(settings.max_features_per_tree, len(schema.useful_columns()))
+    tree_features = count_columns(settings.max_features_per_tree, len(schema.useful_columns()))
     # A tree of n leaves is at most n - 1 deep, so growing further only feeds the pruning.
     deepest = settings.max_leaf_nodes - 1 if settings.max_leaf_nodes else UNLIMITED_DEPTH
     return Rule(
         objective=settings.objective,
-        max_features=_count_columns(settings.max_features, tree_features),
+        max_features=count_columns(settings.max_features, tree_features),
         tree_features=tree_features,
         max_depth=int(min(settings.max_depth or deepest, deepest, UNLIMITED_DEPTH)),
         min_samples_split=max(_count_rows(settings.min_samples_split, n_rows), 2),
@@ -31,7 +31,7 @@ def make_rule(settings: Settings, n_rows: int, schema: Schema, targets: Targets)
     )
 
 
-def _count_columns(wanted: Any, available: int) -> int:
+def count_columns(wanted: Any, available: int) -> int:
     if wanted is None:
         return available
     if isinstance(wanted, Integral):

@@ -36,3 +36,9 @@ INLINE u32 permute(u64 key, u32 i, u32 n) {
     i += __umulhi(w0 ^ w2, n);
     return i < n ? i : i - n;
 }
+
+// Rotates the result of `permute` once more, which makes all of 0..n-1 equally likely.
+INLINE u32 turn(u64 key, u32 item, u32 n) {
+    item += __umulhi(derive(derive(key, NODE_SHUFFLE), 0) >> 32, n);
+    return item < n ? item : item - n;
+}

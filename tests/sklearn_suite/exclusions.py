@@ -1,4 +1,4 @@
-"""The tests in scikit-learn's test_forest.py that gpuforest does not pass, and why.
+"""The tests in scikit-learn's test_forest.py and test_iforest.py that we fail, and why.
 
 Where such a test also checks public behaviour, its entry says which of ours does.
 """
@@ -44,6 +44,8 @@ EXCLUSIONS = [
         Reason.DIFFERENCE,
         "a tree numbers its splits before its leaves; test_parameters.py",
     ),
+    ("test_max_samples_consistency", Reason.PRIVATE, "_max_samples; test_isolation.py"),
+    ("test_iforest_chunks_works", Reason.PRIVATE, "counts calls of _iforest.get_chunk_n_rows"),
     # From scikit-learn 1.10 on.
     ("test_categorical_absolute_error_unsupported", Reason.ABSOLUTE_ERROR, "refused for all data"),
     ("test_fit_categorical_raw_labels_are_reencoded", Reason.PRIVATE, "_categorical_encoder"),

@@ -14,19 +14,20 @@ import gpuforest
 from tests.estimators.problems import FOREST_NAMES
 from tests.sklearn_suite.exclusions import EXCLUSIONS
 
+NAMES = [*FOREST_NAMES, "IsolationForest"]
+
 
 @pytest.hookimpl(wrapper=True)
 def pytest_collection() -> Iterator[None]:
     # Only while the tests are imported: `to_sklearn` and `estimators_` need the real classes.
-    with patch.multiple(
-        sklearn.ensemble, **{name: getattr(gpuforest, name) for name in FOREST_NAMES}
-    ):
+    with patch.multiple(sklearn.ensemble, **{name: getattr(gpuforest, name) for name in NAMES}):
         return (yield)
 
 
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     for item in items:
-        if any(getattr(item.module, name) is not getattr(gpuforest, name) for name in FOREST_NAMES):
+        tested = {name: kind for name, kind in vars(item.module).items() if name in NAMES}
+        if not tested or any(kind is not getattr(gpuforest, name) for name, kind in tested.items()):
             raise pytest.UsageError(f"{item.name} would test scikit-learn's classes.")
         for pattern, reason, detail in EXCLUSIONS:
             if re.match(pattern, item.name):

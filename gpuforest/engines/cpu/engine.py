@@ -12,7 +12,7 @@ from gpuforest.engines.cpu.grow.bootstrap import sampler_for
 from gpuforest.engines.cpu.grow.forest import grow_forest
 from gpuforest.engines.cpu.predict import dispatch, errors, leaf_sums
 from gpuforest.engines.cpu.predict.grid import grid_votes
-from gpuforest.engines.cpu.rank.table import empty_codes, encode
+from gpuforest.engines.cpu.rank.table import empty_codes, encode, unranked
 from gpuforest.engines.interface import Shuffles, Truth, Votes
 from gpuforest.engines.problem import Codes, Rule, Sampling, Targets
 from gpuforest.engines.shap_terms import Terms
@@ -72,6 +72,9 @@ class CpuEngine:
 
     def encode(self, X: Array, n_levels: np.ndarray) -> Codes:
         return encode(self.adopt(X), n_levels, self.n_threads)
+
+    def encode_for_cuts(self, X: Array) -> Codes:
+        return unranked(self.adopt(X))
 
     def adopt_codes(self, codes: Codes) -> Codes:
         cells, values, value_start = map(self.adopt, codes[:3])

@@ -104,6 +104,9 @@ class CudaEngine:
     def encode(self, X: Array, n_levels: np.ndarray) -> Codes:
         return encode.encode(self._rows(X), n_levels, self.tuning)
 
+    def encode_for_cuts(self, X: Array) -> Codes:
+        return self.encode(X, np.zeros(X.shape[1], np.int32))
+
     def adopt_codes(self, codes: Codes) -> Codes:
         cells, values, value_start = listed(codes)[:3]
         if isinstance(cells, np.ndarray):

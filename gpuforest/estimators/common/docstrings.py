@@ -142,14 +142,14 @@ max_candidates : "auto", default="auto"
 """
 
 
-def documented(*texts: str) -> Callable[[_Class], _Class]:
+def documented(*texts: str, without: tuple[str, ...] = ()) -> Callable[[_Class], _Class]:
     """Give a forest's docstring its Parameters and Attributes. A later text overrides a name."""
     pattern = re.compile(r"^((\w+) : .*\n(?:    .*\n)+)", re.MULTILINE)
     entries = {name: entry for entry, name in pattern.findall(_ALL + "".join(texts))}
 
     def complete(forest: _Class) -> _Class:
         parameters = "".join(entries[name] for name in inspect.signature(forest).parameters)
-        names = sorted(name for name in entries if name.endswith("_"))
+        names = sorted(name for name in entries if name.endswith("_") and name not in without)
         attributes = "".join(entries[name] for name in names)
         for name, member in inspect.getmembers_static(forest):
             if isinstance(member, property) and name.endswith("_") and name[0] != "_":

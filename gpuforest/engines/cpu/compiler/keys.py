@@ -74,3 +74,10 @@ def permute(key: int, i: Lanes, n: int) -> Lanes:
         walking = item >= n
     item += (w0 ^ w2) * n >> 32
     return choose(item >= n, item - n, item)
+
+
+@inner
+def turn(key: int, items: Lanes, n: int) -> Lanes:
+    """Rotate the result of `permute` once more, which makes all of 0..n-1 equally likely."""
+    items = items + below(derive(derive(key, 2), 0), n)
+    return choose(items >= n, items - n, items)

@@ -4,7 +4,16 @@ import numpy as np
 
 from gpuforest.engines.cpu.compiler.bits import choose, high_product, least, shift_down
 from gpuforest.engines.cpu.compiler.jit import inner
-from gpuforest.engines.cpu.compiler.keys import DRAWS, HALF, SET_ASIDE, as_key, derive, permute
+from gpuforest.engines.cpu.compiler.keys import (
+    COLUMNS,
+    DRAWS,
+    HALF,
+    SET_ASIDE,
+    as_key,
+    derive,
+    permute,
+    turn,
+)
 from gpuforest.engines.cpu.compiler.lanes import LANES, lane_numbers, store
 from gpuforest.engines.cpu.compiler.structs import Int32s, Int64s, Struct, run, struct
 from gpuforest.engines.problem import Sampling
@@ -21,6 +30,7 @@ class Draws(Struct):
     n_rows: int
     n_draws: int
     in_halves: int
+    purpose: int  # of draws without replacement: what `derive` makes of the tree's key
     lists: int
     found: Int32s  # the counts (n_trees, n_rows), or if it lists, the rows (n_trees, n_draws)
     odds: Int64s
@@ -32,13 +42,20 @@ def sampler_for(sampling: Sampling) -> Sampler:
     return Sampler(sampling, _draw, np)
 
 
-def _draw(sampling: Sampling, odds: np.ndarray | None, trees: range, lists: bool) -> np.ndarray:
+def draw_columns(seed: int, n_columns: int, n_seen: int, trees: range) -> np.ndarray:
+    """Return the columns that each tree of a Rule with even draws sees: (len(trees), n_seen)."""
+    return _draw(Sampling(seed, n_columns, n_seen, replace=False), None, trees, True, COLUMNS)
+
+
+def _draw(
+    sampling: Sampling, odds: np.ndarray | None, trees: range, lists: bool, purpose: int = DRAWS
+) -> np.ndarray:
     n_draws = sampling.n_draws or 0
     found = np.zeros((len(trees), n_draws if lists else sampling.n_rows), np.uint32)
     draws = Draws(seed=as_key(sampling.seed), n_rows=sampling.n_rows, found=found, lists=int(lists))
     draws.first_tree, draws.n_trees, draws.n_draws = trees.start, len(trees), n_draws
     if not sampling.replace:
-        draws.in_halves = int(sampling.in_halves)
+        draws.in_halves, draws.purpose = int(sampling.in_halves), purpose
         draws.reserve(np.empty, chosen=LANES)
         run(_draw_once, draws)
     elif odds is None:
@@ -59,11 +76,13 @@ def _record(draws: Draws, tree: int, draw: int, row: int) -> None:
 
 def _draw_once(draws: Draws) -> None:
     for tree in range(draws.n_trees):
-        key = derive(derive(draws.seed, draws.first_tree + tree), DRAWS)
+        key = derive(derive(draws.seed, draws.first_tree + tree), draws.purpose)
         half = derive(derive(draws.seed, draws.first_tree + tree & ~1), HALF)
         for first in range(0, draws.n_draws, LANES):
             places = least(lane_numbers() + first, draws.n_draws - 1)
             rows = permute(key, places, draws.n_rows >> draws.in_halves)
+            if draws.purpose == COLUMNS:
+                rows = turn(key, rows, draws.n_rows)
             store(draws.chosen, permute(half, rows, draws.n_rows) if draws.in_halves else rows)
             for lane in range(least(LANES, draws.n_draws - first)):
                 _record(draws, tree, first + lane, draws.chosen[lane])

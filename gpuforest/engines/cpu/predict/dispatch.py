@@ -6,6 +6,7 @@ import numpy as np
 
 from gpuforest.engines.cpu.compiler.structs import run
 from gpuforest.engines.cpu.predict.linked import FINITE, LEVELS, MISSING, is_kept, keep_linked, link
+from gpuforest.engines.cpu.predict.scan import scan_votes
 from gpuforest.engines.cpu.predict.sweep import sweep_step
 from gpuforest.engines.cpu.predict.walk import Walk, walk
 from gpuforest.model.forest import Forest, LeafTable, Shares
@@ -63,6 +64,9 @@ def add_votes(
     if sums.shape != shape or sums.dtype != np.float64 or not sums.flags.carray:
         raise ValueError(f"sums must be a writable float64 array of shape {shape}, in C order.")
     w.sums = sums
+    is_plain = w.means is not None and shape[1] == 1 and trees == range(forest.n_trees)
+    if is_plain and scan_votes(forest, w.means, w.X, sums, n_threads):
+        return
     _walk_all(w, forest, trees, n_threads)
 
 

@@ -58,6 +58,13 @@ def encode(X: np.ndarray, n_levels: np.ndarray, n_threads: int) -> Codes:
     return Codes(codes, X, np.cumsum(value_start), n_levels, has_missing)
 
 
+def unranked(X: np.ndarray) -> Codes:
+    """Random cuts of numeric columns read only X itself, so all rows share one row of codes."""
+    X, n_levels = np.require(X, None, "A"), np.zeros(X.shape[1], np.int32)
+    codes = np.broadcast_to(np.zeros(X.shape[1], np.uint8), X.shape)
+    return Codes(codes, X, np.zeros(X.shape[1] + 1, np.int64), n_levels, has_missing=True)
+
+
 def empty_codes(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """Return room whose rows straddle no more cache lines than they must, if that costs little."""
     n_rows, row_bytes = shape[0], shape[1] * dtype.itemsize
