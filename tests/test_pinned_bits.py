@@ -65,11 +65,11 @@ FITS = {
     "quantiles": (QuantileForestRegressor(), TABLE.iloc[TWICE], AMOUNTS[TWICE], {}),
 }
 DIGESTS = {
-    "gini": "7d3474fe68baae5c",
-    "entropy": "58d5defbf1db4d93",
-    "variance": "d65d4811300172c7",
+    "gini": "a6b73e56913154ad",
+    "entropy": "071eaf5749d121c3",
+    "variance": "63db1c41afa17cd7",
     "poisson": "769521806a1f310e",
-    "extra classes": "a36946b107432c4a",
+    "extra classes": "dc82ed2ca165ca5c",
     "extra sparse": "2be6aaaa58c57a4a",
     "quantiles": "6772b385ae968b65",
 }

@@ -101,7 +101,6 @@ class Rule(NamedTuple):
     multiway: bool = False
     monotonic: np.ndarray | None = None  # int8 (n_columns,): -1, 0 or 1
     min_share: int = 0  # of a node's rows on each side of a cut, rounded down, in units of 2**-32
-    even_draws: bool = False  # all columns are equally likely, as they are not when there are few
 
     @property
     def limits_rows(self) -> bool:

@@ -33,12 +33,6 @@ INLINE u32 permute(u64 key, u32 i, u32 n) {
         low ^= (high * w3 + w0) >> (32 - low_bits);
         i = high << low_bits | low;
     } while (i >= n);
-    i += __umulhi(w0 ^ w2, n);
+    i += __umulhi((w0 ^ w2) * 0x9E3779B1u, n);
     return i < n ? i : i - n;
-}
-
-// Rotates the result of `permute` once more, which makes all of 0..n-1 equally likely.
-INLINE u32 turn(u64 key, u32 item, u32 n) {
-    item += __umulhi(derive(derive(key, NODE_SHUFFLE), 0) >> 32, n);
-    return item < n ? item : item - n;
 }

@@ -80,7 +80,6 @@ struct Job {
     i32 n_channels;
     i32 max_features;
     i32 tree_features;
-    i32 even_draws;
     i32 max_depth;
     i32 min_rows_to_split;
     i32 min_rows_in_leaf;
@@ -157,22 +156,15 @@ INLINE u64 chance_of(const Node& node, i32 column) {
     return derive(node.key, NODE_CHANCES + column);
 }
 
-INLINE i32 shuffled_column(const Job& job, u64 key, i32 i, i32 n) {
-    u32 column = permute(key, i, n);
-    return job.even_draws ? turn(key, column, n) : column;
-}
-
 // The column of draw `draw` in the round that began at `first_draw`, or none past the round's end.
 INLINE i32 drawn_column(const Job& job, const Node& node, i32 first_draw, i32 draw) {
     if (continues_run(node)) return draw == 0 ? node.run_column : NO_COLUMN;
     i32 column = first_draw + draw;
     if (draw >= job.max_features || column >= job.tree_features) return NO_COLUMN;
-    if (job.max_features < job.tree_features) {
-        column = shuffled_column(job, node.key, column, job.tree_features);
-    }
+    if (job.max_features < job.tree_features) column = permute(node.key, column, job.tree_features);
     if (job.tree_features < job.n_columns) {
         u64 key = derive(derive(job.seed, job.first_tree + node.tree), TREE_COLUMNS);
-        column = shuffled_column(job, key, column, job.n_columns);
+        column = permute(key, column, job.n_columns);
     }
     if (!ORDERS) return column;
     i32 first = job.orders.choice_start[column], end = job.orders.choice_start[column + 1];

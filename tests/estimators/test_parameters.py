@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import chisquare
 from sklearn import ensemble
 
 import gpuforest
@@ -186,3 +187,12 @@ def test_monotonic_cst_goes_by_name():
     ]:
         with pytest.raises(ValueError, match=message):
             RandomForestRegressor(3, monotonic_cst=signs).fit(rows, y)
+
+
+@pytest.mark.parametrize("n_columns", [2, 3, 5, 12])
+@pytest.mark.parametrize("parameter", ["max_features", "max_features_per_tree"])
+def test_each_column_is_as_likely_to_be_drawn(n_columns, parameter):
+    X = np.repeat([[0.0], [1.0]], n_columns, axis=1)
+    forest = RandomForestClassifier(20_000, bootstrap=False, random_state=0, device="cpu")
+    shares = forest.set_params(**{parameter: 1}).fit(X, [0, 1]).feature_importances_
+    assert chisquare(shares * forest.n_estimators).pvalue > 0.001

@@ -34,7 +34,7 @@ def grow_isolating(
     """Return the stage's trees, on the host."""
     bags, parts = stage.bags, []
     depth = stage.tree_params["max_depth"]
-    rule = Rule(VARIANCE, 1, stage.max_features, depth, random_cuts=True, even_draws=True)
+    rule = Rule(VARIANCE, 1, stage.max_features, depth, random_cuts=True)
     for trees, used, sampling in _batches(engine, rows, bags):
         codes = engine.encode_for_cuts(_take(engine, rows, bags, used, rarities))
         targets = Targets(engine.adopt(_coins(used, sampling.seed)[:, None]), ())

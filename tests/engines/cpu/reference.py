@@ -36,7 +36,7 @@ def permute(key, i, n):
         lo ^= (h * w3 + w0 & M32) >> 32 - p
         i = h << p | lo
         if i < n:
-            return (i + ((w0 ^ w2) * n >> 32)) % n
+            return (i + ((w0 ^ w2) * 0x9E3779B1 % 2**32 * n >> 32)) % n
 
 
 def log(x):

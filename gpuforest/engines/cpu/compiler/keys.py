@@ -72,12 +72,6 @@ def permute(key: int, i: Lanes, n: int) -> Lanes:
         low ^= shift_down(high * w3 + w0, 32 - p)
         item = choose(walking, high << p | low, item)
         walking = item >= n
-    item += (w0 ^ w2) * n >> 32
+    # A few items use only the words' high bits, so a turn by the low ones makes them all as likely.
+    item += (wrapping_times(w0 ^ w2, 0x9E3779B1) & LOW_32) * n >> 32
     return choose(item >= n, item - n, item)
-
-
-@inner
-def turn(key: int, items: Lanes, n: int) -> Lanes:
-    """Rotate the result of `permute` once more, which makes all of 0..n-1 equally likely."""
-    items = items + below(derive(derive(key, 2), 0), n)
-    return choose(items >= n, items - n, items)

@@ -12,7 +12,6 @@ from gpuforest.engines.cpu.compiler.keys import (
     as_key,
     derive,
     permute,
-    turn,
 )
 from gpuforest.engines.cpu.compiler.lanes import LANES, lane_numbers, store
 from gpuforest.engines.cpu.compiler.structs import Int32s, Int64s, Struct, run, struct
@@ -43,7 +42,7 @@ def sampler_for(sampling: Sampling) -> Sampler:
 
 
 def draw_columns(seed: int, n_columns: int, n_seen: int, trees: range) -> np.ndarray:
-    """Return the columns that each tree of a Rule with even draws sees: (len(trees), n_seen)."""
+    """Return the columns that each tree sees: (len(trees), n_seen)."""
     return _draw(Sampling(seed, n_columns, n_seen, replace=False), None, trees, True, COLUMNS)
 
 
@@ -81,8 +80,6 @@ def _draw_once(draws: Draws) -> None:
         for first in range(0, draws.n_draws, LANES):
             places = least(lane_numbers() + first, draws.n_draws - 1)
             rows = permute(key, places, draws.n_rows >> draws.in_halves)
-            if draws.purpose == COLUMNS:
-                rows = turn(key, rows, draws.n_rows)
             store(draws.chosen, permute(half, rows, draws.n_rows) if draws.in_halves else rows)
             for lane in range(least(LANES, draws.n_draws - first)):
                 _record(draws, tree, first + lane, draws.chosen[lane])

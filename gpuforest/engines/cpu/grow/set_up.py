@@ -142,7 +142,7 @@ def _transpose_if_wide(table: CodeTable, max_features: int, n_values: int, n_thr
 
 def _set_rule(fields: SplitRule, rule: Rule, n_columns: int) -> None:
     fields.max_features, fields.tree_features = rule.max_features, rule.tree_features
-    fields.max_depth, fields.even_draws = rule.max_depth, int(rule.even_draws)
+    fields.max_depth = rule.max_depth
     fields.min_rows_to_split = rule.min_rows_to_split
     fields.min_samples_leaf, fields.min_share = rule.min_samples_leaf, rule.min_share
     fields.min_weight_fraction_leaf = rule.min_weight_fraction_leaf

@@ -71,7 +71,6 @@ class OrderTable(Struct):
 class SplitRule(Struct):
     max_features: int
     tree_features: int
-    even_draws: int
     max_depth: int
     min_rows_to_split: int
     min_samples_leaf: int

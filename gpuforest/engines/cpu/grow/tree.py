@@ -4,7 +4,7 @@ import numpy as np
 
 from gpuforest.engines.cpu.compiler.bits import as_float, as_int32, choose, least, most, prefetch
 from gpuforest.engines.cpu.compiler.jit import inner
-from gpuforest.engines.cpu.compiler.keys import COLUMNS, LEFT, RIGHT, ROOT, derive, permute, turn
+from gpuforest.engines.cpu.compiler.keys import COLUMNS, LEFT, RIGHT, ROOT, derive, permute
 from gpuforest.engines.cpu.compiler.lanes import LANES, lane_numbers, load, load_from, store
 from gpuforest.engines.cpu.compiler.reals import threshold_between
 from gpuforest.engines.cpu.compiler.structs import Bytes, Int32s, call, nth, pointer_as
@@ -46,7 +46,7 @@ def _plant(g: Grower) -> None:
     i = g.grown.n_trees
     key = derive(task.seed, task.first_tree + i)
     if g.rule.tree_features < table.n_columns:
-        _draw(g, tree.columns, derive(key, COLUMNS), 0, g.rule.tree_features, table.n_columns)
+        _draw(tree.columns, derive(key, COLUMNS), 0, g.rule.tree_features, table.n_columns)
     tree.root_weight = task.root_weights[i]
     tree.first_split = tree.n_settled = g.grown.n_splits
     g.node = root = tree.stack
@@ -93,19 +93,18 @@ def _draw_round(g: Grower, first: int) -> None:
     key, m, drawn, columns = g.node.key, g.rule.tree_features, g.lanes.drawn, g.tree.columns
     g.lanes.n_drawn = n = least(g.rule.max_features, m - first)
     if n < m:
-        _draw(g, drawn, key, first, n, m)
+        _draw(drawn, key, first, n, m)
     for i in range((n + LANES - 1) // LANES):
         draws = load(drawn + i * LANES) if n < m else as_int32(lane_numbers() + i * LANES)
         store(drawn + i * LANES, load_from(columns, least(draws, m - 1)))
 
 
 @inner
-def _draw(g: Grower, items: Int32s, key: int, first: int, n: int, length: int) -> None:
+def _draw(items: Int32s, key: int, first: int, n: int, length: int) -> None:
     """Write n items of a permutation, padded to whole lanes."""
     for i in range((n + LANES - 1) // LANES):
         draws = first + least(lane_numbers() + i * LANES, n - 1)
-        some = permute(key, draws, length)
-        store(items + i * LANES, turn(key, some, length) if g.rule.even_draws else some)
+        store(items + i * LANES, permute(key, draws, length))
 
 
 @inner

@@ -183,7 +183,6 @@ def _job(
         n_channels=problem.n_channels,
         max_features=rule.max_features,
         tree_features=rule.tree_features,
-        even_draws=int(rule.even_draws),
         max_depth=rule.max_depth,
         min_rows_to_split=min(rule.min_rows_to_split, MAX_ROWS + 1),
         min_rows_in_leaf=min(rule.min_samples_leaf, MAX_ROWS),
