@@ -1,13 +1,14 @@
-"""Exact path-dependent TreeSHAP, on either engine. docs/shap.md gives the method."""
+"""Exact SHAP values and interactions, on either engine. docs/shap.md gives the method."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from types import ModuleType
+from typing import NamedTuple
 
 import numpy as np
 
 from gpuforest.engines.interface import Engine
-from gpuforest.engines.shap_terms import Terms
+from gpuforest.engines.shap_terms import BACKGROUND_ROWS, Game, Terms, credit_unit
 from gpuforest.inputs import Table
 from gpuforest.model.forest import (
     Array,
@@ -18,14 +19,27 @@ from gpuforest.model.forest import (
     table_width,
     take_leaves,
 )
-from gpuforest.model.voting import Voting, average, entries
+from gpuforest.model.voting import Voting, average, entries, mean_votes
+from gpuforest.runtime.memory import UNCHECKED_BYTES, free_bytes
 from gpuforest.runtime.progress import Progress
 from gpuforest.runtime.threads import spans
 
 BATCH_TERMS = 2**22  # unless one tree has more
 BLOCK_VALUES = 2**24  # computed at a time, unless one row has more
+FEW_ROWS = 32  # for more, it pays to plan a tour
 
 _LEAST_COVER = 1e-100  # so that a product of two inverses is finite
+_TERM_BYTES = 256  # of a plan of forks, on the high side
+_ROOM = 4  # times its size must be free for a plan to be kept
+
+
+class _Batch(NamedTuple):
+    """A run of trees, ready for the engine."""
+
+    n_trees: int
+    scale: Array  # float64 (width,): the unit of each output's values
+    # Takes X, a Game if the plan is of forks, sums and progress. None if the trees have no term.
+    add: Callable[..., None] | None
 
 
 def expected_value(forest: Forest, table: LeafTable, voting: Voting, xp: ModuleType) -> Array:
@@ -34,12 +48,19 @@ def expected_value(forest: Forest, table: LeafTable, voting: Voting, xp: ModuleT
     for trees in _batches(forest, table):
         votes, cover = _votes(forest, table, trees, xp), _covers(forest, trees, xp)[1]
         if isinstance(votes, Shares):
-            leaf, column, share = entries(votes, xp)
-            sums += xp.bincount(column, cover[leaf] * share, table.width)
+            start, leaf, share = _by_class(votes, Voting(), xp)
+            sums += _sum_runs(cover[leaf] * share, start, xp)
         else:
             # About one leaf, so that a large offset does not magnify the covers' rounding.
-            sums += ((votes - votes[0]) * cover[:, None]).sum(axis=0) + len(trees) * votes[0]
+            sums += _total((votes - votes[0]).T * cover) + len(trees) * votes[0]
     return average(sums, forest.n_trees, voting)[0]
+
+
+def mean_vote(
+    engine: Engine, forest: Forest, table: LeafTable, voting: Voting, rows: Table
+) -> Array:
+    """Return the mean prediction of the rows: float64 (classes or outputs,)."""
+    return _total(mean_votes(engine, forest, table, voting, rows).T) / rows.shape[0]
 
 
 def shap_values(
@@ -49,24 +70,33 @@ def shap_values(
     voting: Voting,
     rows: Table,
     progress: Progress,
+    *,
+    background: Table | None = None,
+    pairs: bool = False,
+    n_asked: int = 0,
 ) -> Array:
     """Return float64 (n_rows, n_columns, classes or outputs), where the rows came from.
 
-    `progress` counts the work in rows.
+    `progress` counts the work in rows. `pairs` asks for interactions, on a second axis of columns.
+    n_asked: the rows of the whole call, if these are only some. The method depends on it.
     """
-    (n_rows, n_columns), width = rows.shape, table_width(table)
-    home = np if rows.device is None else engine.xp
-    values = home.empty((n_rows, n_columns, sum(voting.n_classes) or width))
-    for part in spans(n_rows, BLOCK_VALUES // (n_columns * width)):
-        block = rows.take(part)
-        sums = _add_up_trees(engine, forest, table, voting, block, _Tally(progress))
-        means = average(sums.reshape(width, -1).T, forest.n_trees, voting)
-        # An output's classes sum to 1 in every leaf, so their values sum to 0.
-        for classes in voting.class_ranges:
-            last = classes.stop - 1
-            # One at a time, as the order of a GPU's own sum depends on the number of rows.
-            means[:, last] = 0.0 - sum(means[:, j] for j in range(classes.start, last))
-        means = means.reshape(n_columns, block.shape[0], -1).transpose(1, 0, 2)
+    (n_rows, n_columns), width, xp = rows.shape, table_width(table), engine.xp
+    cells, tally = (n_columns,) * (1 + pairs), _Tally(progress)
+    as_forks = pairs or background is not None or max(n_rows, n_asked) <= FEW_ROWS
+    game, n_cells = Game(1.0, pairs) if as_forks else None, n_columns ** len(cells)
+    home = np if rows.device is None else xp
+    values = home.empty((n_rows, *cells, sum(voting.n_classes) or width))
+    for part in spans(n_rows, BLOCK_VALUES // (n_cells * width)):
+        block = rows if part.stop - part.start == n_rows else rows.take(part)
+        sums = xp.zeros((width, n_cells, block.shape[0]))
+        for batch in (_fork_batches if as_forks else _tour_batches)(engine, forest, table, voting):
+            for one, share in _games(engine, game, background):
+                work = partial(tally.add, share * batch.n_trees / forest.n_trees)
+                _add_batch(engine, batch, one, block, sums, work)
+        if background is not None:
+            sums /= background.shape[0]
+        means = _mean_over_trees(sums, forest.n_trees, voting).reshape(*cells, block.shape[0], -1)
+        means = means.transpose(len(cells), *range(len(cells)), len(cells) + 1)
         values[part] = engine.to_host(means) if home is np else means
     return values
 
@@ -78,35 +108,106 @@ class _Tally:
         self.progress = progress
         self.rows = 0.0
 
-    def add(self, rows: float, share: float = 1.0) -> None:
-        before, self.rows = self.rows, self.rows + rows * share
+    def add(self, weight: float, rows: float, share: float = 1.0) -> None:
+        before, self.rows = self.rows, self.rows + weight * rows * share
         self.progress(round(self.rows) - round(before))
 
 
-def _add_up_trees(
-    engine: Engine, forest: Forest, table: LeafTable, voting: Voting, rows: Table, tally: _Tally
-) -> Array:
-    """Return float64 (width, n_columns, n_rows), with zeros for each output's last class."""
-    xp, (n_rows, n_columns) = engine.xp, rows.shape
-    sums = xp.zeros((table_width(table), n_columns, n_rows))
+def _games(
+    engine: Engine, game: Game | None, background: Table | None
+) -> Iterator[tuple[Game | None, float]]:
+    """Yield the game against each run of background rows, and its share of them."""
+    if game is None or background is None:
+        yield game, 1.0
+        return
+    for run in spans(background.shape[0], BACKGROUND_ROWS):
+        parts = [engine.adopt(X) for _, X in background.take(run).blocks(engine)]
+        others = engine.xp.concatenate(parts).astype(np.float64)
+        yield game._replace(background=others), len(others) / background.shape[0]
+
+
+def _add_batch(
+    engine: Engine,
+    batch: _Batch,
+    game: Game | None,
+    rows: Table,
+    sums: Array,
+    progress: Callable[..., None],
+) -> None:
+    """Add to float64 (width, n_cells, n_rows), but not for each output's last class."""
+    if batch.add is None:
+        progress(rows.shape[0])
+        return
+    unit = credit_unit(batch.n_trees)
+    asked = () if game is None else (game._replace(unit=unit),)
+    for block, X in rows.blocks(engine):
+        credits = engine.xp.zeros((*sums.shape[:2], len(X)), np.int64)
+        batch.add(X, *asked, credits, partial(progress, len(X)))
+        part = _halve_pairs(credits, X.shape[1]) if game and game.pairs else credits
+        sums[:, :, block] += part / unit * batch.scale[:, None, None]
+
+
+def _halve_pairs(credits: Array, n_columns: int) -> Array:
+    """Give each pair half of its interaction, and the diagonal the rest of a column's value."""
+    square = credits.reshape(len(credits), n_columns, n_columns, -1)
+    both = square + square.transpose(0, 2, 1, 3)
+    line_sums, flat = both.sum(axis=2), both.reshape(credits.shape)
+    flat[:, :: n_columns + 1] += flat[:, :: n_columns + 1] - line_sums
+    return flat / 2
+
+
+def _mean_over_trees(sums: Array, n_trees: int, voting: Voting) -> Array:
+    """Return float64 (cells x rows, classes or outputs)."""
+    means = average(sums.reshape(len(sums), -1).T, n_trees, voting)
+    # An output's classes sum to 1 in every leaf, so their values sum to 0.
+    for classes in voting.class_ranges:
+        last = classes.stop - 1
+        # One at a time, as the order of a GPU's own sum depends on the number of rows.
+        means[:, last] = 0.0 - sum(means[:, j] for j in range(classes.start, last))
+    return means
+
+
+def _tour_batches(
+    engine: Engine, forest: Forest, table: LeafTable, voting: Voting
+) -> Iterator[_Batch]:
     for trees in _batches(forest, table):
-        terms, scale = _terms(forest, table, voting, trees, xp)
-        for block, X in rows.blocks(engine):
-            work = len(X) * len(trees) / forest.n_trees
-            if not len(terms.leaf):
-                tally.add(work)
-                continue
-            part = xp.zeros((len(sums), n_columns, len(X)))
-            engine.add_shap(forest, terms, X, part, partial(tally.add, work))
-            part *= scale[:, None, None]
-            sums[:, :, block] += part
-    return sums
+        terms, scale = _terms(forest, table, voting, trees, engine.xp)
+        add = partial(engine.add_shap, forest, terms) if len(terms.leaf) else None
+        yield _Batch(len(trees), scale, add)
+
+
+def _fork_batches(
+    engine: Engine, forest: Forest, table: LeafTable, voting: Voting
+) -> Iterable[_Batch]:
+    """The CPU keeps its plans with the forest, if there is room: they cost many rows' time."""
+
+    def plan(trees: range) -> tuple[int, Array, object]:
+        terms, scale = _terms(forest, table, voting, trees, engine.xp)
+        return len(trees), scale, engine.plan_forks(forest, terms) if len(terms.leaf) else None
+
+    key = ("shap forks", voting)
+    planned_for, plans = forest.derived.get(key, (None, ()))
+    if engine.xp is not np or planned_for is not table:
+        plans = map(plan, _batches(forest, table))
+        n_bytes = _ROOM * _TERM_BYTES * _terms_per_leaf(table) * len(forest.leaf_weight)
+        if engine.xp is np and (n_bytes < UNCHECKED_BYTES or n_bytes < free_bytes()):
+            plans = list(plans)
+            forest.derived[key] = table, plans
+    return (
+        _Batch(n_trees, scale, None if one is None else partial(engine.add_forks, one))
+        for n_trees, scale, one in plans
+    )
+
+
+def _terms_per_leaf(table: LeafTable) -> float:
+    if isinstance(table, Shares):
+        return 1 + len(table.column) / len(table.label)
+    return table.shape[1]
 
 
 def _batches(forest: Forest, table: LeafTable) -> Iterator[range]:
     """Yield runs of trees with about BATCH_TERMS terms in each."""
-    start = forest.leaf_start
-    per_leaf = 1 + len(table.column) / start[-1] if isinstance(table, Shares) else table.shape[1]
+    start, per_leaf = forest.leaf_start, _terms_per_leaf(table)
     firsts = np.unique(start[:-1] * per_leaf // BATCH_TERMS, return_index=True)[1].tolist()
     return map(range, firsts, [*firsts[1:], forest.n_trees])
 
@@ -126,10 +227,10 @@ def _votes(forest: Forest, table: LeafTable, trees: range, xp: ModuleType) -> Le
 def _covers(forest: Forest, trees: range, xp: ModuleType) -> tuple[Array, Array, Array]:
     """Return each leaf's tree, its share of that tree's weight and its number in the tree."""
     weight = xp.asarray(forest.leaf_weight[_leaves(forest, trees)])
-    start = xp.asarray(forest.leaf_start[trees.start : trees.stop] - forest.leaf_start[trees.start])
-    number = xp.arange(len(weight))
+    ends = forest.leaf_start[trees.start : trees.stop + 1] - forest.leaf_start[trees.start]
+    start, number = xp.asarray(ends), xp.arange(len(weight))
     tree = xp.searchsorted(start, number, side="right") - 1
-    cover = xp.maximum(weight / xp.add.reduceat(weight, start)[tree], _LEAST_COVER)
+    cover = xp.maximum(weight / _sum_runs(weight, ends, xp)[tree], _LEAST_COVER)
     return tree.astype(np.int32), cover, (number - start[tree]).astype(np.int32)
 
 
@@ -145,7 +246,7 @@ def _terms(
     else:
         # A constant changes no SHAP value, and would only cost digits.
         outputs = xp.ascontiguousarray(table.T)
-        outputs = outputs - (outputs * cover).sum(axis=1, keepdims=True) / len(trees)
+        outputs = outputs - _total(outputs * cover)[:, None] / len(trees)
         scale = xp.maximum(xp.abs(outputs).max(axis=1), np.finfo(np.float64).tiny)
         start = np.arange(len(outputs) + 1) * len(cover)
         leaf, value = xp.arange(outputs.size) % len(cover), (outputs / scale[:, None]).ravel()
@@ -166,6 +267,26 @@ def _by_class(table: Shares, voting: Voting, xp: ModuleType) -> tuple[np.ndarray
     order = kept[xp.argsort(keys, kind="stable")]
     start = xp.searchsorted(column[order], xp.arange(table.width + 1, dtype=np.int32))
     return np.array(start.tolist()), leaf[order], share[order]
+
+
+def _total(terms: Array) -> Array:
+    """Sum over the last axis, in an order that is the same on both engines. Spoils `terms`."""
+    while (n := terms.shape[-1]) > 1:
+        terms[..., : n // 2] += terms[..., (n + 1) // 2 :]
+        terms = terms[..., : (n + 1) // 2]
+    return terms[..., 0]
+
+
+def _sum_runs(terms: Array, ends: np.ndarray, xp: ModuleType) -> Array:
+    """Return the sum between each two ends, in an order that is the same on both engines."""
+    pairs, total = _sum_in_pairs(terms, xp), xp.zeros(len(ends) - 1)
+    low, high = ends[:-1] + len(terms), ends[1:] + len(terms)
+    while (is_open := low < high).any():
+        # The first cell holds 0.
+        total += pairs[xp.asarray(low * (low & is_open))]
+        total += pairs[xp.asarray((high - 1) * (high & is_open))]
+        low, high = low + 1 >> 1, high >> 1
+    return total
 
 
 def _sum_in_pairs(cover: Array, xp: ModuleType) -> Array:

@@ -4,8 +4,7 @@
 //
 // Macros: PATH_WORDS.
 
-#include "common/rows.cuh"
-#include "explain/shap_plan.cuh"
+#include "explain/shap_sums.cuh"
 
 constexpr i32 POINTS = 16;  // of a rule, at a time
 constexpr i32 STAGED_STEPS = 32;
@@ -14,22 +13,6 @@ constexpr i32 STAGED_STEPS = 32;
 // that, and longer ones keep a copy every so many levels.
 constexpr i32 KEEP_EVERY = 32;
 constexpr bool IS_DEEP = PATH_WORDS > 1;
-
-struct Rules {
-    const i64* first;
-    const i64* n_points;
-    const f64* odds;
-    const f64* weight;
-};
-
-// Fixed point, so that the order of the additions cannot matter. With few rows, tasks take turns
-// over several copies, or they would all queue for the same few addresses.
-struct Sums {
-    u64* cells;  // (n_copies, width, n_columns, n_rows)
-    f64 unit;
-    i32 n_copies;
-    i32 width;
-};
 
 // What a step does at one point, to rows that go one way.
 struct __align__(16) Effect {
@@ -110,8 +93,7 @@ INLINE void move(Walker& walker, const Effect* effects) {
 }
 
 INLINE void settle(Walker& walker, u64* cells, i64 column_stride) {
-    if (walker.credit != 0)
-        atomicAdd(cells + walker.column * column_stride, u64(__double2ll_rn(walker.credit)));
+    add_credit(cells + walker.column * column_stride, walker.credit);
     walker.credit = 0;
 }
 
@@ -134,7 +116,7 @@ INLINE void take_steps(Walker& walker, Path& path, const Stage& stage, i32 n_ste
         }
         u64& word = word_at(path, depth);
         word = (word & ~(1ull << (depth & 63))) | u64(after != 0) << (depth & 63);
-        bool keeps = IS_DEEP && depth % KEEP_EVERY == KEEP_EVERY - 1;
+        bool keeps = IS_DEEP && depth % KEEP_EVERY == KEEP_EVERY - 1 && depth > KEEP_EVERY;
         if (keeps && step.before[0] == step.before[1])
             for (i32 q = 0; q < N; ++q) path.kept[depth / KEEP_EVERY][q] = walker.product[q];
         if (is_live) move<N>(walker, stage.effects[i][0] + way);
@@ -152,14 +134,11 @@ INLINE void take_steps_with(i32 n_points, Arguments&&... arguments) {
 
 // A block owns some rows in one task. Blocks that run together share tasks, and so the cache.
 extern "C" __global__ void __launch_bounds__(256, 2)
-    add_shap(Trees trees, Tasks tasks, Plan plan, Rules rules, Rows x, Sums sums, i32 first_task) {
+    add_shap(Trees trees, Tasks tasks, Plan plan, Rows x, Sums sums, Rules rules, i32 first_task) {
     __shared__ Stage stage;
     i32 row_tiles = (x.n_rows - 1) / blockDim.x + 1, task = first_task + blockIdx.x / row_tiles;
     i32 row = blockIdx.x % row_tiles * blockDim.x + threadIdx.x;
-    u64* cells =
-        sums.cells +
-        (i64(task % sums.n_copies) * sums.width + tasks.output[task]) * x.n_columns * x.n_rows +
-        row;
+    u64* cells = cells_of(sums, tasks, task, x, row);
     const Step* steps = plan.steps + plan.step_start[task];
     i32 n_steps = plan.n_steps[task], n_columns = plan.n_columns[task];
     Path path;

@@ -1,4 +1,4 @@
-// Turning a task's terms into steps: a tour of the paths to its leaves, the same for every row.
+// Laying out the paths to a task's leaves, the same for every row: as a tour's steps, or as forks.
 // Twin of engines/cpu/explain/shap_plan.py. docs/shap.md gives the method, and the meaning of a
 // column's boost.
 
@@ -25,6 +25,21 @@ struct __align__(16) Step {
     i32 earlier;    // the depth of the nearest split above on the same column, or NO_DEPTH
 };
 
+// A split on a task's paths. Forks lie in preorder. A slot names an edge of the current path:
+// 2 * the depth of its end, + 1 for a right one. A root has slot 0.
+struct Fork {
+    f64 threshold;
+    u32 test;
+    i32 slot;     // of the edge that leads here
+    i32 earlier;  // of the nearest edge above on the same column, or NO_SLOT
+    i32 size;     // the forks in this subtree
+    f64 passed;   // the share of weight that the splits above on this column pass on
+    f64 right_share;
+    f64 value[2];  // of the left and right child: NaN for a fork, and 0 if it is not the task's
+};
+
+constexpr i32 NO_SLOT = 1;
+
 struct Tasks {
     const i64* term_start;
     const i64* output;
@@ -33,6 +48,7 @@ struct Tasks {
 
 struct Plan {
     Step* steps;
+    Fork* forks;  // if set, these are made and counted instead
     const i64* step_start;
     i32* n_steps;
     i32* n_columns;  // the most distinct columns on one of the task's paths
@@ -48,7 +64,8 @@ struct __align__(16) Frame {
     i32 earlier;
     i32 n_columns;
     i32 last_step;
-    i32 padding[2];
+    i32 fork;
+    i32 padding;
 };
 
 // A thread owns a task, and finds the most steps and frames that it can need.
@@ -76,6 +93,7 @@ extern "C" __global__ void measure_tasks(Trees trees, Terms terms, Tasks tasks, 
 struct Tour {
     Frame* frames;
     Step* steps;
+    Fork* forks;
     i32 tree;
     i32 depth;  // of the last frame
     i32 n_steps;
@@ -93,6 +111,10 @@ INLINE f64 cover_of(const Trees& trees, const Terms& terms, i32 tree, Cursor at)
     return cover;
 }
 
+INLINE i32 slot_below(const Tour& tour, i32 depth) {
+    return 2 * depth + 2 + (tour.frames[depth].below[1] == 0);
+}
+
 INLINE void push(Tour& tour, const Trees& trees, Cursor at, f64 cover) {
     Split split = read_split(trees.splits + trees.split_start[tour.tree] + at.split);
     i32 earlier = tour.depth;
@@ -100,8 +122,13 @@ INLINE void push(Tour& tour, const Trees& trees, Cursor at, f64 cover) {
         --earlier;
     f64 boost = earlier < 0 ? 1.0 : tour.frames[earlier].below[0] + tour.frames[earlier].below[1];
     i32 n_columns = (tour.depth < 0 ? 0 : tour.frames[tour.depth].n_columns) + (earlier < 0);
-    tour.frames[++tour.depth] = {split, cover, boost, {}, at, earlier, n_columns, -2, {}};
+    tour.frames[++tour.depth] = {split,   cover,     boost, {},           at,
+                                 earlier, n_columns, -2,    tour.n_steps, 0};
     tour.n_columns = max(tour.n_columns, n_columns);
+    if (!tour.forks) return;
+    i32 slot = tour.depth ? slot_below(tour, tour.depth - 1) : 0;
+    i32 same = earlier < 0 ? NO_SLOT : slot_below(tour, earlier);
+    tour.forks[tour.n_steps++] = {split.threshold, split.test, slot, same, 0, 1.0 / boost, 0.0, {}};
 }
 
 // Return the last frame's next step. It is the step before, if that is its own and of this kind:
@@ -117,7 +144,9 @@ INLINE Step& next_step(Tour& tour, i32 depth) {
 }
 
 INLINE void pop(Tour& tour) {
-    if (--tour.depth < 0) return;
+    i32 fork = tour.frames[tour.depth--].fork;
+    if (tour.forks) tour.forks[fork].size = tour.n_steps - fork;
+    if (tour.forks || tour.depth < 0) return;
     Step& step = next_step(tour, tour.depth);
     const Frame& frame = tour.frames[tour.depth];
     for (i32 way = 0; way < 2; ++way)
@@ -133,14 +162,21 @@ INLINE void reach(Tour& tour, const Trees& trees, const Terms& terms, u32 leaf, 
         f64 cover = cover_of(trees, terms, tour.tree, child);
         frame.below[left] = frame.boost * (frame.cover / cover);
         frame.below[!left] = 0;
-        Step& step = next_step(tour, child.size ? tour.depth : AT_LEAVES);
-        if (!child.size) {
+        if (tour.forks) {
+            Fork& fork = tour.forks[frame.fork];
+            f64 share = cover / frame.cover;
+            fork.right_share = left ? 1.0 - share : share;
+            fork.value[!left] = child.size ? from_bits(~0ull) : value / cover;
+        } else if (child.size) {
+            Step& step = next_step(tour, tour.depth);
+            for (i32 way = 0; way < 2; ++way) step.after[way] = frame.below[way];
+        } else {
+            Step& step = next_step(tour, AT_LEAVES);
             step.value += value;
             for (i32 way = 0; way < 2; ++way)
                 step.after[way] += value * (frame.below[way] - frame.boost);
-            return;
         }
-        for (i32 way = 0; way < 2; ++way) step.after[way] = frame.below[way];
+        if (!child.size) return;
         push(tour, trees, child, cover);
     }
 }
@@ -152,8 +188,9 @@ extern "C" __global__ void plan_tasks(Trees trees, Terms terms, Tasks tasks, Fra
                                       const i64* frame_start, Plan plan) {
     i64 task = thread_in_grid();
     if (task >= tasks.n_tasks) return;
-    Tour tour = {
-        frames + frame_start[task], plan.steps + plan.step_start[task], -1, NO_DEPTH, 0, 0};
+    Tour tour = {frames + frame_start[task], nullptr, nullptr, -1, NO_DEPTH, 0, 0};
+    if (plan.forks) tour.forks = plan.forks + plan.step_start[task];
+    else tour.steps = plan.steps + plan.step_start[task];
     for (i64 term = tasks.term_start[task]; term < tasks.term_start[task + 1]; ++term) {
         i32 tree = terms.tree[term];
         u32 leaf = terms.leaf[term];

@@ -22,6 +22,13 @@ from gpuforest.model.voting import Voting
 from gpuforest.runtime.progress import silent
 
 
+@pytest.fixture(params=["tour", "forks"])
+def method(request, monkeypatch):
+    """Plain values come from one of two methods, by the number of rows."""
+    monkeypatch.setattr(shap, "FEW_ROWS", 0 if request.param == "tour" else math.inf)
+    return request.param
+
+
 def make_data(n_rows=60, n_columns=5, missing=0.0):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(n_rows, n_columns))
@@ -84,9 +91,16 @@ def worth(tree, votes, x, node=0):
     return np.where(known, followed, on_left * left + on_right * right)
 
 
+def mean_worths(forest, voting, x):
+    return np.mean([worth(tree, leaf_votes(tree, voting), x) for tree in trees(forest)], axis=0)
+
+
 def shapley_sum(forest, voting, x):
-    n = len(x)
-    worths = np.mean([worth(tree, leaf_votes(tree, voting), x) for tree in trees(forest)], axis=0)
+    return shapley_values(mean_worths(forest, voting, x))
+
+
+def shapley_values(worths):
+    n = len(worths).bit_length() - 1
     values = np.zeros((n, worths.shape[1]))
     for known, column in np.ndindex(2**n, n):
         if not known >> column & 1:
@@ -114,7 +128,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_values_are_shapley_sums(device, case):
+def test_values_are_shapley_sums(device, method, case):
     kind, target, parameters = CASES[case]
     X, y = make_data(missing=0.1)
     model = fit(kind, X, target(y), device, categorical_features=[2], **parameters)
@@ -126,7 +140,7 @@ def test_values_are_shapley_sums(device, case):
 
 
 @pytest.mark.parametrize("case", ["regression", "outputs", "two_classes", "many_classes"])
-def test_values_and_shapes_are_the_shap_packages(device, case):
+def test_values_and_shapes_are_the_shap_packages(device, method, case):
     kind, target, _ = CASES[case]
     X, y = make_data(300, 14, missing=0.05)
     X = X.astype(np.float32)
@@ -149,10 +163,12 @@ def chain(n_splits):
     return Forest(np.array([0, n_splits]), words, unused, unused, weight, unused, values)
 
 
-def explain(device, forest, X):
+def explain(device, forest, X, **options):
     with devices.cpu_engine(1) if device == "cpu" else devices.gpu_engine(None) as engine:
         forest = move_forest(forest, engine.adopt)
-        return shap.shap_values(engine, forest, forest.values, Voting(), Table(X), silent)
+        return shap.shap_values(
+            engine, forest, forest.values, Voting(), Table(X), silent, **options
+        )
 
 
 def chain_shapley(forest, x):
@@ -175,7 +191,7 @@ def chain_shapley(forest, x):
 
 
 @pytest.mark.parametrize("n_splits", [1, 7, 11, 15, 19, 23, 27, 31, 41, 64, 65, 200])
-def test_any_number_of_columns_on_a_path(device, n_splits):
+def test_any_number_of_columns_on_a_path(device, method, n_splits):
     forest = chain(n_splits)
     # From a row that obeys every split to one that obeys none, whose products underflow.
     X = np.random.default_rng(0).random((4, n_splits)) - np.array([[1], [0.95], [0.5], [0]])
@@ -183,7 +199,7 @@ def test_any_number_of_columns_on_a_path(device, n_splits):
     assert_allclose(explain(device, forest, X)[..., 0], expected, rtol=0, atol=1e-11)
 
 
-def test_a_column_can_return_at_any_depth(device):
+def test_a_column_can_return_at_any_depth(device, method):
     forest, rng = chain(200), np.random.default_rng(0)
     splits = forest.splits.view(SPLIT)[:, 0]
     splits["test"] = rng.choice(4, 200, p=[0.6, 0.3, 0.08, 0.02])
@@ -194,7 +210,7 @@ def test_a_column_can_return_at_any_depth(device):
     assert_allclose(explain(device, forest, X), expected, rtol=0, atol=1e-12)
 
 
-def test_the_cpu_plans_paths_of_a_thousand_levels():
+def test_the_cpu_plans_paths_of_a_thousand_levels(method):
     forest = chain(1000)
     X = np.random.default_rng(0).random((2, 1000)) - np.array([[1], [0.999]])
     expected = [chain_shapley(forest, x) for x in X]
@@ -202,10 +218,20 @@ def test_the_cpu_plans_paths_of_a_thousand_levels():
 
 
 SMALL_PIECES = {
-    "explain": {"BATCH_TERMS": 50, "BLOCK_VALUES": 1100},
-    "cpu": {"TASK_TERMS": 7, "JOB_TASKS": 2, "JOB_ROWS": 64},
-    "cuda": {"TASK_TERMS": 7, "PLAN_STEPS": 60, "BLOCK_ROWS": 32, "LAUNCH_CELLS": 320},
+    "explain.shap": {"BATCH_TERMS": 50, "BLOCK_VALUES": 1100},
+    "engines.shap_terms": {"TASK_TERMS": 7},
+    "engines.cpu.explain.shap": {"JOB_TASKS": 2, "JOB_ROWS": 64},
+    "engines.cpu.explain.shap_forks": {"PIECE_TASKS": 2, "JOB_FORKS": 300, "JOB_CELLS": 200},
+    "engines.cuda.explain.shap": {"PLAN_STEPS": 60, "BLOCK_ROWS": 32, "LAUNCH_CELLS": 320},
+    "engines.cuda.explain.shap_forks": {"STACK_BYTES": 20_000},
 }
+
+
+def use_small_pieces(device, monkeypatch):
+    for module, sizes in SMALL_PIECES.items():
+        if "cuda" not in module or device == "cuda":
+            for name, size in sizes.items():
+                monkeypatch.setattr(importlib.import_module(f"gpuforest.{module}"), name, size)
 
 
 @pytest.mark.parametrize("case", ["outputs", "labels"])
@@ -214,9 +240,7 @@ def test_the_size_of_the_pieces_changes_nothing(device, case, monkeypatch, capsy
     X, y = make_data(120)
     model = fit(kind, X[:30], target(y[:30]), "cpu", **parameters)
     expected = side_by_side(model.shap_values(X))
-    for part, package in [("explain", "explain"), (device, f"engines.{device}.explain")]:
-        for name, size in SMALL_PIECES[part].items():
-            monkeypatch.setattr(importlib.import_module(f"gpuforest.{package}.shap"), name, size)
+    use_small_pieces(device, monkeypatch)
     assert not capsys.readouterr().err
     found = model.set_params(device=device, verbose=1).shap_values(X)
     assert_allclose(side_by_side(found), expected, rtol=0, atol=1e-13)
@@ -224,7 +248,7 @@ def test_the_size_of_the_pieces_changes_nothing(device, case, monkeypatch, capsy
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(2.0**-400, 0), (2.0**400, 0), (1, 2.0**32)])
-def test_values_follow_the_targets_scale_and_not_its_offset(device, scale, offset):
+def test_values_follow_the_targets_scale_and_not_its_offset(device, method, scale, offset):
     X, y = make_data()
     y = np.round(16 * y)
     expected = fit(RandomForestRegressor, X, y, "cpu").shap_values(X[:5])
@@ -234,20 +258,20 @@ def test_values_follow_the_targets_scale_and_not_its_offset(device, scale, offse
 
 @pytest.mark.parametrize("kind", [RandomForestRegressor, RandomForestClassifier])
 @pytest.mark.parametrize("n_ones", [0, 1])
-def test_trees_with_no_split_add_nothing(device, kind, n_ones):
+def test_trees_with_no_split_add_nothing(device, method, kind, n_ones):
     X, y = make_data(9)[0], np.arange(9) >= n_ones
     model = fit(kind, X, ~y, device, n_trees=8)
     assert min(tree.get_depth() for tree in model) == 0
     assert_sums_to_prediction(model, X, model.shap_values(X))
 
 
-def test_an_unused_column_gets_exactly_zero(device):
+def test_an_unused_column_gets_exactly_zero(device, method):
     X, y = make_data()
     X[:, 3] = 1
     assert not fit(RandomForestRegressor, X, y, device).shap_values(X[:5] + 1)[:, 3].any()
 
 
-def test_sparse_tables(device, monkeypatch):
+def test_sparse_tables(device, method, monkeypatch):
     monkeypatch.setattr("gpuforest.inputs.sources.sparse.BLOCK_BYTES", 200)
     X, y = make_data()
     X[X < 0] = 0
@@ -272,7 +296,7 @@ def test_device_rows_give_device_values(cuda):
     found = model.shap_values(cp.asarray(X)[:20:2])
     assert isinstance(found, cp.ndarray)
     expected = model.set_params(device="cpu").shap_values(X[:20:2])
-    assert_allclose(found.get(), expected, rtol=0, atol=1e-13)
+    assert_array_equal(found.get(), expected)
 
 
 def test_an_unfitted_forest_says_so():
@@ -293,4 +317,4 @@ def test_the_gpu_agrees_with_the_cpu_on_large_trees(case, n_rows):
     found = model.shap_values(X[:n_rows])
     assert_sums_to_prediction(model, X[:n_rows], found, atol=1e-9)
     expected = model.set_params(device="cpu").shap_values(X[:n_rows])
-    assert_allclose(side_by_side(found), side_by_side(expected), rtol=0, atol=1e-9)
+    assert_array_equal(side_by_side(found), side_by_side(expected))

@@ -9,15 +9,20 @@ from gpuforest.model.forest import Array
 class ShapMixin:
     """For an estimator that is an `Asker` and has `_fitted_model`."""
 
-    def shap_values(self: Any, X: Any) -> Array:
-        """Return exact path-dependent TreeSHAP values.
+    def shap_values(self: Any, X: Any, *, background: Any = None) -> Array:
+        """Return exact SHAP values: path-dependent ones, or interventional against a background.
 
-        A sample's values and `expected_value_` add up to its `predict` or `predict_proba`.
+        A sample's values and `expected_value_` add up to its `predict` or `predict_proba`. With a
+        background, they start from its mean prediction instead.
 
         Parameters
         ----------
         X : table of shape (n_samples, n_features)
             The samples.
+        background : table of shape (n_background, n_features), default=None
+            The samples whose values stand in for the features that are left out. All are used,
+            and the time grows with their number. A hundred are usually enough. By default, a
+            split on such a feature sends the sample both ways, by training weight.
 
         Returns
         -------
@@ -32,8 +37,37 @@ class ShapMixin:
         >>> forest = RandomForestRegressor(2, bootstrap=False).fit(X, y)
         >>> forest.shap_values([[0], [3]]).round(6).tolist()
         [[-4.0], [4.0]]
+        >>> forest.shap_values([[0], [3]], background=[[1]]).round(6).tolist()
+        [[0.0], [8.0]]
         """
-        return shap_model.explain_rows(self._fitted_model(), X, self)
+        return shap_model.explain_rows(self._fitted_model(), X, self, background=background)
+
+    def shap_interaction_values(self: Any, X: Any) -> Array:
+        """Return exact path-dependent SHAP interaction values.
+
+        Each sample gets a symmetric matrix. A pair of features has half of its interaction on
+        each side of the diagonal, which holds the features' own effects. So a line of the matrix
+        adds up to that feature's `shap_values`.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The samples.
+
+        Returns
+        -------
+        array of shape (n_samples, n_features, n_features)
+            Classes and outputs come as in `shap_values`.
+
+        Examples
+        --------
+        >>> from gpuforest import RandomForestRegressor
+        >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 0, 0, 8]
+        >>> forest = RandomForestRegressor(2, bootstrap=False).fit(X, y)
+        >>> forest.shap_interaction_values([[1, 1]]).round(6).tolist()
+        [[[2.0, 1.0], [1.0, 2.0]]]
+        """
+        return shap_model.explain_rows(self._fitted_model(), X, self, pairs=True)
 
     @property
     def expected_value_(self: Any) -> Any:

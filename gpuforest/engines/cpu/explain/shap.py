@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpuforest.engines.cpu.compiler.bits import choose, least
+from gpuforest.engines.cpu.compiler.bits import choose, least, rint
 from gpuforest.engines.cpu.compiler.jit import inner
 from gpuforest.engines.cpu.compiler.lanes import LANES, fma, lane_bits, load, spread, store, to_mask
 from gpuforest.engines.cpu.compiler.structs import (
@@ -24,20 +24,19 @@ from gpuforest.engines.cpu.compiler.structs import (
 from gpuforest.engines.cpu.explain.shap_plan import AT_LEAVES, NO_DEPTH, ShapPlan, Step, make_plan
 from gpuforest.engines.cpu.grow.state import SPLIT_WORDS, TEST
 from gpuforest.engines.cpu.predict.walk import Walk, goes_left
-from gpuforest.engines.shap_terms import Terms, gauss_rules
+from gpuforest.engines.shap_terms import TOUR_POINTS, Terms, credit_unit, gauss_rules
 from gpuforest.model.forest import CATEGORICAL, COLUMN_MASK, Forest
 from gpuforest.runtime.threads import spans, stream_from_threads
 
-TASK_TERMS = 256
 JOB_TASKS = 32
 JOB_ROWS = 1024  # that share one plan
 JOB_CELLS = 2**18  # of X, unless one tile has more
 
 _TILE = 64  # rows: one bit of a mask each
-_POINTS = 32  # of a rule, at a time: the state of a tile then fits the L1 cache
-# A product that has underflowed cannot be divided back, so a copy is kept every so many levels.
+# A product that has underflowed cannot be divided back. Paths of 64 splits are too short for
+# that, and longer ones keep a copy every so many levels.
 _KEEP_EVERY = 32
-_STATE = _TILE * _POINTS
+_STATE = _TILE * TOUR_POINTS
 
 
 @struct
@@ -51,18 +50,20 @@ class ShapJob(Struct):
     n_rows: int
     n_columns: int
     all_cells: Floats  # (tiles, n_columns, _TILE)
-    all_sums: Floats  # likewise
+    all_sums: Int64s  # likewise
 
     # The tile and the points in hand.
     cells: Floats
-    sums: Floats
+    sums: Int64s
+    credits: Floats  # (_TILE,), not yet added to `column`
+    column: int
     n_tile_rows: int
-    odds: Floats  # (_POINTS,)
+    odds: Floats  # (TOUR_POINTS,)
     n_points: int
     product: Floats  # (_TILE / LANES, n_points, LANES)
     total: Floats  # likewise
     kept: Floats
-    effects: Floats  # (4, _POINTS)
+    effects: Floats  # (4, TOUR_POINTS)
     follows: Int64s  # by depth: the rows that obey this split and those above on its column
 
 
@@ -74,22 +75,23 @@ def add_shap(
     progress: Callable[[float], object],
     n_threads: int,
 ) -> None:
-    """Add the terms' SHAP values to `sums`, float64 (width, n_columns, n_rows).
+    """Add the terms' SHAP values to `sums`, int64 (width, n_columns, n_rows).
 
     `progress` is told of each share of the work that is done.
     """
-    term_start, output = terms.tasks(TASK_TERMS)
+    term_start, output = terms.tasks()
     # Each job lays out its own rows, which takes longer for wide ones.
     job_tasks = JOB_TASKS * min(1 + X.shape[1] // 512, 16)
-    job_start, job_output = terms.tasks(TASK_TERMS * job_tasks)
-    first_task = np.searchsorted(term_start, job_start)
+    place = np.arange(len(output)) - np.searchsorted(output, output)
+    first_task = np.append(np.flatnonzero(place % job_tasks == 0), len(output))
+    job_output, unit = output[first_task[:-1]], credit_unit(len(terms.trees))
     job_rows = min(max(JOB_CELLS // X.shape[1] // _TILE, 1) * _TILE, JOB_ROWS)
     jobs = [(rows, i) for rows in spans(len(X), job_rows) for i in range(len(job_output))]
 
     def work(job: tuple[slice, int]) -> tuple[slice, int, np.ndarray]:
         rows, i = job
-        plan = make_plan(forest, terms, term_start[first_task[i] : first_task[i + 1] + 1])
-        return rows, i, _explain(forest, plan, X[rows])
+        plan = make_plan(forest, terms, term_start[first_task[i] : first_task[i + 1] + 1], False)
+        return rows, i, _explain(forest, plan, X[rows], unit)
 
     def take(result: tuple[slice, int, np.ndarray]) -> None:
         rows, i, values = result
@@ -99,11 +101,11 @@ def add_shap(
     stream_from_threads(work, jobs, n_threads, take)
 
 
-def _explain(forest: Forest, plan: ShapPlan, X: np.ndarray) -> np.ndarray:
-    """Return one plan's part of the values: float64 (n_columns, n_rows)."""
+def _explain(forest: Forest, plan: ShapPlan, X: np.ndarray, unit: float) -> np.ndarray:
+    """Return one plan's part of the values: int64 (n_columns, n_rows)."""
     n_rows, n_columns = X.shape
     tiles = spans(n_rows, _TILE)
-    cells, sums = _zeros(2, len(tiles), n_columns, _TILE)
+    cells, sums = aligned_zeros(2, len(tiles), n_columns, _TILE)
     for tile, rows in zip(cells, tiles, strict=True):
         tile[:, : rows.stop - rows.start] = X[rows].T
     rules = gauss_rules(int(plan.n_columns.max()))
@@ -113,23 +115,24 @@ def _explain(forest: Forest, plan: ShapPlan, X: np.ndarray) -> np.ndarray:
         first_point=rules.first[plan.n_columns],
         end_point=(rules.first + rules.n_points)[plan.n_columns],
         all_odds=rules.odds,
-        all_weights=rules.weight,
+        all_weights=rules.weight * unit,
         n_rows=n_rows,
         n_columns=n_columns,
         all_cells=cells,
-        all_sums=sums,
-        odds=_zeros(_POINTS),
-        product=_zeros(_STATE),
-        total=_zeros(_STATE),
-        kept=_zeros(plan.n_frames // _KEEP_EVERY, _STATE),
-        effects=_zeros(4, _POINTS),
+        all_sums=sums.view(np.int64),
+        credits=aligned_zeros(_TILE),
+        odds=aligned_zeros(TOUR_POINTS),
+        product=aligned_zeros(_STATE),
+        total=aligned_zeros(_STATE),
+        kept=aligned_zeros(plan.n_frames // _KEEP_EVERY, _STATE),
+        effects=aligned_zeros(4, TOUR_POINTS),
         follows=np.zeros(plan.n_frames, np.int64),
     )
     run(take_steps, job)
-    return np.concatenate(sums, axis=1)[:, :n_rows]
+    return np.concatenate(sums.view(np.int64), axis=1)[:, :n_rows]
 
 
-def _zeros(*shape: int) -> np.ndarray:
+def aligned_zeros(*shape: int) -> np.ndarray:
     """Return float64 zeros in which no group of lanes straddles two cache lines."""
     size = math.prod(shape)
     room = np.zeros(size + LANES)
@@ -142,10 +145,11 @@ def take_steps(j: ShapJob) -> None:
         j.cells, j.sums = j.all_cells + row * j.n_columns, j.all_sums + row * j.n_columns
         j.n_tile_rows = least(j.n_rows - row, _TILE)
         for task in range(plan.n_tasks):
-            for point in range(j.first_point[task], j.end_point[task], _POINTS):
-                _start(j, point, least(j.end_point[task] - point, _POINTS))
+            for point in range(j.first_point[task], j.end_point[task], TOUR_POINTS):
+                _start(j, point, least(j.end_point[task] - point, TOUR_POINTS))
                 for i in range(plan.step_start[task], plan.step_start[task + 1]):
                     _take_step(j, nth(plan.steps, i))
+                _settle(j)
 
 
 @inner
@@ -161,44 +165,55 @@ def _start(j: ShapJob, point: int, n_points: int) -> None:
 @inner
 def _take_step(j: ShapJob, step: Step) -> None:
     split = j.plan.splits + SPLIT_WORDS * step.split
-    first_cell = (split[TEST] & COLUMN_MASK) * _TILE
+    column = split[TEST] & COLUMN_MASK
+    if column != j.column:
+        _settle(j)
+    j.column = column
     # A row that has left the path on this column gains nothing from another split on it.
     live = -1 if step.earlier == NO_DEPTH else j.follows[step.earlier]
-    left = _find_ways(j, split, j.cells + first_cell)
+    left = find_ways(j.walk, split, j.cells + column * _TILE, j.n_tile_rows)
     left, right = live & left, live & ~left
     if step.depth == AT_LEAVES:
-        _visit_leaves(j, step, left, right, j.sums + first_cell)
+        _visit_leaves(j, step, left, right)
         return
     j.follows[step.depth] = left * (step.after_left != 0) | right * (step.after_right != 0)
-    keeps = step.depth % _KEEP_EVERY == _KEEP_EVERY - 1
+    keeps = step.depth % _KEEP_EVERY == _KEEP_EVERY - 1 and step.depth > _KEEP_EVERY
     kept = j.kept + step.depth // _KEEP_EVERY * _STATE
     if keeps and step.before_left == step.before_right:
         _copy_state(j, j.product, kept)
-    _move(j, step, left, right, j.sums + first_cell)
+    _move(j, step, left, right)
     if keeps and step.after_left == step.after_right:
         _copy_state(j, kept, j.product)
 
 
 @inner
-def _find_ways(j: ShapJob, split: Int32s, cells: Floats) -> int:
-    """Return a bit for each row: whether it goes left."""
+def _settle(j: ShapJob) -> None:
+    credits, sums = j.credits, j.sums + j.column * _TILE
+    for row in range(0, j.n_tile_rows, LANES):
+        store(sums + row, load(sums + row) + rint(load(credits + row)))
+        store(credits + row, 0.0)
+
+
+@inner
+def find_ways(walk: Walk, split: Int32s, cells: Floats, n_rows: int) -> int:
+    """Return a bit for each of at most 64 rows: whether it goes left. Further bits mean nothing."""
     threshold, bits = pointer_as(split, np.float64)[0], 0
     if split[TEST] & CATEGORICAL:
-        for row in range(j.n_tile_rows):
-            bits |= goes_left(j.walk, split, cells[row]) << row
+        for row in range(n_rows):
+            bits |= goes_left(walk, split, cells[row]) << row
     elif split[TEST] < 0:  # NaN goes left
-        for row in range(0, j.n_tile_rows, LANES):
+        for row in range(0, n_rows, LANES):
             bits |= lane_bits(load(cells + row) > threshold) << row
         bits = ~bits
     else:
-        for row in range(0, j.n_tile_rows, LANES):
+        for row in range(0, n_rows, LANES):
             bits |= lane_bits(load(cells + row) <= threshold) << row
     return bits
 
 
 @inner
-def _visit_leaves(j: ShapJob, step: Step, left: int, right: int, sums: Floats) -> None:
-    n_points, inverses, value = j.n_points, j.effects, step.value
+def _visit_leaves(j: ShapJob, step: Step, left: int, right: int) -> None:
+    n_points, inverses, value, credits = j.n_points, j.effects, step.value, j.credits
     for q in range(0, n_points, LANES):
         store(inverses + q, 1.0 / (load(j.odds + q) + step.before_left))
     for row in range(0, j.n_tile_rows, LANES):
@@ -210,12 +225,12 @@ def _visit_leaves(j: ShapJob, step: Step, left: int, right: int, sums: Floats) -
             part = product * inverses[q]
             credit = fma(part, inverses[q], credit)
             store(total, fma(part, gain, fma(product, value, load(total))))
-        store(sums + row, fma(credit, gain, load(sums + row)))
+        store(credits + row, fma(credit, gain, load(credits + row)))
 
 
 @inner
-def _move(j: ShapJob, step: Step, left: int, right: int, sums: Floats) -> None:
-    n_points, if_left, if_right = j.n_points, j.effects, j.effects + 2 * _POINTS
+def _move(j: ShapJob, step: Step, left: int, right: int) -> None:
+    n_points, if_left, if_right = j.n_points, j.effects, j.effects + 2 * TOUR_POINTS
     _find_effects(j, step.before_left, step.after_left, if_left)
     _find_effects(j, step.before_right, step.after_right, if_right)
     for row in range(0, j.n_tile_rows, LANES):
@@ -223,15 +238,14 @@ def _move(j: ShapJob, step: Step, left: int, right: int, sums: Floats) -> None:
             continue
         on_left, on_right = to_mask(left >> row), to_mask(right >> row)
         products, totals = j.product + row * n_points, j.total + row * n_points
-        left_credit = right_credit = spread(0.0)
+        left_credit = right_credit = credit = load(j.credits + row)
         for q in range(n_points):
             product, total = products + q * LANES, load(totals + q * LANES)
             factor = choose(on_left, if_left[q], choose(on_right, if_right[q], 1.0))
-            left_credit = fma(total, if_left[_POINTS + q], left_credit)
-            right_credit = fma(total, if_right[_POINTS + q], right_credit)
+            left_credit = fma(total, if_left[TOUR_POINTS + q], left_credit)
+            right_credit = fma(total, if_right[TOUR_POINTS + q], right_credit)
             store(product, load(product) * factor)
-        credit = choose(on_left, left_credit, choose(on_right, right_credit, 0.0))
-        store(sums + row, load(sums + row) + credit)
+        store(j.credits + row, choose(on_left, left_credit, choose(on_right, right_credit, credit)))
 
 
 @inner
@@ -241,7 +255,7 @@ def _find_effects(j: ShapJob, before: float, after: float, effects: Floats) -> N
         odds = load(j.odds + q)
         inverse = 1.0 / ((odds + before) * (odds + after))
         store(effects + q, (odds + after) * (odds + after) * inverse)
-        store(effects + (_POINTS + q), (before - after) * inverse)
+        store(effects + (TOUR_POINTS + q), (before - after) * inverse)
 
 
 @inner

@@ -1,4 +1,4 @@
-"""Turn a task's terms into steps: a tour of the paths to its leaves, the same for every row.
+"""Lay out the paths to a task's leaves, the same for every row: as a tour's steps, or as forks.
 
 Twin of kernels/explain/shap_plan.cuh. docs/shap.md gives the method, and the meaning of a
 column's boost.
@@ -14,17 +14,32 @@ from gpuforest.engines.cpu.compiler.structs import (
     Int32s,
     Int64s,
     Struct,
+    is_set,
     nth,
     on_stack,
+    pointer_as,
     run,
     struct,
 )
 from gpuforest.engines.cpu.grow.state import LEFT_SPLITS, SPLIT_WORDS, TEST
+from gpuforest.engines.cpu.predict.walk import Walk
 from gpuforest.engines.shap_terms import Terms
 from gpuforest.model.forest import COLUMN_MASK, Forest
 
 AT_LEAVES = NO_DEPTH = -1
 _PATH_LEVELS = STACK_WORDS // 3
+
+# A fork is a split on a task's paths, in FORK_FLOATS numbers that begin as the split does. Forks
+# lie in preorder. A slot names an edge of the current path: 2 * the depth of its end, + 1 for a
+# right one. A root has slot 0, and NO_SLOT stands for an edge that every row follows.
+FORK_FLOATS = 7
+SLOT = 3  # as int32: of the edge that leads here,
+EARLIER = 4  # of the nearest edge above on the same column,
+SIZE = 5  # and the forks in this subtree
+PASSED = 3  # as float64: the share of weight that the splits above on this column pass on,
+RIGHT_SHARE = 4
+VALUE = 5  # and each child's value: NaN for a fork, and 0 for one that is not the task's
+NO_SLOT = 1
 
 
 @struct
@@ -56,6 +71,7 @@ class Frame(Struct):
     earlier: int
     n_columns: int
     last_step: int
+    fork: int
 
 
 @struct
@@ -77,13 +93,31 @@ class ShapPlan(Struct):
     depth: int  # of the last frame
 
     steps: Step
+    forks: Floats  # if set, these are made and counted instead
     n_steps: int
     step_start: Int64s  # (n_tasks + 1,)
     n_columns: Int64s  # (n_tasks,): the most distinct columns on one of the task's paths
 
 
-def make_plan(forest: Forest, terms: Terms, term_start: np.ndarray) -> ShapPlan:
-    """Return the steps of the tasks that begin or end at these terms."""
+@struct
+class ForkPlan(Struct):
+    """The forks of all tasks of some trees. It needs neither their terms nor their splits."""
+
+    forks: Floats  # (n_forks, FORK_FLOATS)
+    fork_start: Int64s  # (n_tasks + 1,)
+    output: Int64s  # (n_tasks,), ascending
+    n_columns: Int64s  # as in ShapPlan
+    most_columns: int
+    most_forks: int  # in one task
+    n_slots: int
+    walk: Walk  # for its level sets
+
+    def count_outputs(self, tasks: range) -> int:
+        return int(self.output[tasks.stop - 1] - self.output[tasks.start]) + 1
+
+
+def make_plan(forest: Forest, terms: Terms, term_start: np.ndarray, as_forks: bool) -> ShapPlan:
+    """Return the steps or forks of the tasks that begin or end at these terms."""
     plan = ShapPlan(
         split_start=np.ascontiguousarray(forest.split_start[terms.trees.start :], np.int64),
         splits=np.ascontiguousarray(forest.splits),
@@ -98,7 +132,11 @@ def make_plan(forest: Forest, terms: Terms, term_start: np.ndarray) -> ShapPlan:
         n_columns=np.zeros(len(term_start) - 1, np.int64),
     )
     run(measure_tasks, plan)
-    plan.frames, plan.steps = Frame.array(plan.n_frames + 1), Step.array(plan.most_steps + 1)
+    plan.frames = Frame.array(plan.n_frames + 1)
+    if as_forks:  # which are no more than the steps
+        plan.forks = np.empty((plan.most_steps + 1, FORK_FLOATS))
+    else:
+        plan.steps = Step.array(plan.most_steps + 1)
     run(plan_tasks, plan)
     return plan
 
@@ -172,7 +210,7 @@ def _cover_of(p: ShapPlan, leaf: int, size: int) -> float:
     low = p.n_leaves + p.split_start[p.current_tree] - p.split_start[0] + p.current_tree + leaf
     high, cover = low + size + 1, 0.0
     while low < high:
-        cover += p.covers[low] * (low & 1) + p.covers[high - 1] * (high & 1)
+        cover = cover + p.covers[low] * (low & 1) + p.covers[high - 1] * (high & 1)
         low, high = low + 1 >> 1, high >> 1
     return cover
 
@@ -188,6 +226,25 @@ def _push(p: ShapPlan, split: int, leaf: int, size: int, cover: float) -> None:
     frame.boost = 1.0 if earlier < 0 else same.below_left + same.below_right
     frame.n_columns = (0 if p.depth < 0 else nth(p.frames, p.depth).n_columns) + (earlier < 0)
     p.depth += 1
+    if is_set(p.forks):
+        _add_fork(p, frame)
+
+
+@inner
+def _add_fork(p: ShapPlan, frame: Frame) -> None:
+    fork, split = p.forks + FORK_FLOATS * p.n_steps, p.splits + SPLIT_WORDS * frame.split
+    words = pointer_as(fork, np.int32)
+    words[0], words[1], words[TEST] = split[0], split[1], split[TEST]
+    words[SLOT] = _slot_below(p, p.depth - 1) if p.depth else 0
+    words[EARLIER] = NO_SLOT if frame.earlier < 0 else _slot_below(p, frame.earlier)
+    fork[PASSED], fork[VALUE], fork[VALUE + 1] = 1.0 / frame.boost, 0.0, 0.0
+    frame.fork = p.n_steps
+    p.n_steps += 1
+
+
+@inner
+def _slot_below(p: ShapPlan, depth: int) -> int:
+    return 2 * depth + 2 + (nth(p.frames, depth).below_left == 0)
 
 
 @inner
@@ -211,7 +268,10 @@ def _next_step(p: ShapPlan, depth: int) -> Step:
 @inner
 def _pop(p: ShapPlan) -> None:
     p.depth -= 1
-    if p.depth >= 0:
+    if is_set(p.forks):
+        fork = nth(p.frames, p.depth + 1).fork
+        pointer_as(p.forks + FORK_FLOATS * fork, np.int32)[SIZE] = p.n_steps - fork
+    elif p.depth >= 0:
         step, frame = _next_step(p, p.depth), nth(p.frames, p.depth)
         step.before_left, step.before_right = frame.below_left, frame.below_right
         step.after_left = step.after_right = frame.boost
@@ -226,11 +286,18 @@ def _reach(p: ShapPlan, goal: int, value: float) -> None:
         cover = _cover_of(p, leaf, size)
         boost = frame.boost * (frame.cover / cover)
         frame.below_left, frame.below_right = choose(left, boost, 0.0), choose(left, 0.0, boost)
-        step = _next_step(p, p.depth if size else AT_LEAVES)
-        if size == 0:
+        if is_set(p.forks):
+            fork, share = p.forks + FORK_FLOATS * frame.fork, cover / frame.cover
+            fork[RIGHT_SHARE] = choose(left, 1.0 - share, share)
+            fork[VALUE + 1 - left] = np.nan if size else value / cover
+        elif size:
+            step = _next_step(p, p.depth)
+            step.after_left, step.after_right = frame.below_left, frame.below_right
+        else:
+            step = _next_step(p, AT_LEAVES)
             step.value += value
             step.after_left += value * (frame.below_left - frame.boost)
             step.after_right += value * (frame.below_right - frame.boost)
+        if size == 0:
             return
-        step.after_left, step.after_right = frame.below_left, frame.below_right
         _push(p, split, leaf, size, cover)

@@ -1,26 +1,26 @@
 """SHAP values on the device: plan tasks in groups of bounded size, then send the rows through."""
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import cupy as cp
 import numpy as np
 
 from gpuforest.engines.cuda.predict.derived import trees_struct
+from gpuforest.engines.cuda.predict.streamed import take_walks
 from gpuforest.engines.cuda.runtime.arrays import rows_struct, type_name, upload
 from gpuforest.engines.cuda.runtime.launch import CStruct, Program, blocks_for, program
 from gpuforest.engines.cuda.runtime.streaming import stream_rows
 from gpuforest.engines.cuda.runtime.tuning import Tuning
 from gpuforest.engines.cuda.runtime.watchdog import FLOAT64, most_items, uneven_launches
-from gpuforest.engines.shap_terms import Terms, gauss_rules
-from gpuforest.model.forest import Array, Forest
+from gpuforest.engines.shap_terms import TOUR_POINTS, Rules, Terms, credit_unit, gauss_rules
+from gpuforest.model.forest import Array, Forest, is_on_host
 
-TASK_TERMS = 256
 PLAN_STEPS = 2**23  # of 64 bytes, planned at a time
 BLOCK_ROWS = 256  # a multiple of 32, up to 256
 LAUNCH_STEPS = 2**35  # rows x steps
 LAUNCH_CELLS = 2**19  # of X and of one output's sums, so that both stay in the L2 cache
 MOST_COPIES = 256
-STAGED_POINTS = 16  # POINTS in shap.cu
 
 _PLANNERS = 32  # threads per block: there are few, so they spread over the multiprocessors
 
@@ -34,6 +34,19 @@ def shap_program(dtype: np.dtype, depth: int = 1) -> Program:
     return program("explain/shap.cu", VALUE=type_name(dtype), PATH_WORDS=words)
 
 
+class ShapKernel(NamedTuple):
+    """How to send rows through a plan."""
+
+    kernels: Program
+    as_forks: bool
+    unit: float
+    step_cycles: Callable[[int], float]  # the cost of one row's step, by the number of rows
+    # Takes the tasks, the number of rows, and the structs Trees, Tasks, Plan, Rows and Sums.
+    launch: Callable[[slice, int, tuple[CStruct, ...]], None]
+    row_multiple: int = 1
+    n_partners: int = 1  # with which each row takes the steps
+
+
 def add_shap(
     forest: Forest,
     terms: Terms,
@@ -42,71 +55,93 @@ def add_shap(
     progress: Callable[[float], object],
     tuning: Tuning,
 ) -> None:
-    """Add the terms' SHAP values to `sums`, float64 (width, n_columns, n_rows).
+    """Add the terms' SHAP values to `sums`, int64 (width, n_columns, n_rows).
 
     `progress` is told of each share of the work that is done.
     """
-    planner = _Planner(forest, terms)
+    planner = Planner(forest, terms, tuning)
     kernels = shap_program(X.dtype, planner.depth)
-    points = gauss_rules(min(planner.depth, X.shape[1]))._asdict()
-    rules = kernels.struct("Rules", **{name: upload(array) for name, array in points.items()})
-    # No one credit exceeds 128 per tree, and no sum 2.
-    unit = 2.0 ** (56 - len(terms.trees).bit_length())
-    n_points = int(points["n_points"][-1])
+    points = gauss_rules(min(planner.depth, X.shape[1]))
+    rules, n_points = rules_struct(kernels, points), int(points.n_points[-1])
+
+    def step_cycles(n_rows: int) -> float:
+        """A row has its share of idle lanes, and of staging the step."""
+        passes, lanes = blocks_for(n_points, TOUR_POINTS), 32 * blocks_for(n_rows, 32)
+        staging = 32 * 16 * blocks_for(n_rows, BLOCK_ROWS)
+        return FLOAT64 * (lanes * (4 * n_points + 8 * passes) + passes * staging) / n_rows
+
+    def launch(tasks: slice, n_rows: int, job: tuple[CStruct, ...]) -> None:
+        threads = min(32 * blocks_for(n_rows, 32), BLOCK_ROWS)
+        blocks = (tasks.stop - tasks.start) * blocks_for(n_rows, threads)
+        kernels.launch("add_shap", blocks, *job, rules, tasks.start, threads=threads)
+
+    kernel = ShapKernel(
+        kernels, False, credit_unit(len(terms.trees)), step_cycles, launch, BLOCK_ROWS
+    )
+    send_rows(planner, kernel, X, sums, progress, tuning)
+
+
+def rules_struct(kernels: Program, rules: Rules) -> CStruct:
+    return kernels.struct("Rules", **{name: upload(one) for name, one in rules._asdict().items()})
+
+
+def send_rows(
+    planner: "Planner",
+    kernel: ShapKernel,
+    X: Array,
+    sums: Array,
+    progress: Callable[[float], object],
+    tuning: Tuning,
+) -> None:
+    """Plan each group of tasks, and add its values to `sums`."""
+    multiple = kernel.row_multiple
     for group in planner.groups():
-        plan = planner.plan(group)
-        job = (planner.trees, planner.tasks(group), plan, rules)
-        most_rows = min(LAUNCH_CELLS // X.shape[1], LAUNCH_STEPS // (len(plan.fields["steps"]) + 1))
+        job = (planner.trees, planner.tasks(group), planner.plan(group, kernel.as_forks))
         n_steps = planner.n_steps[group] + 1
-        most_rows = most_items(most_rows, n_steps.max() * _step_cycles(BLOCK_ROWS, n_points))
-        most_rows = max(most_rows // BLOCK_ROWS, 1) * BLOCK_ROWS
+        row_steps = int(n_steps.sum()) * kernel.n_partners
+        most_rows = min(LAUNCH_CELLS // X.shape[1], LAUNCH_STEPS // row_steps)
+        most_rows = most_items(most_rows, n_steps.max() * kernel.step_cycles(BLOCK_ROWS))
         share = (group.stop - group.start) / len(planner.output)
-        for rows, chunk in stream_rows(X, most_rows, tuning):
-            cycles = n_steps * len(chunk) * _step_cycles(len(chunk), n_points)
-            sums[:, :, rows] += _explain(kernels, job, cycles, chunk, len(sums), unit)
+        for rows, chunk in stream_rows(X, max(most_rows // multiple, 1) * multiple, tuning):
+            cycles = n_steps * len(chunk) * kernel.step_cycles(len(chunk))
+            sums[:, :, rows] += _explain(kernel, job, cycles, chunk, *sums.shape[:2])
             # Waiting keeps the progress true, and Ctrl-C prompt.
             cp.cuda.get_current_stream().synchronize()
             progress(share * len(chunk) / len(X))
-        del plan, job  # so that the next plan can take their memory
-
-
-def _step_cycles(n_rows: int, n_points: int) -> float:
-    """Return the cost of one row's step, with its share of idle lanes and of staging the step."""
-    passes, lanes = blocks_for(n_points, STAGED_POINTS), 32 * blocks_for(n_rows, 32)
-    staging = 32 * 16 * blocks_for(n_rows, BLOCK_ROWS)
-    return FLOAT64 * (lanes * (4 * n_points + 8 * passes) + passes * staging) / n_rows
+        del job  # so that the next plan can take its memory
 
 
 def _explain(
-    kernels: Program,
+    kernel: ShapKernel,
     job: tuple[CStruct, ...],
     cycles: np.ndarray,
     X: Array,
     width: int,
-    unit: float,
+    n_cells: int,
 ) -> Array:
-    """Return one plan's part of the values: float64 (width, n_columns, n_rows).
+    """Return one plan's part of the values: int64 (width, n_cells, n_rows).
 
     `cycles` is each task's cost. The tasks add integers, so their launches cannot change a bit.
     """
-    n_rows, n_columns = X.shape
-    n_copies = min(max(LAUNCH_CELLS // (width * X.size), 1), MOST_COPIES)
-    cells = cp.zeros((n_copies, width, n_columns, n_rows), np.uint64)
-    sums = kernels.struct("Sums", cells=cells, unit=unit, n_copies=n_copies, width=width)
-    threads = min(32 * blocks_for(n_rows, 32), BLOCK_ROWS)
-    rows = rows_struct(kernels, cp.asfortranarray(X))
+    n_copies = min(max(LAUNCH_CELLS // (width * n_cells * len(X)), 1), MOST_COPIES)
+    cells = cp.zeros((n_copies, width, n_cells, len(X)), np.uint64)
+    sums = kernel.kernels.struct(
+        "Sums", cells=cells, unit=kernel.unit, n_copies=n_copies, width=width, n_cells=n_cells
+    )
+    rows = rows_struct(kernel.kernels, cp.asfortranarray(X))
     for tasks in uneven_launches(cycles):
-        blocks = (tasks.stop - tasks.start) * blocks_for(n_rows, threads)
-        kernels.launch("add_shap", blocks, *job, rows, sums, tasks.start, threads=threads)
-    return cells.view(np.int64).sum(axis=0) / unit
+        kernel.launch(tasks, len(X), (*job, rows, sums))
+    return cells.view(np.int64).sum(axis=0)
 
 
-class _Planner:
+class Planner:
     """Cuts terms into tasks, and knows how much room each task's plan takes."""
 
-    def __init__(self, forest: Forest, terms: Terms) -> None:
-        self.kernels = plan_program()
-        self.trees = trees_struct(self.kernels, forest, terms.trees)
+    def __init__(self, forest: Forest, terms: Terms, tuning: Tuning) -> None:
+        self.kernels, trees = plan_program(), terms.trees
+        if is_on_host(forest.splits):
+            forest, trees = take_walks(forest, trees, tuning), range(len(trees))
+        self.trees = trees_struct(self.kernels, forest, trees)
         self.terms = self.kernels.struct(
             "Terms",
             tree=terms.tree,
@@ -115,7 +150,7 @@ class _Planner:
             covers=terms.covers,
             n_leaves=len(terms.covers) // 2,
         )
-        self.term_start, self.output = map(upload, terms.tasks(TASK_TERMS))
+        self.term_start, self.output = map(upload, terms.tasks())
         sizes = cp.empty((2, len(self.output)), np.int64)
         self._launch("measure_tasks", slice(0, len(self.output)), sizes[0], sizes[1])
         self.n_steps, self.n_frames = sizes.get()
@@ -133,11 +168,14 @@ class _Planner:
             "Tasks", term_start=term_start, output=output, n_tasks=len(output)
         )
 
-    def plan(self, group: slice) -> CStruct:
+    def plan(self, group: slice, as_forks: bool) -> CStruct:
+        """Return the tasks' steps, or their forks, which are no more."""
         n_steps, n_frames = self.n_steps[group], self.n_frames[group]
+        room = self.kernels.empty("Fork" if as_forks else "Step", int(n_steps.sum()) + 1)
         plan = self.kernels.struct(
             "Plan",
-            steps=self.kernels.empty("Step", int(n_steps.sum())),
+            steps=None if as_forks else room,
+            forks=room if as_forks else None,
             step_start=upload(_starts(n_steps)),
             n_steps=cp.empty(len(n_steps), np.int32),
             n_columns=cp.empty(len(n_steps), np.int32),
