@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from types import ModuleType
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from gpuforest.engines.grid import Grid
 from gpuforest.engines.problem import Codes, Rule, Sampling, Targets
-from gpuforest.engines.shap_terms import Terms
+from gpuforest.engines.shap_terms import Game, Terms
 from gpuforest.model.forest import Array, Forest, LeafTable
 
 GROUP_ROWS = 32  # errors are added pairwise within each run of this many rows
@@ -196,10 +196,18 @@ class Engine(Protocol):
         sums: Array,
         progress: Callable[[float], object],
     ) -> None:
-        """Add the terms' SHAP values to `sums`, float64 (width, n_columns, n_rows).
+        """Add the terms' SHAP values to `sums`, int64 (width, n_columns, n_rows).
 
-        This alone may differ between engines, in the last bits.
+        A value of 1 counts as the trees' `credit_unit`.
         """
+
+    def plan_forks(self, forest: Forest, terms: Terms) -> Any:
+        """Return what `add_forks` needs of these terms, for any number of calls."""
+
+    def add_forks(
+        self, plan: Any, X: Array, game: Game, sums: Array, progress: Callable[[float], object]
+    ) -> None:
+        """Add the game's values to `sums`, int64 (width, n_columns or its square, n_rows)."""
 
     def trace_errors(self, visits: Visits, table: LeafTable, votes: Votes, truth: Truth) -> Array:
         """Add the trees to `votes`, one by one. Return float64 (groups of rows, trees, 2).

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.engines.cpu.explain import hazards, proximity, quantiles, shap
+from gpuforest.engines.cpu.explain import hazards, proximity, quantiles, shap, shap_forks
 from gpuforest.engines.cpu.explain.shuffles import shuffle_votes, tree_losses
 from gpuforest.engines.cpu.grow.bootstrap import sampler_for
 from gpuforest.engines.cpu.grow.forest import grow_forest
@@ -40,6 +40,8 @@ class CpuEngine:
     add_visited = _on_threads(leaf_sums.add_visited)
     add_pairs = _on_threads(leaf_sums.add_pairs)
     tree_losses = _on_threads(tree_losses)
+    plan_forks = _on_threads(shap_forks.plan_forks)
+    add_forks = _on_threads(shap_forks.add_forks)
     find_quantiles = _on_threads(quantiles.find_quantiles)
     add_heights = _on_threads(quantiles.add_heights)
     find_hazards = _on_threads(hazards.find_hazards)

@@ -8,7 +8,7 @@ from typing import Any
 import cupy as cp
 import numpy as np
 
-from gpuforest.engines.cuda.explain import hazards, proximity, quantiles, shap
+from gpuforest.engines.cuda.explain import hazards, proximity, quantiles, shap, shap_forks
 from gpuforest.engines.cuda.grow import bootstrap, encode
 from gpuforest.engines.cuda.grow.forest import grow
 from gpuforest.engines.cuda.grow.variant import GrowthProblem
@@ -20,7 +20,7 @@ from gpuforest.engines.interface import Distributions, Visits
 from gpuforest.engines.problem import Codes, Rule, Sampling, Targets
 from gpuforest.engines.ranked import listed
 from gpuforest.engines.shap_terms import Terms
-from gpuforest.model.forest import Array, Forest, LeafTable, is_on_host
+from gpuforest.model.forest import Array, Forest, LeafTable
 
 DEFAULT_TUNING = Tuning()
 OLDEST_CAPABILITY = 75
@@ -46,6 +46,8 @@ class CudaEngine:
     add_to_leaves = staticmethod(leaf_sums.add_to_leaves)
     add_visited = staticmethod(leaf_sums.add_visited)
     add_pairs = staticmethod(leaf_sums.add_pairs)
+    plan_forks = _tuned(shap.Planner)
+    add_forks = _tuned(shap_forks.add_forks)
     sum_errors = staticmethod(errors.sum_errors)
     add_heights = staticmethod(quantiles.add_heights)
     find_hazards = staticmethod(hazards.find_hazards)
@@ -147,9 +149,6 @@ class CudaEngine:
         sums: Array,
         progress: Callable[[float], object],
     ) -> None:
-        if is_on_host(forest.splits):
-            forest = streamed.take_walks(forest, terms.trees, self.tuning)
-            terms = terms._replace(trees=range(forest.n_trees))
         shap.add_shap(forest, terms, self._rows(X), sums, progress, self.tuning)
 
     def find_quantiles(self, visits: Visits, leaves: Distributions, goals: np.ndarray) -> Array:
