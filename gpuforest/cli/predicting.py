@@ -18,12 +18,33 @@ class Predictions(NamedTuple):
     kinds: dict[int, Kind]  # of the columns that the model read
 
 
-def predict_table(forest: Any, table: RawTable, name: str, with_probabilities: bool) -> Predictions:
-    facts = forest._fitted_model().facts
-    if with_probabilities and len(facts.classes) != 1:
-        raise Mistake("--probabilities needs a classifier with one target.")
-    X, columns = read_known(table, facts.schema, {})
-    added = (_with_probabilities if with_probabilities else _predictions)(forest, X, name)
+class NewColumns(NamedTuple):
+    """The options that say what to add."""
+
+    column: str
+    probabilities: bool
+    interval: float | None
+
+    def check(self, forest: Any) -> None:
+        classes = forest._fitted_model().facts.classes
+        if self.probabilities and len(classes) != 1:
+            raise Mistake("--probabilities needs a classifier with one target.")
+        if self.interval is not None and classes:
+            raise Mistake("--interval is for regression. For a classifier, use --probabilities.")
+        if self.interval is not None and not hasattr(forest, "predict_interval"):
+            raise Mistake(
+                f"--interval needs a quantile forest, and the model is a {type(forest).__name__}. "
+                "Fit it again with `gpuforest fit --intervals`."
+            )
+
+
+def predict_table(forest: Any, table: RawTable, wanted: NewColumns) -> Predictions:
+    X, columns = read_known(table, forest._fitted_model().facts.schema, {})
+    name = wanted.column
+    added = (_with_probabilities if wanted.probabilities else _predictions)(forest, X, name)
+    if wanted.interval is not None:
+        low, high = forest.predict_interval(X, wanted.interval).T
+        added += [pl.Series(f"{name}_low", low), pl.Series(f"{name}_high", high)]
     taken = set(map(name_key, table.names))
     if clash := next((one.name for one in added if name_key(one.name) in taken), None):
         raise Mistake(

@@ -20,6 +20,7 @@ class Quantiles(NamedTuple):
     # 1 - levels[i] misses a share i / LEVEL_STEPS of the rows. Empty if none was out of bag.
     # A level below 0 stands for the quantiles 0 and 1, each moved out by that share of `values`.
     levels: np.ndarray
+    fingerprint: int | None = None  # of the training rows without y. Older files have none
 
     def moved(self, move: Callable[[Array], Array]) -> "Quantiles":
-        return Quantiles._make([*map(move, self[:-1]), self.levels])
+        return Quantiles._make([*map(move, self[:3]), *self[3:]])

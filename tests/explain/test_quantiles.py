@@ -7,12 +7,16 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from sklearn import config_context
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
-from gpuforest import QuantileForestRegressor, RandomForestRegressor
+from gpuforest import QuantileForestRegressor, RandomForestRegressor, load
 from tests.engines.cuda.engines import assert_same_bits
-from tests.explain.cases import CASES, grow_on_cpu, shrink_batches, table, unfitted
+from tests.explain.cases import CASES, grow_on_cpu, left_out, shrink_batches, table, unfitted
 from tests.sklearn_suite.test_checks import BOOTSTRAP_FAILS
 
 LEVELS = [0.5, 0, 0.05, 0.25, 0.9, 1]
@@ -33,22 +37,23 @@ def rows_and_weights(n_rows):
     return X, y, np.arange(n_rows) % 4
 
 
-def by_hand(forest, X, y, weights, asked):
+def by_hand(forest, X, y, weights, asked, judges=None):
+    """`judges` says for each row asked about which trees count."""
     if forest.bootstrap:
         counts = [np.bincount(rows, minlength=len(y)) for rows in forest.estimators_samples_]
     else:
         counts = [weights] * len(forest)
     order, homes = np.argsort(y), forest.apply(X).T
-    for leaves in forest.apply(asked):
-        mates = (homes == leaves[:, None]) * counts
+    for i, leaves in enumerate(forest.apply(asked)):
+        mates = ((homes == leaves[:, None]) * counts)[slice(None) if judges is None else judges[i]]
         shares = sum(one.astype(object) * Fraction(1, int(one.sum())) for one in mates)
-        reached = np.cumsum(shares[order]) / len(forest)
+        reached = np.cumsum(shares[order]) / len(mates)
         yield [y[order][(reached >= Fraction(str(q))) & (reached > 0)][0] for q in LEVELS]
 
 
 def assert_same_state(found, expected):
     for pair in zip(found._model.host_quantiles(), expected._model.host_quantiles(), strict=True):
-        assert_same_bits(*pair)
+        assert_same_bits(*map(np.asarray, pair))
 
 
 @pytest.mark.parametrize("name", SETTINGS)
@@ -72,6 +77,81 @@ def test_engines_and_batches_give_the_same_bits(device, monkeypatch, name):
     assert_same_state(found, expected)
     shrink_batches(monkeypatch, 10 * n_trees)
     assert_same_bits(found.predict_quantiles(sparse.csr_array(X[:21]), LEVELS), quantiles)
+
+
+@pytest.mark.parametrize("name", ["full depth", "leaves of 5", "pruned"])
+def test_out_of_bag_quantiles_are_those_of_the_trees_that_left_the_row_out(name):
+    X, y, weights = rows_and_weights(60)
+    forest = unfitted(MESSY, 30, **SETTINGS[name]).fit(X, y, weights)
+    expected = list(by_hand(forest, X, y, weights, X, left_out(forest, 60).T))
+    assert_array_equal(forest.predict_quantiles(X, LEVELS, oob=True), expected)
+
+
+def test_out_of_bag_quantiles_have_the_same_bits_on_any_engine_and_from_a_file(
+    device, monkeypatch, tmp_path
+):
+    X, y, _ = rows_and_weights(50)
+    forest = unfitted(MESSY, 4, min_samples_leaf=3).fit(X, y)
+    forest.save(tmp_path / "forest")
+    loaded = load(tmp_path / "forest").set_params(device=device)
+    with pytest.warns(UserWarning, match="Every tree drew"):
+        expected = forest.predict_interval(X, 0.5, oob=True)
+        shrink_batches(monkeypatch, 80)
+        assert_same_bits(loaded.predict_interval(X, 0.5, oob=True), expected)
+    assert_array_equal(np.isnan(expected).T, [~left_out(forest, 50).any(axis=0)] * 2)
+
+
+@pytest.mark.parametrize("min_samples_leaf", [1, 20])
+def test_out_of_bag_intervals_cover_as_those_of_new_rows_do(min_samples_leaf):
+    X, y = table(CASES["amounts"], 4000)
+    forest = QuantileForestRegressor(min_samples_leaf=min_samples_leaf, random_state=0).fit(X, y)
+    for coverage in (0.5, 0.9):
+        low, high = forest.predict_interval(X, coverage, oob=True).T
+        assert np.mean((low <= y) & (y <= high)) == pytest.approx(coverage, abs=0.02)
+
+
+def test_no_row_of_its_own_group_judges_a_row_out_of_bag():
+    groups = np.arange(300) // 10
+    X = groups[:, None] + np.random.default_rng(0).random((300, 1))
+    forest = QuantileForestRegressor(40, random_state=0)
+    forest.fit(X, groups, np.arange(300) % 3, groups=groups)
+    assert (forest.predict_quantiles(X, LEVELS, oob=True) != groups[:, None]).all()
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_quantiles_and_intervals_pass_through_a_pipeline(routing):
+    X, y = table(CASES["amounts"], 200)
+    scaled = StandardScaler().fit_transform(X)
+    alone = QuantileForestRegressor(30, random_state=0).fit(scaled, y)
+    with config_context(enable_metadata_routing=routing):
+        pipeline = make_pipeline(StandardScaler(), QuantileForestRegressor(30, random_state=0))
+        predict = pipeline.fit(X, y).predict
+        assert_array_equal(predict(X), alone.predict(scaled))
+        assert_array_equal(predict(X, quantiles=LEVELS), alone.predict_quantiles(scaled, LEVELS))
+        assert_array_equal(predict(X, quantiles=0.5), alone.predict_quantiles(scaled, 0.5)[:, 0])
+        expected = alone.predict_interval(scaled, 0.8, oob=True)
+        assert_array_equal(predict(X, coverage=0.8, oob=True), expected)
+
+
+def test_an_interval_comes_back_from_a_transformed_target():
+    X, y = table(CASES["amounts"], 200)
+    alone = QuantileForestRegressor(30, random_state=0).fit(X, np.log(np.exp(y)))
+    model = TransformedTargetRegressor(alone, func=np.log, inverse_func=np.exp).fit(X, np.exp(y))
+    assert_array_equal(model.predict(X, coverage=0.8), np.exp(alone.predict_interval(X, 0.8)))
+
+
+def test_out_of_bag_quantiles_need_the_training_rows():
+    X, y, _ = rows_and_weights(50)
+    forest = unfitted(MESSY, 2).fit(X, y)
+    for other in (X[1:], X[::-1]):
+        with pytest.raises(ValueError, match="the same 50 rows, in the same order"):
+            forest.predict(other, quantiles=0.5, oob=True)
+    with pytest.raises(ValueError, match="needs quantiles or coverage"):
+        forest.predict(X, oob=True)
+    with pytest.raises(ValueError, match="only one of"):
+        forest.predict(X, quantiles=0.5, coverage=0.9)
+    with pytest.raises(ValueError, match="No row was out of bag"):
+        unfitted(MESSY, 2, bootstrap=False).fit(X, y).predict_quantiles(X, 0.5, oob=True)
 
 
 def test_too_many_trees_for_shared_memory_and_rows_on_the_device(cuda, monkeypatch):
