@@ -50,6 +50,12 @@ FITS = {
         AMOUNTS,
         {},
     ),
+    "medians": (
+        RandomForestRegressor(criterion="absolute_error", ccp_alpha=0.01),
+        TABLE,
+        AMOUNTS,
+        {},
+    ),
     "extra classes": (
         ExtraTreesClassifier(leaf_smoothing=0.5, max_samples=0.5, min_samples_leaf=3),
         TABLE,
@@ -69,6 +75,7 @@ DIGESTS = {
     "entropy": "071eaf5749d121c3",
     "variance": "63db1c41afa17cd7",
     "poisson": "769521806a1f310e",
+    "medians": "27ef7878bf92aca0",
     "extra classes": "dc82ed2ca165ca5c",
     "extra sparse": "2be6aaaa58c57a4a",
     "quantiles": "6772b385ae968b65",

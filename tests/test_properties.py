@@ -83,7 +83,7 @@ def draw_parameters(rng, name: str, n_columns: int, may_constrain: bool) -> dict
     if may_constrain and rng.random() < 0.3:
         chosen["monotonic_cst"] = rng.integers(-1, 2, n_columns) * ~is_category
     if name.endswith("Regressor"):
-        return chosen | {"criterion": pick(rng, ["squared_error", "squared_error", "poisson"])}
+        return chosen | {"criterion": pick(rng, ["squared_error", "absolute_error", "poisson"])}
     votes = [{}, {"voting": "hard"}] + [{"leaf_smoothing": 0.5}] * ("monotonic_cst" not in chosen)
     chosen["class_weight"] = pick(rng, [None, None, "balanced", "balanced_subsample"])
     return chosen | pick(rng, votes) | {"criterion": pick(rng, ["gini", "entropy"])}

@@ -21,7 +21,7 @@ from gpuforest.cli.fit.report import render_report
 from gpuforest.cli.info import hardware, versions
 from gpuforest.cli.messages import Mistake, counted, note
 from gpuforest.cli.options import INPUT, OUTPUT
-from gpuforest.cli.predicting import predict_table
+from gpuforest.cli.predicting import NewColumns, predict_table
 from gpuforest.storage.atomic import replacing
 
 _TABLE_SUFFIXES = (".csv", ".tsv", *PARQUET, *WORKBOOKS)
@@ -54,6 +54,7 @@ def fit(table: Path, model: Path, test: Path | None, report: Path | None, **give
         test_sheet=given.pop("test_sheet"),
         roles=options.take(given, Roles),
         extra_trees=given.pop("extra_trees"),
+        intervals=given.pop("intervals"),
         parameters={name: value for name, value in given.items() if value is not None},
     )
     outputs = {"--model": model} | ({"--report": report} if report else {})
@@ -79,18 +80,23 @@ def fit(table: Path, model: Path, test: Path | None, report: Path | None, **give
 @click.option("--output", required=True, type=OUTPUT, help="A .csv, .tsv, .parquet or .xlsx file.")
 @click.option("--column", default="prediction", metavar="NAME", help="Name of the new column.")
 @click.option("--probabilities", is_flag=True, help="Also add a column for each class.")
+@click.option(
+    "--interval",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    metavar="SHARE",
+    help="Also add the ends of an interval that holds this share of targets, such as 0.9.",
+)
 @options.device_options
 @options.table_options
-def predict(
-    model: Path, table: Path, output: Path, column: str, probabilities: bool, **given: Any
-) -> None:
+def predict(model: Path, table: Path, output: Path, **given: Any) -> None:
     """Copy TABLE to the output, with the prediction of MODEL as a last column."""
-    dialect = options.take(given, Dialect)
+    dialect, wanted = options.take(given, Dialect), options.take(given, NewColumns)
     check_outputs({"--output": output}, [model, table])
     write = choose_writer(output)
     forest = gpuforest.load(model).set_params(**given)
+    wanted.check(forest)
     rows = read_table(table, wanted_names(forest._fitted_model().facts.schema), dialect)
-    predictions = predict_table(forest, rows, column, probabilities)
+    predictions = predict_table(forest, rows, wanted)
     with replacing(output) as file:
         write(predictions, file)
     click.echo(f"Wrote {counted(len(rows.row_numbers), 'row')} to {click.format_filename(output)}")

@@ -142,10 +142,13 @@ forest_options = _together(
     ),
     click.option("--extra-trees", is_flag=True, help="Grow ExtraTrees: random thresholds."),
     click.option(
+        "--intervals", is_flag=True, help="Grow a quantile forest, for `predict --interval`."
+    ),
+    click.option(
         "--criterion",
         metavar="NAME",
-        help="gini or entropy for classification, squared_error or poisson for regression.  "
-        "[gini; squared_error]",
+        help="gini or entropy for classification; squared_error, absolute_error or poisson for "
+        "regression.  [gini; squared_error]",
     ),
     click.option(
         "--max-features",

@@ -12,7 +12,7 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import entr
 
-from gpuforest.model.forest import Array
+from gpuforest.model.forest import SPLIT_MEDIANS, Array
 
 LN_2 = 0.6931471805599453
 
@@ -29,6 +29,8 @@ class Objective(ABC):
     n_extra_targets: ClassVar[int] = 0
     # It marks some rows of a node. A side needs min_samples_leaf with a mark, and as many without.
     marks_rows: ClassVar[bool] = False
+    # A cut's score gives its fall in impurity. If not, min_impurity_decrease waits for the trees.
+    has_exact_gains: ClassVar[bool] = True
 
     @abstractmethod
     def n_channels(self, n_outputs: int, n_classes: tuple[int, ...]) -> int:
@@ -36,6 +38,10 @@ class Objective(ABC):
 
     def check_range(self, low: float, high: float) -> None:  # noqa: B027
         """Raise ValueError if targets from `low` to `high` cannot be fitted."""
+
+    def deviation_dtype(self, n_outputs: int) -> np.dtype:
+        """Return what a dense leaf has in `Forest.leaf_deviation`."""
+        return np.dtype(np.float32)
 
     def guides(self, targets: Array) -> Array:
         """Return the numbers by whose means the trees order categories: (n_rows, n_outputs)."""
@@ -100,6 +106,15 @@ class Variance(MeanObjective):
     name = "variance"
 
 
+class AbsoluteError(MeanObjective):
+    """Cuts by the means of clipped targets. Leaves hold medians, and splits note theirs."""
+
+    name, has_exact_gains = "absolute_error", False
+
+    def deviation_dtype(self, n_outputs: int) -> np.dtype:
+        return np.dtype((np.float64, (SPLIT_MEDIANS + n_outputs,)))
+
+
 class Poisson(MeanObjective):
     name, is_logarithmic = "poisson", True
 
@@ -133,4 +148,5 @@ class LogRank(MeanObjective):
 LOG_RANK = LogRank()
 GINI, ENTROPY, VARIANCE, POISSON = Gini(), Entropy(), Variance(), Poisson()
 CAUSAL = Causal()
+ABSOLUTE_ERROR = AbsoluteError()
 OBJECTIVES = {objective.name: objective for objective in (GINI, ENTROPY, VARIANCE, POISSON)}

@@ -56,6 +56,7 @@ class ShownNode(NamedTuple):
     end_leaf: int  # one past the last
     n_rows: int  # distinct training rows
     is_end: bool  # a leaf, or a split that max_depth hides
+    split: int  # its number, unless it is a leaf
 
     def size_text(self) -> str:
         n_leaves = self.end_leaf - self.first_leaf
@@ -103,9 +104,8 @@ class Description:
             depth, condition, place = waiting.pop()
             first, end = place.leaf, place.leaf + place.size + 1
             is_end = not place.size or depth == max_depth
-            yield ShownNode(
-                depth, condition, first, end, rows_before(end) - rows_before(first), is_end
-            )
+            n_rows = rows_before(end) - rows_before(first)
+            yield ShownNode(depth, condition, first, end, n_rows, is_end, place.split)
             if not is_end:
                 for condition, side in reversed(self._branches(place)):
                     waiting.append((depth + 1, condition, side))
@@ -146,6 +146,9 @@ class Description:
         columns, values = self._columns[entries], self._values[entries]
         if node.end_leaf - node.first_leaf == 1:
             return columns.tolist(), values.tolist()
+        if self._tree.forest.has_medians:
+            medians = self._tree.split_medians[node.split]
+            return list(range(len(medians))), medians.tolist()
         weights = self._tree.forest.leaf_weight[self._tree.leaves][node.first_leaf : node.end_leaf]
         lengths = np.diff(self._start[node.first_leaf : node.end_leaf + 1])
         means = np.bincount(columns, values * np.repeat(weights / weights.sum(), lengths))

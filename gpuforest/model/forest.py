@@ -26,6 +26,11 @@ SET_BYTES = 32  # a row of Forest.level_sets
 PLACES = 2**24
 MAX_SET_ROWS = 2**53 // PLACES  # at which a threshold is still exact
 
+# A split's medians do not follow from its leaves'. So in a forest of medians, `leaf_deviation` is
+# a float64 table with these columns, the last once per output. A tree's row i tells of its leaf i
+# and its split i, and the last row has zeros for a split. An error is the mean absolute one.
+LEAF_ERROR, SPLIT_ERROR, SPLIT_MEDIANS = range(3)
+
 
 class Deriving:
     """Arrays that own what an engine derives from them, such as a form that is faster to walk.
@@ -94,6 +99,11 @@ class Forest(_ForestArrays, Deriving):
     def leaf_start(self) -> np.ndarray:
         """int64 (n_trees + 1,): where each tree's leaves begin."""
         return self.split_start + np.arange(self.n_trees + 1)
+
+    @property
+    def has_medians(self) -> bool:
+        """Whether `values` are medians, and `leaf_deviation` is the table that goes with them."""
+        return self.leaf_deviation.ndim == 2
 
 
 def table_width(table: LeafTable) -> int:

@@ -15,6 +15,8 @@ def clip_leaves(forest: Forest, monotonic: np.ndarray) -> Forest:
     all leaves of the other, so it holds whatever the other columns hold.
     """
     is_classifier = isinstance(forest.values, Shares)
+    if forest.has_medians:
+        forest = forest._replace(leaf_deviation=forest.leaf_deviation.copy())
     last = np.concatenate([_clipped(tree, monotonic) for tree in trees(forest)])
     return forest._replace(values=_two_classes(last) if is_classifier else last[:, None])
 
@@ -22,6 +24,8 @@ def clip_leaves(forest: Forest, monotonic: np.ndarray) -> Forest:
 def _clipped(tree: Tree, monotonic: np.ndarray) -> np.ndarray:
     values = tree.values()[:, -1].copy()
     loops.clip_down(tree.left, tree.right, monotonic[tree.columns], values)
+    if tree.forest.has_medians:
+        tree.split_medians[:, 0] = values[: tree.n_splits]
     return values[tree.n_splits :]
 
 

@@ -8,8 +8,19 @@ from scipy.sparse import csr_array
 
 from gpuforest.engines.objectives import Objective
 from gpuforest.model import node_loops as loops
-from gpuforest.model.forest import COLUMN_MASK, SPLIT, Forest, Shares, table_width
+from gpuforest.model.forest import (
+    COLUMN_MASK,
+    LEAF_ERROR,
+    SPLIT,
+    SPLIT_ERROR,
+    SPLIT_MEDIANS,
+    Forest,
+    Shares,
+    table_width,
+)
 from gpuforest.model.voting import entries
+
+_ROUNDING = 2.0**-46  # of a node's error. A split that moves no median gains nothing but this
 
 
 class Tree:
@@ -56,11 +67,19 @@ class Tree:
         start, column, value = self.leaf_entries
         return csr_array((value, column, start), (len(start) - 1, table_width(self.forest.values)))
 
+    @property
+    def split_medians(self) -> np.ndarray:
+        """A view (n_splits, n_outputs), if the forest `has_medians`."""
+        return self.forest.leaf_deviation[self.leaves][:-1, SPLIT_MEDIANS:]
+
     def values(self) -> np.ndarray:
-        """Return every node's means or class shares, dense (n_nodes, width)."""
+        """Return every node's means, medians or class shares, dense (n_nodes, width)."""
         values = np.empty((len(self.weights), table_width(self.forest.values)))
         self.leaf_values().toarray(out=values[self.n_splits :])
-        loops.average_up(self.left, self.right, self.weights, values)
+        if self.forest.has_medians:
+            values[: self.n_splits] = self.split_medians
+        else:
+            loops.average_up(self.left, self.right, self.weights, values)
         return values
 
     def gains(self, objective: Objective, n_outputs: int) -> tuple[np.ndarray, float]:
@@ -68,6 +87,11 @@ class Tree:
 
         The unit is kept apart, so that no scale of the targets overflows or vanishes.
         """
+        if self.forest.has_medians:
+            totals = self.impurities(objective, n_outputs) * (self.weights / self.weights[0])
+            own = totals[: self.n_splits]
+            gains = own - totals[self.left] - totals[self.right]
+            return np.where(gains > own * _ROUNDING, gains, 0.0), 1.0
         start, column, value = self.leaf_entries
         value_unit, gain_unit = objective.gain_units(value)
         weight = self.forest.leaf_weight[self.leaves]
@@ -77,6 +101,9 @@ class Tree:
 
     def impurities(self, objective: Objective, n_outputs: int) -> np.ndarray:
         """Return every node's impurity, averaged over the outputs."""
+        if self.forest.has_medians:
+            table = self.forest.leaf_deviation[self.leaves]
+            return np.concatenate([table[:-1, SPLIT_ERROR], table[:, LEAF_ERROR]])
         shares = self.weights / self.weights[0]
         gains, unit = self.gains(objective, n_outputs)
         (start, _, value), deviation = self.leaf_entries, self.forest.leaf_deviation[self.leaves]

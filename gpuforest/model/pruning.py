@@ -1,4 +1,4 @@
-"""`max_leaf_nodes` and `ccp_alpha`, applied to finished trees.
+"""`max_leaf_nodes`, `ccp_alpha` and for some criteria `min_impurity_decrease`, on finished trees.
 
 A node's split does not depend on when it is made, so cutting a full tree back to its best-first
 splits gives the tree that best-first growth would.
@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from gpuforest.engines.objectives import Objective
 from gpuforest.engines.order_splits import used_level_sets
 from gpuforest.model import node_loops as loops
-from gpuforest.model.forest import SPLIT, Forest, Shares, concatenate
+from gpuforest.model.forest import LEAF_ERROR, SPLIT, Forest, Shares, concatenate
 from gpuforest.model.nodes import Tree, trees
 
 
@@ -20,13 +20,18 @@ def prune(
     n_outputs: int,
     max_leaf_nodes: int | None,
     ccp_alpha: float,
+    min_gain: float = 0.0,
 ) -> Forest:
     """Limit the leaves and then prune by cost and complexity, in scikit-learn's order."""
     pruned = []
     for tree in trees(forest):
         gains, unit = tree.gains(objective, n_outputs)
         keep = np.ones(tree.n_splits, bool)
-        if max_leaf_nodes is not None and max_leaf_nodes <= tree.n_splits:
+        if min_gain > 0:
+            is_enough = gains * unit + 2.0**-52 >= min_gain
+            keep = loops.keep_profitable(tree.left, tree.right, np.where(is_enough, 1.0, -np.inf))
+            gains = np.where(keep, gains, -np.inf)
+        if max_leaf_nodes is not None and max_leaf_nodes <= np.count_nonzero(keep):
             keep = loops.keep_best_first(tree.left, tree.right, gains, max_leaf_nodes - 1)
         if ccp_alpha > 0:
             profits = np.where(keep, gains * unit - ccp_alpha, -np.inf)
@@ -49,6 +54,13 @@ def _cut_back(tree: Tree, keep: np.ndarray, objective: Objective, n_outputs: int
     weight = np.add.reduceat(forest.leaf_weight[tree.leaves], runs[:-1])
     if objective.has_sparse_leaves:
         deviation, values = forest.leaf_deviation, _merge_shares(tree, runs, weight)
+    elif forest.has_medians:
+        nodes = _new_leaves(tree, kept)
+        deviation, values = (
+            forest.leaf_deviation[tree.leaves][np.append(kept, -1)],
+            tree.values()[nodes],
+        )
+        deviation[:, LEAF_ERROR] = tree.impurities(objective, n_outputs)[nodes]
     else:
         nodes = _new_leaves(tree, kept)
         deviation = np.sqrt(tree.impurities(objective, n_outputs)[nodes])

@@ -18,6 +18,7 @@ from gpuforest.model.forest import (
     ORDERED,
     PLACES,
     SPLIT,
+    SPLIT_MEDIANS,
     Forest,
     LeafTable,
     Shares,
@@ -81,9 +82,17 @@ def read_forest(
     if objective.has_sparse_leaves:
         deviation, values = np.empty(0, np.float32), _read_shares(fields, n, n_classes)
     else:
-        deviation = fields.reals("leaf_deviation", (n,), 0, np.inf).astype(np.float32)
+        deviation = _read_deviations(fields, n, objective.deviation_dtype(n_outputs))
         values = fields.reals("leaf_mean", (n, n_outputs), -LARGEST, LARGEST).astype(np.float64)
     return Forest(split_start, splits, level_sets, rows, weight, deviation, values)
+
+
+def _read_deviations(fields: Fields, n_leaves: int, dtype: np.dtype) -> np.ndarray:
+    if not dtype.shape:
+        return fields.reals("leaf_deviation", (n_leaves,), 0, np.inf).astype(dtype)
+    table = fields.reals("leaf_deviation", (n_leaves, *dtype.shape), -LARGEST, LARGEST)
+    fields.check((table[:, :SPLIT_MEDIANS] >= 0).all(), "leaf_deviation", "has a negative error")
+    return table.astype(dtype.base)
 
 
 def _read_splits(
@@ -186,6 +195,7 @@ def describe_quantiles(quantiles: Quantiles) -> dict[str, Any]:
         "step_target": narrowed(quantiles.steps[:, 0]),
         "step_height": quantiles.steps[:, 1],
         "levels": quantiles.levels,
+        "fingerprint": quantiles.fingerprint,
     }
 
 
@@ -203,4 +213,7 @@ def read_quantiles(fields: Fields, n_leaves: int) -> Quantiles:
     fields.check(len(levels) in (0, LEVEL_STEPS + 1), "levels", "has the wrong shape")
     steps = np.empty((n, 2), np.uint32)
     steps[:, 0], steps[:, 1] = rank, height
-    return Quantiles(values, start, steps, levels)
+    fingerprint = (
+        fields.number("fingerprint", int, 0, 2**32 - 1) if fields.has("fingerprint") else None
+    )
+    return Quantiles(values, start, steps, levels, fingerprint)

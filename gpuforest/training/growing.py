@@ -65,6 +65,7 @@ def _grow(engine: Engine, plan: Plan, progress: Progress, ranked: RankedTable | 
     if keep is not None:
         values = values[engine.adopt(np.flatnonzero(keep))]
     schema, rule, targets = plan.facts.schema, plan.rule, Targets(values, plan.targets.n_classes)
+    rule = rule._replace(min_impurity_decrease=0.0) if plan.min_gain else rule
     useful = schema.useful_columns()
     # A blank column would use up draws, so the trees are grown without it and then renumbered.
     if has_blanks := len(useful) < schema.n_columns:
@@ -89,7 +90,7 @@ def _trim(forest: Forest, plan: Plan) -> Forest:
     from gpuforest.model.monotonic import clip_leaves
     from gpuforest.model.pruning import prune
 
-    if plan.max_leaf_nodes or plan.ccp_alpha:
-        n_outputs = plan.facts.n_outputs
-        forest = prune(forest, plan.rule.objective, n_outputs, plan.max_leaf_nodes, plan.ccp_alpha)
+    if plan.is_pruned:
+        limits = plan.max_leaf_nodes, plan.ccp_alpha, plan.min_gain
+        forest = prune(forest, plan.rule.objective, plan.facts.n_outputs, *limits)
     return forest if plan.rule.monotonic is None else clip_leaves(forest, plan.rule.monotonic)

@@ -38,7 +38,16 @@ class Plan(NamedTuple):
 
     @property
     def is_trimmed(self) -> bool:
-        return bool(self.max_leaf_nodes or self.ccp_alpha) or self.rule.monotonic is not None
+        return self.is_pruned or self.rule.monotonic is not None
+
+    @property
+    def is_pruned(self) -> bool:
+        return bool(self.max_leaf_nodes or self.ccp_alpha or self.min_gain)
+
+    @property
+    def min_gain(self) -> float:
+        """`min_impurity_decrease`, if only the finished trees show the gains."""
+        return 0.0 if self.rule.objective.has_exact_gains else self.rule.min_impurity_decrease
 
     def for_trees(self, trees: range) -> "Plan":
         """Return the plan of only these trees, which are the same whoever grows them."""

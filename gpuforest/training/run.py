@@ -107,8 +107,7 @@ def _all_trees(
 def _with_quantiles(plan: Plan, engine: Engine, model: Model, verbose: int) -> Model:
     forest, y = model.forest(engine), engine.adopt(plan.targets.values)[:, 0]
     with progress_bar("Calibrating", model.n_trees, "tree", verbose) as progress:
-        rows = Reader(engine, plan.rows)
-        learnt = learn_quantiles(rows, y, forest, plan.facts.all_bags, progress)
+        learnt = learn_quantiles(engine, plan.rows, y, forest, plan.facts.all_bags, progress)
     return Model(forest, engine.name, plan.facts, learnt)
 
 

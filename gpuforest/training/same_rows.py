@@ -13,7 +13,7 @@ from gpuforest.engines.sampling import weigh
 from gpuforest.inputs import Table
 from gpuforest.model.bags import Bags, in_bag_batches
 from gpuforest.model.fitted import Model, Stage
-from gpuforest.model.forest import Array, Forest, Shares
+from gpuforest.model.forest import LEAF_ERROR, Array, Forest, Shares
 from gpuforest.model.visiting import Reader
 from gpuforest.model.voting import entries
 from gpuforest.training.categories.as_grown import visit_as_grown
@@ -88,7 +88,12 @@ def _fills_the_leaves(model: Model, stage: Stage, rows: Table, targets: Targets)
             sizes = forest.leaf_rows[own]
             if not np.array_equal(np.bincount(leaves[weights > 0], minlength=len(sizes)), sizes):
                 return False
-            misses = np.bincount(leaves, weights * (y - _leaf_means(forest, own)[leaves]))
+            if forest.has_medians:
+                errors = np.abs(targets.values - forest.values[own][leaves]).mean(axis=1)
+                misses = errors - forest.leaf_deviation[own, LEAF_ERROR][leaves]
+            else:
+                misses = y - _leaf_means(forest, own)[leaves]
+            misses = np.bincount(leaves, weights * misses)
             if holds_means and (np.abs(misses) > slack * np.bincount(leaves, weights)).any():
                 return False
     return True

@@ -8,7 +8,15 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from gpuforest.engines.choice import Device, named_gpus
-from gpuforest.engines.objectives import ENTROPY, GINI, LOG_RANK, POISSON, VARIANCE, Objective
+from gpuforest.engines.objectives import (
+    ABSOLUTE_ERROR,
+    ENTROPY,
+    GINI,
+    LOG_RANK,
+    POISSON,
+    VARIANCE,
+    Objective,
+)
 from gpuforest.model.fitted import Model
 from gpuforest.model.voting import Voting
 from gpuforest.runtime.caller import warn_caller
@@ -20,6 +28,7 @@ CRITERIA = {
     "log_loss": ENTROPY,
     "squared_error": VARIANCE,
     "friedman_mse": VARIANCE,
+    "absolute_error": ABSOLUTE_ERROR,
     "poisson": POISSON,
     "logrank": LOG_RANK,
 }
@@ -132,10 +141,6 @@ def _check_together(settings: Settings) -> None:
         )
     if settings.random_cuts and settings.max_candidates != "auto":
         raise ValueError("ExtraTrees try one cut per column, so max_candidates must be 'auto'.")
-    if settings.criterion == "absolute_error":
-        raise ValueError(
-            "criterion='absolute_error' is not supported. Use 'squared_error' or 'poisson'."
-        )
     if settings.leaf_smoothing and settings.voting == "hard":
         raise ValueError("leaf_smoothing cannot change a hard vote. Pass voting='soft'.")
     if settings.leaf_smoothing and settings.monotonic_cst is not None:

@@ -72,6 +72,15 @@ INLINE T warp_scan(T x) {
     return x;
 }
 
+// Give lane i the value of warp i, or 0. The whole block calls it.
+INLINE u64 of_warps(u64 x) {
+    __shared__ u64 parts[32];
+    __syncthreads();
+    if (lane_id() == 0) parts[warp_id()] = x;
+    __syncthreads();
+    return 32 * lane_id() < blockDim.x ? parts[lane_id()] : 0;
+}
+
 // Advance a global cursor by every warp's `amount` with one atomic per block, and return where
 // this warp's share begins. The whole block calls it.
 INLINE u64 reserve(u64* cursor, u64 amount) {

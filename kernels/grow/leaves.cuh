@@ -4,6 +4,7 @@
 //
 // Macros: REAL_WEIGHTS.
 
+#include "common/model.cuh"
 #include "grow/job.cuh"
 
 constexpr i32 SHORT_LEAF = 32;
@@ -11,6 +12,7 @@ constexpr i32 SHORT_LEAF = 32;
 struct Leaves {
     const u32* starts;  // in job.entries
     const i64* split_start;
+    const Split* splits;
     i32* rows;
     f64* weight;
     i32 n_leaves;

@@ -74,15 +74,6 @@ struct Crew {
     INLINE u64 most(u64 x) const {
         return WHOLE_BLOCK ? warp_max(of_warps(warp_max(x))) : warp_max(x);
     }
-
-    // Give lane i the value of warp i, or 0.
-    INLINE u64 of_warps(u64 x) const {
-        __shared__ u64 parts[32];
-        __syncthreads();
-        if (lane_id() == 0) parts[warp_id()] = x;
-        __syncthreads();
-        return 32 * lane_id() < size() ? parts[lane_id()] : 0;
-    }
 };
 
 // The crew has synchronised when it calls this, and does again before it reads the notes.

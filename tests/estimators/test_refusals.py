@@ -72,7 +72,6 @@ def test_bad_parameters_are_named(parameters, message):
 @pytest.mark.parametrize(
     ("forest", "target", "message"),
     [
-        (RandomForestRegressor(criterion="absolute_error"), y, "'absolute_error' is not supported"),
         (ExtraTreesRegressor(max_candidates=8), y, "one cut per column"),
         (RandomForestRegressor(monotonic_cst=[1, 0]), X, "multiple outputs"),
         (RandomForestClassifier(monotonic_cst=[1, 0]), with_row_4(2), "multiclass"),

@@ -15,6 +15,9 @@ def impurity_and_value(criterion, y, weights, n_classes):
         shares = np.bincount(y, weights, n_classes) / weights.sum()
         entropy = -xlogy(shares, shares).sum() / np.log(2)
         return (1 - shares @ shares if criterion == "gini" else entropy), shares
+    if criterion == "absolute_error":
+        median = np.median(np.repeat(y, weights))
+        return np.average(np.abs(y - median), weights=weights), [median]
     mean = np.average(y, weights=weights)
     loss = xlogy(y, y) - xlogy(y, mean) if criterion == "poisson" else (y - mean) ** 2
     return np.average(loss, weights=weights), [mean]

@@ -5,7 +5,7 @@ import pytest
 
 from gpuforest import RandomForestClassifier, RandomForestRegressor
 
-KINDS = ["gini", "entropy", "squared_error", "poisson"]
+KINDS = ["gini", "entropy", "squared_error", "absolute_error", "poisson"]
 every_kind = pytest.mark.parametrize("criterion", KINDS)
 every_width = pytest.mark.parametrize("n_outputs", [1, 2])
 

@@ -5,7 +5,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 from gpuforest import ExtraTreesRegressor
 from gpuforest.model.monotonic import clip_leaves
-from tests.model.cases import make_forest, outputs
+from tests.model.cases import every_kind, make_forest, outputs
 
 
 def wavy_data(criterion, n_rows=600):
@@ -25,7 +25,7 @@ def steps(model, X, column):
     return np.diff(outputs(model, swept)[:, -1].reshape(len(X), -1))
 
 
-@pytest.mark.parametrize("criterion", ["gini", "entropy", "squared_error", "poisson"])
+@every_kind
 @pytest.mark.parametrize("max_leaf_nodes", [None, 30])
 def test_the_constraint_holds_exactly(criterion, max_leaf_nodes):
     X, y = wavy_data(criterion)

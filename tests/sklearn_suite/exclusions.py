@@ -8,7 +8,6 @@ from enum import Enum
 
 class Reason(Enum):
     PRIVATE = "uses private members"
-    ABSOLUTE_ERROR = "needs absolute_error"
     JOBLIB = "needs joblib back ends"
     REFIT = "refits a single tree"
     REFUSAL = "expects a refusal that is not needed"
@@ -17,7 +16,6 @@ class Reason(Enum):
 
 # A pattern for the start of a test's name, the reason, and the details.
 EXCLUSIONS = [
-    (r"\w+\[.*absolute_error", Reason.ABSOLUTE_ERROR, "the criterion is refused"),
     ("test_backend_respected", Reason.JOBLIB, "the CPU engine runs its own threads"),
     ("test_estimators_samples", Reason.REFIT, "test_voting.py rebuilds the leaves from the rows"),
     ("test_validate_y_class_weight", Reason.PRIVATE, "_validate_y_class_weight; test_weights.py"),
@@ -46,8 +44,13 @@ EXCLUSIONS = [
     ),
     ("test_max_samples_consistency", Reason.PRIVATE, "_max_samples; test_isolation.py"),
     ("test_iforest_chunks_works", Reason.PRIVATE, "counts calls of _iforest.get_chunk_n_rows"),
+    (
+        r"test_importances\[RandomForestRegressor-absolute_error",
+        Reason.DIFFERENCE,
+        "the search is approximate: a column gets 0.099 and not over 0.1; test_absolute_error.py",
+    ),
     # From scikit-learn 1.10 on.
-    ("test_categorical_absolute_error_unsupported", Reason.ABSOLUTE_ERROR, "refused for all data"),
+    ("test_categorical_absolute_error_unsupported", Reason.REFUSAL, "it takes categories"),
     ("test_fit_categorical_raw_labels_are_reencoded", Reason.PRIVATE, "_categorical_encoder"),
     ("test_no_sparse_with_categorical", Reason.REFUSAL, "sparse columns can be categorical"),
     ("test_extratrees_high_cardinality_categorical", Reason.REFUSAL, "any number of levels"),

@@ -36,6 +36,7 @@ class Request(NamedTuple):
     test_sheet: str | None
     roles: Roles
     extra_trees: bool
+    intervals: bool
     parameters: dict[str, Any]  # those that the user set, by the estimator's names
 
 
@@ -67,9 +68,22 @@ def fit_tables(request: Request) -> Fit:
     return Fit(request, task, forest, seconds, examples, test, *_assess(forest, examples, test))
 
 
+def _choose_class(request: Request, task: Task) -> Any:
+    if not request.intervals:
+        return _FORESTS[task.name, request.extra_trees]
+    if request.extra_trees:
+        raise Mistake("--intervals needs a random forest. Leave out --extra-trees.")
+    if task.name != "regression":
+        raise Mistake(
+            f"--intervals is for regression, and the task is {task.name}, {task.reason}. "
+            "If the target is an amount, pass --task regression."
+        )
+    return gpuforest.QuantileForestRegressor
+
+
 def _make_forest(request: Request, task: Task) -> Any:
     # ExtraTrees get a bootstrap too, as only that leaves rows to score.
-    forest = _FORESTS[task.name, request.extra_trees](
+    forest = _choose_class(request, task)(
         bootstrap=True,
         oob_score=True,
         random_state=secrets.randbelow(2**31),

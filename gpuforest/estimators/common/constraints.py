@@ -51,7 +51,7 @@ CLASSIFIER = {
 REGRESSOR = {
     **_SHARED,
     "criterion": [
-        StrOptions({"squared_error", "poisson"}),
-        Hidden(StrOptions({"friedman_mse", "absolute_error"})),
+        StrOptions({"squared_error", "absolute_error", "poisson"}),
+        Hidden(StrOptions({"friedman_mse"})),
     ],
 }

@@ -124,8 +124,9 @@ oob_decision_function_ : ndarray of shape (n_samples, n_classes)
 REGRESSOR = (
     _BY_TASK.format(max_features=1.0, score="R²", scorer="explained_variance")
     + """
-criterion : {"squared_error", "poisson"}, default="squared_error"
-    The impurity by which splits are chosen. "poisson" is for counts, which must not be negative.
+criterion : {"squared_error", "absolute_error", "poisson"}, default="squared_error"
+    The impurity by which splits are chosen. With "absolute_error" a leaf holds its weighted
+    median, so outliers in `y` matter little. "poisson" is for counts, which must not be negative.
 oob_error_ : float
     The out-of-bag mean squared error.
 oob_prediction_ : ndarray of shape (n_samples,) or (n_samples, n_outputs)

@@ -6,12 +6,13 @@ distribution is the mean of its leaves'. Weights are integers, so their order ca
 
 from collections.abc import Sequence
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuforest.engines.interface import FULL_HEIGHT, Distributions, Engine, Visits
 from gpuforest.engines.problem import Targets
+from gpuforest.inputs import Table
 from gpuforest.model.bags import Bags, bar_groups, weighted_batches
 from gpuforest.model.forest import Array, Forest, is_on_host
 from gpuforest.model.quantiles import LEVEL_STEPS, Quantiles
@@ -19,6 +20,7 @@ from gpuforest.model.visiting import Reader, sorted_by_leaf
 from gpuforest.runtime.progress import Progress
 from gpuforest.training.categories.as_grown import visit_as_grown
 from gpuforest.training.quantiles.reach import Reach, count_missed
+from gpuforest.training.same_rows import fingerprint
 
 _GOLDEN = 0.6180339887498949
 
@@ -30,10 +32,15 @@ class _Ranking(NamedTuple):
 
 
 def learn_quantiles(
-    rows: Reader, y: Array, forest: Forest, all_bags: Sequence[Bags], progress: Progress
+    engine: Engine,
+    table: Table,
+    y: Array,
+    forest: Forest,
+    all_bags: Sequence[Bags],
+    progress: Progress,
 ) -> Quantiles:
-    """`rows` and `y`, float64 (n_rows,), are those on which the trees were grown."""
-    engine, xp = rows.engine, rows.engine.xp
+    """`table` and `y`, float64 (n_rows,), are those on which the trees were grown."""
+    rows, xp = Reader(engine, table), engine.xp
     ranking = _rank(y, xp)
     ranks = xp.empty(len(y), np.int32)
     ranks[ranking.order] = ranking.ranks
@@ -58,9 +65,12 @@ def learn_quantiles(
         progress(len(trees))
     levels = _calibrate(engine, heights, all_bags[-1].keep, forest)
     levels = reach.widened(levels, len(ranking.values))
-    return Quantiles(
-        keep(ranking.values), home.concatenate(starts), home.concatenate(steps), levels
-    )
+    arrays = keep(ranking.values), home.concatenate(starts), home.concatenate(steps)
+    return Quantiles(*arrays, levels, rows_fingerprint(table))
+
+
+def rows_fingerprint(table: Table) -> int:
+    return fingerprint(table, np.empty(0))
 
 
 def _rank(y: Array, xp: ModuleType) -> _Ranking:
@@ -117,13 +127,26 @@ def _calibrate(
     if not len(n_trees):
         return np.empty(0)
     full = n_trees * FULL_HEIGHT
-    row_share = len(forest.leaf_rows) / int(forest.leaf_rows.sum(dtype=np.int64))  # of its leaf
-    draw = row_share / n_trees
+    draw = row_share(forest) / n_trees
     turns = xp.arange(1, len(draw) + 1) * _GOLDEN  # their fractions stand in for a uniform u
     depths = (xp.minimum(at, full - under) / full + (turns - xp.floor(turns)) * draw) / (1 + draw)
     depths.sort()
     n_missed = count_missed(len(depths), LEVEL_STEPS + 1)
     places = engine.adopt((n_missed - 1).clip(0, len(depths) - 1))
     levels = engine.to_host(depths[places]) * (n_missed > 0)
-    draw = row_share / forest.n_trees
-    return (levels * (1 + draw) - draw / 2).clip(0, 0.5)
+    return _level_at(levels, row_share(forest) / forest.n_trees)
+
+
+def row_share(forest: Forest) -> float:
+    """Return a row's mean share of its leaf."""
+    return len(forest.leaf_rows) / int(forest.leaf_rows.sum(dtype=np.int64))
+
+
+def level_in_fewer_trees(level: float, share: float, n_trees: int, n_fewer: int) -> float:
+    """Return the level that covers as much as one of `Quantiles.levels`, given the `row_share`."""
+    draw = share / n_trees
+    return level if level <= 0 else _level_at((level + draw / 2) / (1 + draw), share / n_fewer)
+
+
+def _level_at(depth: Any, draw: float) -> Any:
+    return np.clip(depth * (1 + draw) - draw / 2, 0, 0.5)

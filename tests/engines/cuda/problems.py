@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.engines.objectives import CAUSAL, LOG_RANK, OBJECTIVES, Objective
+from gpuforest.engines.objectives import ABSOLUTE_ERROR, CAUSAL, LOG_RANK, OBJECTIVES, Objective
 from gpuforest.engines.problem import Rule, Sampling, Targets
 from gpuforest.training.survival.timeline import growth_targets, order_times
 from tests.engines.cpu.problems import AWKWARD, OrderedProblem, Problem
@@ -63,7 +63,7 @@ class Recipe:
         signal = (X[:, :3].argsort(0, kind="stable").argsort(0) / len(X)).mean(1, keepdims=True)
         noise = rng.random((len(X), len(self.n_classes) or self.n_outputs))
         noisy = np.where(X[:, :1] > np.quantile(X[:, 0], 0.85), 0.9, 0.7 * signal + 0.3 * noise)
-        if self.criterion == VARIANCE:
+        if self.criterion in (VARIANCE, ABSOLUTE_ERROR):
             return Targets(np.where(noise < 0.005, 1e6, noisy * 9 - 4), ())
         if self.criterion == CAUSAL:
             treatment = rng.normal(size=noise.shape).round() + signal
@@ -112,6 +112,10 @@ RECIPES = {
     "causal": Recipe(CAUSAL, "nhtz", draws=None, rule={"min_samples_leaf": 2, "min_share": 2**29}),
     "weighted_causal": Recipe(CAUSAL, "nMt5", missing=True, draws=None, weights=2, orders=True),
     "logrank": Recipe(LOG_RANK, "nhtz", rule={"min_samples_leaf": 3}),
+    "medians": Recipe(ABSOLUTE_ERROR, "nhtz"),
+    "weighted_medians": Recipe(
+        ABSOLUTE_ERROR, "nLt", n_outputs=2, missing=True, draws=None, weights=1, rule=LIMITS
+    ),
     "table_gini": Recipe(GINI, "nLX5t-2", (5,), missing=True),
     "table_variance": Recipe(VARIANCE, "LnX5h2", missing=True, rule={"min_samples_leaf": 2}),
     "orders_variance": Recipe(VARIANCE, "MnLtK5M", missing=True, orders=True),

@@ -29,6 +29,7 @@ VARIANTS = [
     ("orders_variance", 90),
     ("causal", 90),
     ("logrank", 90),
+    ("medians", 80),
     ("spilled", 120),
 ]
 HOT_IN_GROWTH = ["find_ranges", "search_chunks", "partition_chunks", "grow_subtrees"]

@@ -44,7 +44,7 @@ def test_forests_match_when_a_large_root_is_a_leaf(cuda, constant):
     assert_parity(cuda_engine(**SHRUNK), problem, code_type=np.uint16)
 
 
-@pytest.mark.parametrize("name", ["variance", "poisson"])
+@pytest.mark.parametrize("name", ["variance", "poisson", "medians"])
 @pytest.mark.parametrize("scale", [1e-320, 1e-40, 1e140])
 def test_forests_match_for_targets_of_any_size(cuda, name, scale):
     problem = RECIPES[name].make(300)

@@ -137,7 +137,7 @@ def _make_grown(
         level_sets=np.empty((n_leaves if g.steps.order_categories else 0, SET_WORDS), np.uint32),
         leaf_rows=np.empty(n_leaves, np.int32),
         leaf_weight=np.empty(n_leaves),
-        leaf_deviation=np.empty(n_dense, np.float32),
+        leaf_deviation=np.empty(n_dense, objective.deviation_dtype(width)).view(np.float32),
         values=np.empty((n_dense, width)),
         label=np.empty(n_sparse, np.int32),
         mixed_size=np.empty(n_sparse, np.int32),
@@ -166,6 +166,7 @@ def _require_room(piles: dict[str, Pile], n_trees: int) -> None:
 
 
 def _as_forest(whole: dict[str, Any], objective: Objective, width: int) -> Forest:
+    whole["leaf_deviation"] = whole["leaf_deviation"].view(objective.deviation_dtype(width).base)
     if objective.has_sparse_leaves:
         start = _starts(whole["mixed_size"])
         whole["values"] = Shares(whole["label"], start, whole["column"], whole["share"], width)

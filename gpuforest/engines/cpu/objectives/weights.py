@@ -1,6 +1,6 @@
 """Turn a node's weights into integers: what the survey and the leaves of every objective need."""
 
-from gpuforest.engines.cpu.compiler.bits import as_float, bit_length, most, rint
+from gpuforest.engines.cpu.compiler.bits import bit_length, most, rint
 from gpuforest.engines.cpu.compiler.jit import inner
 from gpuforest.engines.cpu.compiler.lanes import LANES, highest, lane_sum, spread, store
 from gpuforest.engines.cpu.compiler.reals import fixed_point_unit
@@ -39,10 +39,16 @@ def shift_for(weight: int, top: int) -> int:
 
 
 @inner
-def add_leaf(g: Grower) -> tuple[float, float]:
-    """Record the leaf's size, and fill `weights` with 61 bits in all. Return their unit and sum."""
-    grown, unit = g.grown, _unit_for(g, 61)
-    total = as_float(_round_weights(g, unit))
+def weigh_finely(g: Grower) -> tuple[float, int]:
+    """Fill `weights` with 61 bits in all. Return their unit and sum."""
+    unit = _unit_for(g, 61)
+    return unit, _round_weights(g, unit)
+
+
+@inner
+def add_leaf(g: Grower) -> tuple[float, int]:
+    """Record the leaf's size, and return `weigh_finely`."""
+    grown, (unit, total) = g.grown, weigh_finely(g)
     grown.leaf_rows[grown.n_leaves] = g.node.n_rows
     grown.leaf_weight[grown.n_leaves] = total / unit
     grown.n_leaves += 1

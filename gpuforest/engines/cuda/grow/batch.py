@@ -85,6 +85,7 @@ def _entry_bytes(problem: GrowthProblem) -> int:
     variant = choose_variant(problem, 1, real_weights=False)
     large, tuning = variant.large, problem.tuning
     entries, drafts, tree = 2 * 16, 16 + 4, 16 + 28 + 12 * problem.n_outputs
+    tree += problem.rule.objective.deviation_dtype(problem.n_outputs).itemsize - 4
     staged = _staged_draws(problem, variant) * problem.codes.codes.itemsize
     level_sets = 2 * 32 * problem.has_categories
     histograms = 8 * large.n_cells * large.n_tiles / tuning.chunk_rows

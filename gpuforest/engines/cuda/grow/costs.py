@@ -56,6 +56,7 @@ def _batch_row_cycles(problem: GrowthProblem, small_rows: int) -> float:
     cuts_per_row = min(problem.buckets(sampling.n_rows) / small_rows, 1)
     drawing = WALK * max((sampling.n_draws or 0) / sampling.n_rows, 1)  # by weight, it is a search
     leaves = FLOAT64 * (4 * problem.n_channels + 16 * problem.n_outputs)
+    leaves += problem.family.summary_cycles * problem.n_outputs
     return max(_level_cycles(problem, problem.n_channels, cuts_per_row), drawing, leaves)
 
 

@@ -71,7 +71,7 @@ def _grow_batch(batch: Batch) -> Forest:
     with lasting() as is_apart:
         if is_apart and len(level_sets):
             level_sets = level_sets.copy()
-        leaves = _summarise_leaves(batch, starts, device_start)
+        leaves = _summarise_leaves(batch, starts, device_start, splits)
     return Forest(split_start, splits, level_sets, *leaves)
 
 
@@ -119,7 +119,9 @@ def _grow_subtrees(batch: Batch, crown: Crown) -> CStruct:
     return subtrees
 
 
-def _summarise_leaves(batch: Batch, starts: Array, split_start: Array) -> tuple[Array, ...]:
+def _summarise_leaves(
+    batch: Batch, starts: Array, split_start: Array, splits: Array
+) -> tuple[Array, ...]:
     """Return the forest's four leaf arrays, given where each leaf's entries start."""
     kernels, problem, n_leaves = batch.variant.kernels, batch.problem, len(starts)
     rows, weight = cp.empty(n_leaves, np.int32), cp.empty(n_leaves, np.float64)
@@ -128,6 +130,7 @@ def _summarise_leaves(batch: Batch, starts: Array, split_start: Array) -> tuple[
         "Leaves",
         starts=starts,
         split_start=split_start,
+        splits=splits,
         rows=rows,
         weight=weight,
         n_leaves=n_leaves,

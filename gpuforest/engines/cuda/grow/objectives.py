@@ -6,8 +6,15 @@ from collections.abc import Callable
 import cupy as cp
 import numpy as np
 
-from gpuforest.engines.objectives import Causal, ClassObjective, LogRank, MeanObjective, Objective
-from gpuforest.model.forest import Array, Shares
+from gpuforest.engines.objectives import (
+    AbsoluteError,
+    Causal,
+    ClassObjective,
+    LogRank,
+    MeanObjective,
+    Objective,
+)
+from gpuforest.model.forest import SPLIT_MEDIANS, Array, Shares
 
 MIXED_SHIFT = 33  # see classes.cuh
 
@@ -23,6 +30,7 @@ class Family(ABC):
     studies = False  # each node, after its survey: see contract.cuh
     # In 64-bit words: a node's notes, those for each output, and the room in which it is studied.
     note_words = output_note_words = room_words = 0
+    summary_cycles = 0  # per row and output, beyond those of reading a leaf twice: see costs.py
 
     def survey_words(self, n_outputs: int) -> int:
         return 2 + self.note_words + (2 + self.output_note_words) * n_outputs
@@ -71,6 +79,22 @@ class MeanFamily(Family):
         return deviations, means
 
 
+class MedianFamily(MeanFamily):
+    """The host's half of absolute_error.cuh and median_nodes.cuh."""
+
+    studies, output_note_words = True, 1  # its scale
+    summary_cycles = 400  # about 12 passes in each of 24 nodes
+
+    def summarise_leaves(
+        self, launch: Callable[..., None], n_leaves: int, n_channels: int
+    ) -> tuple[Array, Array]:
+        medians = cp.empty((n_leaves, n_channels), np.float64)
+        table = cp.zeros((n_leaves, SPLIT_MEDIANS + n_channels), np.float64)
+        launch("join_leaves")
+        launch("find_medians", medians, table)
+        return table, medians
+
+
 class CausalFamily(MeanFamily):
     """The host's half of causal.cuh."""
 
@@ -86,6 +110,7 @@ class LogRankFamily(MeanFamily):
 FAMILIES: dict[type, Family] = {
     ClassObjective: ClassFamily(),
     MeanObjective: MeanFamily(),
+    AbsoluteError: MedianFamily(),
     Causal: CausalFamily(),
     LogRank: LogRankFamily(),
 }
