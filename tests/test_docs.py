@@ -1,4 +1,4 @@
-"""The docstrings describe the real signatures, and their examples and the README's are true."""
+"""The docstrings describe the real signatures, and their examples and the manual's are true."""
 
 import doctest
 import inspect
@@ -15,7 +15,11 @@ import gpuforest.dask
 from gpuforest.estimators.classifiers import ForestClassifier
 from gpuforest.estimators.regressors import ForestRegressor
 
-README = Path(__file__).parents[1] / "README.md"
+ROOT = Path(__file__).parents[1]
+PAGES = {
+    page.name: "\n".join(re.findall(r"```pycon\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+}
 
 
 def public_objects():
@@ -60,9 +64,9 @@ def test_every_public_object_has_a_true_example(name):
     run_examples(inspect.getdoc(PUBLIC[name]), name)
 
 
-def test_the_readme_shows_real_output():
-    (example,) = re.findall(r"```pycon\n(.*?)```", README.read_text(encoding="utf-8"), re.DOTALL)
-    run_examples(example, "README")
+@pytest.mark.parametrize("name", [name for name in PAGES if PAGES[name] or name == "README.md"])
+def test_the_pages_show_real_output(name):
+    run_examples(PAGES[name], name)
 
 
 @pytest.mark.parametrize("name", CALLED)

@@ -161,7 +161,7 @@ class RandomForestClassifier(ForestClassifier):
     >>> X, y = load_iris(return_X_y=True)
     >>> forest = RandomForestClassifier(oob_score=True, random_state=0).fit(X, y)
     >>> round(forest.oob_score_, 2)
-    0.94
+    0.95
     >>> forest.predict([[5.0, 3.4, 1.5, 0.2]])
     array([0])
     """

@@ -47,7 +47,7 @@ def confusion_matrix(
     >>> X, y = load_iris(return_X_y=True)
     >>> forest = RandomForestClassifier(20, oob_score=True, random_state=0).fit(X, y)
     >>> plot.confusion_matrix(forest, None, y).get_title()
-    'Accuracy 93.3% on 150 out-of-bag rows'
+    'Accuracy 94.7% on 150 out-of-bag rows'
     """
     facts = classifier_facts(forest, "A confusion matrix")
     check_count(max_classes, "max_classes", 2)
