@@ -38,7 +38,7 @@ def usual(n):
     "params", [{}, {"max_samples": 9}, {"max_features": 2}, {"bootstrap": True}], ids=str
 )
 def test_a_score_follows_from_the_paths_and_the_samples_left_at_their_ends(params):
-    fitted, lengths, rows = forest(**params).fit(HOLES), [], HOLES.astype(np.float32)
+    fitted, lengths, rows = forest(**params).fit(X), [], X.astype(np.float32)
     drawn = fitted.estimators_samples_, fitted.estimators_features_
     for tree, samples, features in zip(fitted, *drawn, strict=True):
         assert len(samples) == fitted.max_samples_
@@ -117,6 +117,18 @@ def test_a_common_missing_category_is_usual():
     table = pd.DataFrame({"x": X[:, 0], "note": ["a"] * 20 + [None] * (len(X) - 20)})
     missing, noted = forest().fit(table).score_samples(table[:2].assign(x=0, note=[None, "a"]))
     assert missing > noted + 0.1
+
+
+@pytest.mark.parametrize("n_copies", [1, 20])
+def test_a_missing_number_is_not_unusual_and_hides_no_other(n_copies):
+    table = np.tile(np.c_[X, np.full(len(X), np.nan)], (n_copies, 1))
+    table[::50, 0], table[np.arange(len(table)) % 7 > 0, 1] = np.nan, np.nan
+    before, rows = table.copy(), np.zeros((5, 5))
+    rows[[1, 2, 3, 3, 4], [0, 1, 0, 2, 1]] = np.nan, np.nan, np.nan, 4, 4
+    usual, *holed, far, far_and_seldom_known = forest(100).fit(table).score_samples(rows)
+    assert_allclose(holed, usual, atol=0.01)
+    assert max(far, far_and_seldom_known) < usual - 0.08
+    assert_array_equal(table, before)
 
 
 def test_weights_set_the_chance_of_being_drawn():

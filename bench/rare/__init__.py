@@ -1,0 +1,1 @@
+"""Rare rows: isolation forests and balanced forests, against their peers."""
