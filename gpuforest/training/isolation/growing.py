@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gpuforest.engines.hashes import GOLDEN, mix
 from gpuforest.engines.interface import Engine
 from gpuforest.engines.objectives import VARIANCE
 from gpuforest.engines.orders import derive
@@ -13,13 +12,13 @@ from gpuforest.engines.problem import GivenRows, Rule, Sampling, Targets
 from gpuforest.inputs import Table
 from gpuforest.inputs.sources.sparse import SparseTable
 from gpuforest.model.bags import Bags
-from gpuforest.model.fitted import HOST, Stage
-from gpuforest.model.forest import Array, Forest, concatenate, move_forest
+from gpuforest.model.fitted import Stage
+from gpuforest.model.forest import Forest, concatenate, move_forest
 from gpuforest.model.isolation import columns_seen
-from gpuforest.runtime.memory import require_memory
 from gpuforest.runtime.progress import Progress
 from gpuforest.runtime.threads import spans
 from gpuforest.training.isolation.rarity import Rarity
+from gpuforest.training.isolation.samples import SampleSource
 from gpuforest.training.isolation.shaping import number_categories, with_gates, with_path_lengths
 
 _WHOLE_SAMPLES = 32  # a table of up to so many times a tree's draws is used as it is
@@ -32,12 +31,13 @@ def grow_isolating(
     engine: Engine, rows: Table, stage: Stage, rarities: dict[int, Rarity], progress: Progress
 ) -> Forest:
     """Return the stage's trees, on the host."""
-    bags, parts = stage.bags, []
+    bags, parts, source = stage.bags, [], SampleSource(engine, rows, stage.bags, rarities)
     depth = stage.tree_params["max_depth"]
     rule = Rule(VARIANCE, 1, stage.max_features, depth, random_cuts=True)
     for trees, used, sampling in _batches(engine, rows, bags):
-        codes = engine.encode_for_cuts(_take(engine, rows, bags, used, rarities))
-        targets = Targets(engine.adopt(_coins(used, sampling.seed)[:, None]), ())
+        codes = engine.encode_for_cuts(source.numbers(used))
+        # With one cut on offer, targets choose nothing. They differ so that no node is pure.
+        targets = Targets(engine.xp.arange(len(used), dtype=np.float64)[:, None], ())
         grown = engine.grow(codes, targets, rule, sampling, trees, progress)
         parts.append(move_forest(grown, engine.to_host))
     n_draws = bags.sampling.n_draws or 1
@@ -63,32 +63,6 @@ def _batches(
         used, places = np.unique(drawn, return_inverse=True)
         given = GivenRows(trees.start, places.reshape(drawn.shape))
         yield trees, used, Sampling(sampling.seed, len(used), n_draws, given=given)
-
-
-def _take(
-    engine: Engine, rows: Table, bags: Bags, used: np.ndarray, rarities: dict[int, Rarity]
-) -> Array:
-    """Return these rows, dense, with heights for their categories."""
-    if rarities or len(used) < rows.shape[0]:
-        rows = rows.take(used if bags.keep is None else np.flatnonzero(bags.keep)[used])
-    if isinstance(rows, SparseTable):
-        n_bytes = math.prod(rows.shape) * rows.X.dtype.itemsize
-        require_memory(n_bytes, "The dense form of one tree's samples", "Lower max_samples.")
-        rows = Table(rows.X.toarray())
-    rows = rows.on_host() if engine.name == HOST else rows
-    for j, rarity in rarities.items():
-        heights = rarity.of_row[used]
-        rows.X[:, j] = heights if rows.device is None else engine.adopt(heights)
-    return rows.X
-
-
-def _coins(rows: np.ndarray, seed: int) -> np.ndarray:
-    """Return targets that differ, so that no node is pure. They only place missing values.
-
-    Each is nearly 0 or nearly 1, as rows whose targets stood out would be isolated sooner.
-    """
-    numbers = rows.astype(np.uint64)
-    return (mix(numbers * GOLDEN + np.uint64(seed)) >> 63) + numbers / 2**40
 
 
 def _choose_gates(
