@@ -1,0 +1,1 @@
+"""The estimators that grow honest trees, and so give confidence intervals."""

@@ -1,0 +1,1 @@
+"""What an honest forest says of all rows together: average effects, and importances."""
