@@ -29,6 +29,7 @@ GPU_CHECK = {
     "host": ("gpu.engines:from_host", 75, "fit from NumPy, against the CPU and scikit-learn"),
     "capped": ("gpu.capped:capped", 240, "two large jobs in 7 GiB, against the whole card"),
     "gpu-survival": ("survival.costs:on_gpu", 45, "a survival forest of a million rows"),
+    "gpu-causal": ("causal.costs:on_gpu", 90, "a causal forest of a million rows"),
     "auto": ("gpu.auto:against_both", 130, 'that device="auto" keeps up with the better device'),
 }
 OTHERS = {
@@ -56,6 +57,12 @@ OTHERS = {
     "isolation-cell": ("rare.isolation:planted", "their AUC and explanations for spoilt cells"),
     "balanced": ("rare.balanced:speed", "balanced forests' time against imbalanced-learn's"),
     "balanced-score": ("rare.balanced:accuracy", "their balanced accuracy against it"),
+    "causal": ("causal.accuracy:effects", "the errors and intervals of effects against grf"),
+    "causal-average": ("causal.accuracy:averages", "the coverage of the average effect"),
+    "causal-401k": ("causal.accuracy:pensions", "the average effect on real data against grf"),
+    "causal-speed": ("causal.costs:speed", "a causal fit against grf and econml"),
+    "causal-memory": ("causal.costs:memory", "its time and memory up to a million rows"),
+    "causal-means": ("causal.accuracy:means", "intervals for a mean against grf and forestci"),
     "files": ("interfaces.methods:files", "saving and loading against a pickle, and the exports"),
     "options": ("interfaces.methods:options", "parameters of fit against scikit-learn"),
     "methods": ("interfaces.methods:methods", "methods and attributes against scikit-learn"),

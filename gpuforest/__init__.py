@@ -2,6 +2,8 @@
 
 from gpuforest import interop, plot, released_pickles  # noqa: F401 (interop registers hooks)
 from gpuforest.estimators.balanced import BalancedRandomForestClassifier
+from gpuforest.estimators.causal.effects import CausalForest
+from gpuforest.estimators.causal.means import HonestForestRegressor
 from gpuforest.estimators.classifiers import ExtraTreesClassifier, RandomForestClassifier
 from gpuforest.estimators.isolation import IsolationForest
 from gpuforest.estimators.loading import load
@@ -18,10 +20,12 @@ __version__ = "0.1.0"
 
 __all__ = [
     "BalancedRandomForestClassifier",
+    "CausalForest",
     "ExportError",
     "ExtraSurvivalTrees",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
+    "HonestForestRegressor",
     "IsolationForest",
     "ModelFileError",
     "OOBFeatureSelector",

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bench.causal.designs import DESIGNS
 from bench.data import REGRESSION, generate
 from bench.harness import ROOT, Run
 from bench.internals import around_launches, tuned
@@ -83,8 +84,18 @@ def exercise_survival(cupy: Any) -> None:
     forest.fit(cupy.asarray(X), y).predict_survival_function(X[:37], return_array=True)
 
 
+def exercise_causal(cupy: Any) -> None:
+    X, treatment, y = DESIGNS["NW-B"].study(np.random.default_rng(0), N_ROWS, N_COLUMNS)
+    forest = import_module("gpuforest").CausalForest(5, min_samples_leaf=2, device="cuda")
+    forest.fit(cupy.asarray(X), treatment, y, propensity=0.5, expected_outcome=0.0)
+    forest.predict_interval(X[:37])
+
+
 # Estimators that `exercise` cannot drive.
-OTHER_KINDS: dict[str, Callable[[Any], None]] = {"survival": exercise_survival}
+OTHER_KINDS: dict[str, Callable[[Any], None]] = {
+    "causal": exercise_causal,
+    "survival": exercise_survival,
+}
 
 
 def _make_messy(X: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from distributed.comm import CommClosedError
 from sklearn.utils import check_scalar
 
 from gpuforest.dask.cluster import Cluster
-from gpuforest.dask.growing import Finished
+from gpuforest.dask.honest import fit_honest
 from gpuforest.dask.pairing import Reloaded
 from gpuforest.dask.partitioned import fit_partitioned
 from gpuforest.dask.parts import Size, loaded
@@ -20,9 +20,15 @@ from gpuforest.dask.shared import fit_shared
 from gpuforest.engines.choice import Device
 from gpuforest.engines.problem import MAX_ROWS
 from gpuforest.estimators.base import BaseForest, adopt_fit, begin_fit
+from gpuforest.estimators.causal.base import HonestForest, begin_honest_fit
+from gpuforest.estimators.causal.effects import CausalForest
+from gpuforest.training.causal.stages import HonestFit
+from gpuforest.training.causal.study import HonestSettings
+from gpuforest.training.run import Fitted
 from gpuforest.training.settings import FitRequest
 
-Estimator = TypeVar("Estimator", bound=BaseForest)
+Estimator = TypeVar("Estimator", bound=BaseForest | HonestForest)
+R = TypeVar("R")
 
 IDLE_BYTES = 400 * 10**6  # a worker with its libraries loaded
 MEMORY_SHARE = 0.6  # of the rest of its limit; by default Dask starts to spill to disk there
@@ -43,6 +49,9 @@ def fit(
     *,
     sample_weight: Any = None,
     groups: Any = None,
+    treatment: Any = None,
+    propensity: Any = None,
+    expected_outcome: Any = None,
     client: Client | None = None,
     n_shards: int | None = None,
 ) -> Estimator:
@@ -65,6 +74,12 @@ def fit(
         As in `estimator.fit`.
     groups : Dask collection or array-like of shape (n_samples,), default=None
         As in `estimator.fit`. A group stays in one shard.
+    treatment : Dask collection or array-like of shape (n_samples,), default=None
+        As in `CausalForest.fit`, which needs it. No other forest takes it.
+    propensity : float, Dask collection or array-like of shape (n_samples,), default=None
+        As in `CausalForest.fit`.
+    expected_outcome : float, Dask collection or array-like of shape (n_samples,), default=None
+        As in `CausalForest.fit`.
     client : distributed.Client, default=None
         By default, the current client.
     n_shards : int, default=None
@@ -93,26 +108,43 @@ def fit(
     check_forest(estimator)
     if n_shards is not None:
         check_scalar(n_shards, "n_shards", Integral, min_val=1)
-    request = begin_fit(estimator)
+    arguments = {"X": X, "y": y, "sample_weight": sample_weight, "groups": groups}
+    arguments |= _causal_arguments(
+        estimator, treatment=treatment, propensity=propensity, expected_outcome=expected_outcome
+    )
+    forest: Any = estimator
+    request = (begin_honest_fit if isinstance(forest, HonestForest) else begin_fit)(forest)
     client = client or _current_client()
     if request is None:
         return estimator
     _check_shards(request, n_shards or 1, f"n_shards={n_shards} partitions the data")
-    arguments = {"X": X, "y": y, "sample_weight": sample_weight, "groups": groups}
     fitted, caught = _despite_losses(client, lambda: _fit(client, request, arguments, n_shards))
     for warning in {str(warning): warning for warning in caught}.values():  # each only once
         warnings.warn(warning, stacklevel=2)
-    adopt_fit(estimator, fitted)
+    if isinstance(fitted, HonestFit):
+        forest._adopt(*fitted)
+    else:
+        adopt_fit(forest, fitted)
     return estimator
 
 
 def check_forest(estimator: object) -> None:
-    if not isinstance(estimator, BaseForest):
+    if not isinstance(estimator, BaseForest | HonestForest):
         kind = type(estimator)
         raise TypeError(
             f"gpuforest.dask takes one of gpuforest's forests, not a {kind.__module__}."
             f"{kind.__name__}."
         )
+
+
+def _causal_arguments(estimator: object, **given: Any) -> dict[str, Any]:
+    if isinstance(estimator, CausalForest):
+        if given["treatment"] is None:
+            raise TypeError("A CausalForest needs a treatment: fit(forest, X, y, treatment=...).")
+        return given
+    for name in (name for name, value in given.items() if value is not None):
+        raise TypeError(f"Only a CausalForest takes {name}, and not a {type(estimator).__name__}.")
+    return {}
 
 
 def count_shards(size: Size, workers: Mapping[str, Mapping[str, Any]], device: Device) -> int:
@@ -136,7 +168,7 @@ def _current_client() -> Client:
         ) from None
 
 
-def _despite_losses(client: Client, attempt: Callable[[], Finished]) -> Finished:
+def _despite_losses(client: Client, attempt: Callable[[], R]) -> R:
     """Dask repeats a dead worker's tasks, but only the client can send it data again."""
     for _ in range(RETRIES):
         try:
@@ -149,9 +181,11 @@ def _despite_losses(client: Client, attempt: Callable[[], Finished]) -> Finished
 
 def _fit(
     client: Client, request: FitRequest, arguments: dict[str, Any], n_shards: int | None
-) -> Finished:
+) -> tuple[Fitted | HonestFit, list[Warning]]:
     with Cluster(client) as cluster, loaded(cluster, arguments) as data:
         n = int(n_shards or count_shards(data.size, cluster.workers, request.settings.device))
+        if n == 1 and isinstance(request.settings, HonestSettings):
+            return fit_honest(cluster, request, data)
         if n == 1:
             return fit_shared(cluster, request, data)
         cause = f"X needs {n} shards to fit the workers"
@@ -167,6 +201,7 @@ def _check_shards(request: FitRequest, n_shards: int, cause: str) -> None:
         return
     if request.settings.out_of_bag_use:
         what = "oob_score" if request.settings.oob_score else "a QuantileForestRegressor"
+        what = "an honest forest" if isinstance(request.settings, HonestSettings) else what
         other = "score on held-out rows" if request.settings.oob_score else "fit on a sample"
         raise ValueError(
             f"{cause}, and {what} needs all rows in one place. Pass n_shards=1 with workers "

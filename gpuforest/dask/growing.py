@@ -115,7 +115,7 @@ def finish_plan(
     forest = concatenate([one.forest for one in grown]) if grown else None
     with caught_warnings() as warnings:
         finish = partial(run_shared, earlier=earlier, grown=forest)
-        fitted = _run_on_worker(finish, planned.plan, settings)
+        fitted = run_on_worker(finish, planned.plan, settings)
     fitted.model.copy_to_host()
     device = name_devices([one.device for one in grown]) or fitted.device
     return Finished(fitted._replace(device=device), planned.warnings + warnings)
@@ -141,10 +141,10 @@ def _grow(
                 learnt = kind.learn(own, engine, forest, silent).moved(engine.to_host)
         return GrownTrees(forest, device, whole.facts if is_first else None, warnings, learnt)
 
-    return _run_on_worker(grow, whole.for_trees(trees), settings)
+    return run_on_worker(grow, whole.for_trees(trees), settings)
 
 
-def _run_on_worker(work: Callable[[Plan, list[Engine]], R], plan: Plan, settings: Settings) -> R:
+def run_on_worker(work: Callable[[Plan, list[Engine]], R], plan: Plan, settings: Settings) -> R:
     """n_jobs=None is the worker's threads, though Dask sets OMP_NUM_THREADS=1."""
     return run_or_fall_back(
         settings.device,

@@ -16,11 +16,11 @@ from gpuforest.dask.fitting import check_forest
 from gpuforest.dask.graphs import empty_like
 from gpuforest.dask.parts import check_collection, shape_of, take_each, whole_rows
 from gpuforest.engines.devices import to_host
-from gpuforest.estimators.base import adopt_fit
 from gpuforest.inputs import read_rows
 from gpuforest.inputs.reading import open_source
+from gpuforest.model.fitted import Facts
+from gpuforest.model.honest.fitted import HonestModel
 from gpuforest.runtime.threads import even_runs
-from gpuforest.training.run import Fitted
 
 # The most of a table in memory for each task. A task has one thread, so there must be several.
 BLOCK_ROWS, BLOCK_CELLS = 2**15, 2**24
@@ -54,7 +54,7 @@ def predict(model: Any, X: Any) -> Any:
     [0, 1, 2]
     """
     check_forest(model)
-    facts = model._fitted_model().facts
+    facts = _facts_of(model)
     dtype = np.result_type(*facts.classes or [np.float64])
     width = (facts.n_outputs,) if facts.n_outputs > 1 else ()
     return _lazily(_Predictor(model, "predict", width, dtype), X)
@@ -90,7 +90,7 @@ def predict_proba(model: Any, X: Any) -> Any:
     check_forest(model)
     if not is_classifier(model):
         raise TypeError(f"A {type(model).__name__} has no classes. Call gpuforest.dask.predict.")
-    facts = model._fitted_model().facts
+    facts = _facts_of(model)
     width = (sum(facts.voting.n_classes),)
     shares = _lazily(_Predictor(model, "predict_proba", width, np.dtype(np.float64)), X)
     outputs = []
@@ -109,7 +109,7 @@ class _Predictor:
     def __init__(self, model: Any, method: str, width: tuple[int, ...], dtype: np.dtype) -> None:
         self.estimator = clone(model)
         self.estimator.verbose = 0
-        adopt_fit(self.estimator, Fitted(model._fitted_model(), model.device_))
+        self.estimator._adopt(model._fitted_model(), {"device_": model.device_})
         self.method = method
         self.empty = np.empty((0, *width), dtype)
 
@@ -122,7 +122,7 @@ class _Predictor:
         return to_host(result)
 
     def frame(self, X: pd.DataFrame) -> pd.Series | pd.DataFrame:
-        values, classes = self.array(X), self.estimator._model.facts.classes
+        values, classes = self.array(X), _facts_of(self.estimator).classes
         # pandas cannot infer this of an empty block, and Dask cannot write objects to Parquet.
         is_text = values.dtype.kind in "OU" and all(one.dtype.kind in "OU" for one in classes)
         dtype = "str" if is_text else None
@@ -131,11 +131,19 @@ class _Predictor:
         return pd.DataFrame(values, X.index, dtype=dtype)
 
 
+def _facts_of(forest: Any) -> Facts:
+    model = forest._fitted_model()
+    # An honest forest predicts one number from all the moments in its leaves.
+    return (
+        model.trees.facts._replace(n_outputs=1) if isinstance(model, HonestModel) else model.facts
+    )
+
+
 def _lazily(predictor: _Predictor, X: Any) -> Any:
     check_collection(X)
     # One key in the graph, so that a worker fetches the forest once for all its blocks.
     held = dask.delayed(predictor, traverse=False, pure=False)
-    schema, empty = predictor.estimator._model.facts.schema, predictor.empty
+    schema, empty = _facts_of(predictor.estimator).schema, predictor.empty
     if isinstance(X, dd.DataFrame):
         read_rows(pd.DataFrame(np.nan, [0], X.columns), schema)  # wrong columns fail now
         return X.map_partitions(_predict_frame, held, meta=predictor.frame(empty_like(X)))

@@ -77,7 +77,7 @@ def permutation_importance(
             model = _bagged_model(query, Targets(*truth[:2]), bagged)
         question = _Question(model, Reader(engine, rows), truth, labels, weights, scoring, seeds)
         rises = (_out_of_bag if bagged else _held_out)(question, verbose)
-    return _as_bunch(rises, _describe(scoring, bool(bagged), model.facts))
+    return as_bunch(rises, _describe(scoring, bool(bagged), model.facts))
 
 
 def importance_by_predicting(
@@ -95,7 +95,7 @@ def importance_by_predicting(
     found = inspection.permutation_importance(forest, X, y, scoring=scoring, **repeats, **options)
     before = float(scoring(forest, X, y, **options))
     rises = Rises(found.importances, standard_error(found.importances), -before)
-    return _as_bunch(rises, _describe(scoring, False, facts))
+    return as_bunch(rises, _describe(scoring, False, facts))
 
 
 def _bagged_model(query: Query, targets: Targets, settings: Settings) -> Model:
@@ -178,7 +178,7 @@ def _scored_out_of_bag(question: _Question, trial: Trial, verbose: int) -> Rises
         return own_score_falls(trial, facts.all_bags, score, seeds, progress)
 
 
-def _as_bunch(rises: Rises, measure: str) -> Bunch:
+def as_bunch(rises: Rises, measure: str) -> Bunch:
     return Bunch(
         importances_mean=rises.by_repeat.mean(axis=1),
         importances_std=spread(rises.by_repeat),

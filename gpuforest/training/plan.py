@@ -80,7 +80,7 @@ def make_plan(
     weights = read_weights(sample_weight, settings.fixed_class_weight, answers)
     copies = groups if isinstance(groups, Copies) else None
     bags = plan_bags(request, len(y), weights, None if copies else groups)
-    rows, schema = _read_table(request, X, bags)
+    rows, schema = read_table(request, X, bags)
     bags = bags._replace(fingerprint=fingerprint(rows, answers.targets.values))
     if earlier is not None:
         _check_out_of_bag(settings, earlier, rows, answers.targets)
@@ -129,7 +129,7 @@ def _check_outputs(request: FitRequest, n_outputs: int) -> None:
         )
 
 
-def _read_table(request: FitRequest, X: Any, bags: Bags) -> tuple[Table, Schema]:
+def read_table(request: FitRequest, X: Any, bags: Bags) -> tuple[Table, Schema]:
     n_threads = devices.count_threads(request.settings.n_jobs)
     if request.earlier is not None:
         schema = request.earlier.facts.schema

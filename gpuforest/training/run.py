@@ -94,14 +94,18 @@ def _all_trees(
     if forest is None:
         with progress_bar("Growing", len(plan.bags.trees), "tree", verbose) as progress:
             forest = grow_trees(engine, plan, progress, ranked)
-    if (n_leaves := len(forest.leaf_rows) + (earlier.n_leaves if earlier else 0)) > MAX_LEAVES:
+    check_leaves(len(forest.leaf_rows) + (earlier.n_leaves if earlier else 0))
+    if earlier is not None:
+        forest = earlier.joined(forest, engine)
+    return Model(forest, engine.name, plan.facts)
+
+
+def check_leaves(n_leaves: int) -> None:
+    if n_leaves > MAX_LEAVES:
         raise ValueError(
             f"The forest has {n_leaves:,} leaves, and the limit is {MAX_LEAVES:,}. "
             "Grow fewer trees, or raise min_samples_leaf."
         )
-    if earlier is not None:
-        forest = earlier.joined(forest, engine)
-    return Model(forest, engine.name, plan.facts)
 
 
 def _with_quantiles(plan: Plan, engine: Engine, model: Model, verbose: int) -> Model:

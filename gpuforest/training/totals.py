@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+import numpy as np
+
 from gpuforest.model.forest import Array
 
 
@@ -27,3 +29,13 @@ def pairwise_sum_of_parts(parts: Iterable[Array]) -> Array:
     while len(pending) > 1:
         pending[-2:] = [pending[-2] + pending[-1]]
     return pending[0]
+
+
+def weighted_mean(values: np.ndarray, weights: np.ndarray) -> float:
+    """A row of no weight may hold anything."""
+    return float(pairwise_sum(np.where(weights > 0, values, 0.0) * weights) / pairwise_sum(weights))
+
+
+def overall_slope(y: np.ndarray, x: np.ndarray, weights: np.ndarray) -> float:
+    """Return that of the least-squares line through the origin, or 0 if x is 0."""
+    return weighted_mean(x * y, weights) / (weighted_mean(x * x, weights) or 1.0)

@@ -70,19 +70,24 @@ def count_draws(max_samples: float | None, n_rows: int, weights: np.ndarray | No
 
 
 def read_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
-    refuse_masked(sample_weight, "sample_weight")
-    try:
-        given = np.asarray(to_host(sample_weight))
-        if given.dtype.kind in "cmM":
-            raise TypeError(f"it holds {given.dtype}")
-        weights = given.astype(np.float64)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise ValueError(f"sample_weight must hold numbers: {error}") from error
-    if weights.shape not in ((), (n_rows,)):
-        raise ValueError(f"sample_weight has shape {weights.shape}, but there are {n_rows} rows.")
-    weights = weights if weights.ndim else np.full(n_rows, weights)
+    weights = read_reals(sample_weight, "sample_weight", n_rows)
     _check_range(weights, "sample_weight")
     return weights
+
+
+def read_reals(values: Any, name: str, n_rows: int, advice: str = "") -> np.ndarray:
+    """Return float64 (n_rows,) on the host, from one number for each row or one for all."""
+    refuse_masked(values, name)
+    try:
+        given = np.asarray(to_host(values))
+        if given.dtype.kind in "cmM":
+            raise TypeError(f"it holds {given.dtype}")
+        reals = given.astype(np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"{name} must hold numbers: {error}.{advice}") from error
+    if reals.shape not in ((), (n_rows,)):
+        raise ValueError(f"{name} has shape {reals.shape}, but there are {n_rows} rows.")
+    return reals if reals.ndim else np.full(n_rows, reals)
 
 
 def _check_range(weights: np.ndarray, name: str) -> None:
