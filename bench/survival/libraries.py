@@ -3,7 +3,8 @@
 Each keeps the approximations that are its defaults, and does nothing out of bag. grf cannot draw
 with replacement, so it takes as many rows as a bootstrap holds. Its honesty is off, and its fast
 log-rank split is on. Its `alpha` is scaled to the share of events, or it would not split at all
-where those are rare.
+where those are rare. Above 2,000 rows ranger gets a grid of 150 times, as randomForestSRC has,
+without which a tree of 20,000 rows takes it half a minute.
 """
 
 import math
@@ -86,7 +87,7 @@ give("curves", curves)
 _RANGER = """
 forest <- timed("fit", ranger(Surv(time, event) ~ ., training, num.trees = n_trees, mtry = n_tried,
     min.node.size = 2 * leaf_rows, min.bucket = leaf_rows, oob.error = FALSE, verbose = FALSE,
-    num.threads = n_threads, seed = fold + 1))
+    time.interest = if (nrow(X) > 2000) 150, num.threads = n_threads, seed = fold + 1))
 found <- predict(forest, table[held, ], num.threads = n_threads)
 risks[held] <- rowSums(found$chf)
 curves[held, ] <- at_times(found$survival, found$unique.death.times)

@@ -65,7 +65,7 @@ class LeafKind:
 
 
 class HazardLeaves(LeafKind):
-    learns, error_name = True, "1 - concordance"
+    learns, error_name = True, "error (1 - concordance)"
     read_y = staticmethod(outcomes.read_outcomes)
     give_y = staticmethod(outcomes.as_records)
     growth_targets = staticmethod(timeline.targets_of_kept)

@@ -13,14 +13,18 @@ METHODS = {
 }
 
 
-def mean_of_leaves(forest, X, y, rows, curve, times, samples=None):
+def curves_of_leaves(forest, X, y, rows, curve, times, samples=None):
     curves = [
         [curve(y[drawn][leaves[drawn] == leaf], times) for leaf in leaves[rows]]
         for leaves, drawn in zip(
             forest.apply(X).T, samples or forest.estimators_samples_, strict=True
         )
     ]
-    return np.mean(curves, axis=0)
+    return np.array(curves)
+
+
+def mean_of_leaves(*arguments):
+    return curves_of_leaves(*arguments).mean(axis=0)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -75,6 +79,21 @@ def test_chosen_times_and_functions_read_the_same_curve(method):
     assert_array_equal(predict(X[:2], True, times=3), expected[:2, 2:3])
     assert_array_equal([curve(times) for curve in predict(X[:9])], expected[:9])
     assert_array_equal(predict(X[:1], times=times)[0].x, [0, 3, 9.5, 1e9])
+
+
+@pytest.mark.filterwarnings("ignore:Some inputs do not have OOB scores", "ignore:Mean of empty")
+def test_out_of_bag_curves_come_from_the_trees_that_left_the_row_out():
+    (X, y), times = cohort(200), np.array([12.0, 3])
+    forest = RandomSurvivalForest(4, oob_score=True, random_state=0).fit(X, y)
+    curves = curves_of_leaves(forest, X, y, slice(40), kaplan_meier, times)
+    for own, drawn in zip(curves, forest.estimators_samples_, strict=True):
+        own[drawn[drawn < 40]] = np.nan
+    found = forest.oob_survival_function(X, y, times=times)
+    assert_allclose(found[:40], np.nanmean(curves, axis=0), atol=1e-11)
+    with pytest.raises(ValueError, match="needs the training data"):
+        forest.oob_survival_function(X[::-1], y[::-1])
+    with pytest.raises(ValueError, match="Fit it with oob_score=True"):
+        forest.set_params(oob_score=False).fit(X, y).oob_survival_function(X, y)
 
 
 def test_every_leaf_learns_from_the_rows_that_it_counted():

@@ -15,6 +15,7 @@ from gpuforest import ModelFileError, RandomSurvivalForest
 from gpuforest.engines.devices import to_host
 from gpuforest.estimators.common.saving import describe_estimator
 from gpuforest.storage.container import write_document
+from tests.sklearn_suite.test_checks import BOOTSTRAP_FAILS
 from tests.training.survival.cases import cohort, outcomes, raw_cohort
 
 FORMS = {
@@ -95,8 +96,6 @@ class _Uncensored(RandomSurvivalForest):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 def test_check_estimator():
-    from tests.sklearn_suite.test_checks import BOOTSTRAP_FAILS
-
     check_estimator(_Uncensored(3), expected_failed_checks=BOOTSTRAP_FAILS)
 
 
@@ -144,6 +143,7 @@ def test_every_device_gives_the_same_bits(cuda, size, is_raw):
 
     n_rows = size(30_000, 1100 if is_raw else 400)
     X, y = raw_cohort(n_rows) if is_raw else cohort(n_rows)
+    y["days"] += is_raw * np.arange(n_rows) / n_rows  # so that there are more times than bins
     weights = np.random.default_rng(0).lognormal(size=n_rows) if is_raw else None
     settings = {"oob_score": True, "random_state": 0}
     if is_raw:
@@ -153,6 +153,10 @@ def test_every_device_gives_the_same_bits(cuda, size, is_raw):
     on_gpu = RandomSurvivalForest(size(20, 2), device=cuda, **settings).fit(rows, y, weights)
     assert isinstance(on_gpu.predict_survival_function(rows[:2], True), cupy.ndarray) != is_raw
     assert_equal(answers(on_gpu, rows), answers(on_cpu, X))
+    assert_array_equal(
+        to_host(on_gpu.oob_survival_function(rows, y, times=9)),
+        on_cpu.oob_survival_function(X, y, times=9),
+    )
     assert_equal(tuple(on_gpu._model.host_hazards()), tuple(on_cpu._model.host_hazards()))
     found, expected = (
         one.permutation_importance(X[:99], y[:99], n_repeats=1, random_state=0).importances

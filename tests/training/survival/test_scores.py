@@ -40,18 +40,21 @@ def out_of_bag_votes(forest, X):
 
 
 @pytest.mark.filterwarnings("ignore:Mean of empty slice")
-@pytest.mark.parametrize(("curve_rows", "slack"), [(4096, 1e-12), (300, 0.04)])
-def test_out_of_bag_results_use_only_the_trees_that_left_a_row_out(monkeypatch, curve_rows, slack):
-    monkeypatch.setattr(scoring, "CURVE_ROWS", curve_rows)
-    X, y = cohort(600)
-    weights = np.arange(600) % 9 > 0
+@pytest.mark.parametrize(
+    ("n_rows", "concordance", "slack"),
+    [(600, concordance_by_pairs, 1e-12), (12_000, scoring.concordance, 0.02)],
+)
+def test_out_of_bag_results_use_only_the_trees_that_left_a_row_out(n_rows, concordance, slack):
+    """The curve of the larger table is followed on a third of its rows."""
+    X, y = cohort(n_rows)
+    weights = np.arange(n_rows) % 9 > 0
     forest = RandomSurvivalForest(25, oob_score=True, random_state=0).fit(X, y, weights)
     votes, expected = out_of_bag_votes(forest, X), []
     assert_allclose(forest.oob_prediction_, np.nanmean(votes, axis=0))
     assert_array_equal(forest.oob_count_, np.isfinite(votes).sum(axis=0))
     for n in range(1, 26):
         scored = np.isfinite(risks := np.nanmean(votes[:n], axis=0)) & weights
-        expected.append(1 - concordance_by_pairs(y[scored], risks[scored]))
+        expected.append(1 - concordance(y[scored], risks[scored]))
     assert_allclose(forest.oob_curve_, expected, atol=slack)
     assert_allclose([forest.oob_error_, 1 - forest.oob_score_], expected[-1])
 
