@@ -36,7 +36,7 @@ def commands() -> None:
 
 @commands.command()
 @click.argument("table", type=INPUT)
-@click.option("--target", required=True, metavar="COLUMN", help="The column to predict.")
+@click.option("--target", metavar="COLUMN", help="The column to predict.")
 @click.option("--model", required=True, type=OUTPUT, help="Where to save the forest.")
 @click.option("--test", type=INPUT, metavar="TABLE", help="Held-out rows to score.")
 @click.option("--test-sheet", metavar="NAME", help="The sheet of the test table.")
@@ -47,6 +47,7 @@ def commands() -> None:
 @options.table_options
 def fit(table: Path, model: Path, test: Path | None, report: Path | None, **given: Any) -> None:
     """Fit a forest on TABLE, save it and print its scores."""
+    options.take_target(given)
     request = Request(
         table=table,
         test=test,
@@ -85,6 +86,13 @@ def fit(table: Path, model: Path, test: Path | None, report: Path | None, **give
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
     metavar="SHARE",
     help="Also add the ends of an interval that holds this share of targets, such as 0.9.",
+)
+@click.option(
+    "--at",
+    type=click.FloatRange(0),
+    multiple=True,
+    metavar="TIME",
+    help="Also add a survival forest's chance of no event by this time. May be repeated.",
 )
 @options.device_options
 @options.table_options

@@ -89,7 +89,34 @@ table_options = _together(
     ),
 )
 
+
+def take_target(options: dict[str, Any]) -> None:
+    """Check that the options name one thing to predict. --time then becomes the target."""
+    time, event = options.pop("time"), options["event"]
+    if time is None and event is None and not options["event_value"]:
+        if options["target"] is None:
+            raise click.UsageError("Missing option '--target', or '--time' and '--event'.")
+    elif time is None or event is None:
+        raise click.UsageError("A survival forest needs both --time and --event.")
+    elif options["target"] is not None or options["task"]:
+        raise click.UsageError("--time and --event take the place of --target and --task.")
+    else:
+        options["target"] = time
+
+
 role_options = _together(
+    click.option(
+        "--time",
+        metavar="COLUMN",
+        help="In place of --target: the time until an event, or until the row was last seen.",
+    ),
+    click.option("--event", metavar="COLUMN", help="With --time: whether the row had the event."),
+    click.option(
+        "--event-value",
+        multiple=True,
+        metavar="TEXT",
+        help="What marks an event in that column. May be repeated.  [1, true or yes]",
+    ),
     click.option(
         "--task",
         type=click.Choice(["classification", "regression"]),

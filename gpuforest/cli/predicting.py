@@ -24,11 +24,14 @@ class NewColumns(NamedTuple):
     column: str
     probabilities: bool
     interval: float | None
+    at: tuple[float, ...]
 
     def check(self, forest: Any) -> None:
         classes = forest._fitted_model().facts.classes
         if self.probabilities and len(classes) != 1:
             raise Mistake("--probabilities needs a classifier with one target.")
+        if self.at and not hasattr(forest, "predict_survival_function"):
+            raise Mistake("--at needs a survival forest. Fit one with --time and --event.")
         if self.interval is not None and classes:
             raise Mistake("--interval is for regression. For a classifier, use --probabilities.")
         if self.interval is not None and not hasattr(forest, "predict_interval"):
@@ -45,6 +48,9 @@ def predict_table(forest: Any, table: RawTable, wanted: NewColumns) -> Predictio
     if wanted.interval is not None:
         low, high = forest.predict_interval(X, wanted.interval).T
         added += [pl.Series(f"{name}_low", low), pl.Series(f"{name}_high", high)]
+    if times := list(dict.fromkeys(wanted.at)):
+        curves = zip(times, forest.predict_survival_function(X, True, times=times).T, strict=True)
+        added += [pl.Series(f"{name}_survival_{time:.15g}", values) for time, values in curves]
     taken = set(map(name_key, table.names))
     if clash := next((one.name for one in added if name_key(one.name) in taken), None):
         raise Mistake(

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpuforest.engines.devices import cpu_engine, to_host
+from gpuforest.engines.objectives import LOG_RANK
 from gpuforest.export.wording import column_name, printable
 from gpuforest.inputs import Schema, Table, read_rows
 from gpuforest.model.fitted import Model
@@ -145,6 +146,8 @@ def intervals(
     facts = single_output_model(forest).facts
     if facts.classes:
         raise TypeError("Intervals need a regressor. For a classifier, see confusion_matrix.")
+    if facts.objective == LOG_RANK:
+        raise TypeError("Intervals need a regressor. For a survival forest, see survival_curves.")
     schema = facts.schema
     j = 0 if column is None else schema.number_of(column)
     is_ranked = column is None and schema.n_columns > 1

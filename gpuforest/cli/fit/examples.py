@@ -11,13 +11,14 @@ from gpuforest.cli.files.cells import factorize
 from gpuforest.cli.files.columns import ColumnReader
 from gpuforest.cli.files.table import RawTable
 from gpuforest.cli.files.totals import refuse_totals
+from gpuforest.cli.fit.events import with_events
 from gpuforest.cli.fit.groups import read_groups
 from gpuforest.cli.labels import learn_labels, match_classes
 from gpuforest.cli.messages import Mistake, counted, listed, note, quote
 from gpuforest.inputs import Schema
 from gpuforest.inputs.values import Kind
 
-TaskName: TypeAlias = Literal["classification", "regression"]
+TaskName: TypeAlias = Literal["classification", "regression", "survival"]
 
 MOST_NUMBERED_CLASSES = 20
 
@@ -30,17 +31,23 @@ class Task(NamedTuple):
 class Roles(NamedTuple):
     """What the user said about the columns."""
 
-    target: str
+    target: str  # with `event`, the time
     task: TaskName | None = None
     ignore: Sequence[str] = ()
     categorical: Sequence[str] = ()
     keep_case: bool = False
     groups: str | None = None
+    event: str | None = None
+    event_value: Sequence[str] = ()
+
+    @property
+    def answers(self) -> list[str]:
+        return [self.target] if self.event is None else [self.target, self.event]
 
 
 class Examples(NamedTuple):
     X: pl.DataFrame
-    y: np.ndarray  # (n_rows,), with none missing
+    y: np.ndarray  # (n_rows,), or (n_rows, 2) of events and times, with none missing
 
 
 class Training(NamedTuple):
@@ -52,18 +59,23 @@ class Training(NamedTuple):
 
 def read_training(table: RawTable, roles: Roles) -> Training:
     columns = ColumnReader(table)
-    (target,) = table.find([roles.target])
+    target, *events = table.find(roles.answers)
+    if target in events:
+        raise Mistake("--time and --event name the same column.")
     grouping = [] if roles.groups is None else [roles.groups]
-    if target in table.find(grouping):
+    if {target, *events} & {*table.find(grouping)}:
         raise Mistake("--groups names the target. Name a column such as a patient's number.")
-    features = choose_features(columns, target, [*roles.ignore, *grouping], roles.categorical)
+    ignored = [*roles.ignore, *grouping, *roles.answers]
+    features = choose_features(columns, target, ignored, roles.categorical)
     task = _task_without_values(columns, target, roles)
     target_kind: Kind = "category" if task and task.name == "classification" else "number"
     advice = "Correct or empty the cell, or pass the column to --categorical or --ignore."
     columns.read(features | {target: target_kind}, advice)
     X = training_frame(columns, list(features), roles.keep_case)
     task = task or _task_of_numbers(columns.values[target].drop_nulls())
-    if task.name == "regression":
+    if roles.event is not None:
+        y = with_events(columns, target, roles.event, roles.event_value, is_training=True)
+    elif task.name == "regression":
         y = columns.values[target].cast(pl.Float64)
     else:
         y = _classes(columns, target, roles)
@@ -73,18 +85,23 @@ def read_training(table: RawTable, roles: Roles) -> Training:
     return Training(examples, task, groups, columns.remember)
 
 
-def read_test(table: RawTable, name: str, schema: Schema, classes: np.ndarray | None) -> Examples:
+def read_test(
+    table: RawTable, roles: Roles, schema: Schema, classes: np.ndarray | None
+) -> Examples:
     """Read rows as the model knows them. A class that it never saw stays text."""
-    (target,) = table.find([name])
+    (target,) = table.find([roles.target])
     target_kind: Kind = "number" if classes is None else "category"
     X, columns = read_known(table, schema, {target: target_kind})
+    if roles.event is not None:
+        y = with_events(columns, target, roles.event, roles.event_value, is_training=False)
+        return _with_target(columns, target, X, y)
     if classes is None:
         return _with_target(columns, target, X, columns.values[target].cast(pl.Float64))
     known = {str(label): label for label in classes.tolist()}
-    X, y = _with_target(columns, target, X, match_classes(columns, target, known))
-    if unseen := sorted(set(y) - set(known)):
+    X, labels = _with_target(columns, target, X, match_classes(columns, target, known))
+    if unseen := sorted(set(labels) - set(known)):
         note(f"{table.path} has classes that the training table lacks: {listed(unseen)}.")
-    return Examples(X, np.fromiter(map(known.get, y, y), object))
+    return Examples(X, np.fromiter(map(known.get, labels, labels), object))
 
 
 def _task_without_values(columns: ColumnReader, target: int, roles: Roles) -> Task | None:
@@ -93,6 +110,8 @@ def _task_without_values(columns: ColumnReader, target: int, roles: Roles) -> Ta
     kind, title = columns.infer(target), f"{table.path}: the target {quote(roles.target)}"
     if kind is None:
         raise Mistake(f"{title} is empty.")
+    if roles.event is not None and kind in ("number", "category"):
+        return Task("survival", "as --time and --event say")
     if roles.task:
         return Task(roles.task, "as --task says")
     if target in [table.find([name])[0] for name in roles.categorical]:

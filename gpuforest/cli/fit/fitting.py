@@ -17,7 +17,7 @@ from gpuforest.cli.files.reading import read_table
 from gpuforest.cli.files.table import Dialect
 from gpuforest.cli.fit.examples import Examples, Roles, Task, Training, read_test, read_training
 from gpuforest.cli.fit.groups import note_shared_groups
-from gpuforest.cli.fit.scores import Scores, score_amounts, score_classes
+from gpuforest.cli.fit.scores import Scores, score_amounts, score_classes, score_times
 from gpuforest.cli.messages import Mistake, note
 
 _BOOTSTRAP_SHARE = 0.632  # of the rows that a bootstrap holds
@@ -26,6 +26,8 @@ _FORESTS = {
     ("classification", True): gpuforest.ExtraTreesClassifier,
     ("regression", False): gpuforest.RandomForestRegressor,
     ("regression", True): gpuforest.ExtraTreesRegressor,
+    ("survival", False): gpuforest.RandomSurvivalForest,
+    ("survival", True): gpuforest.ExtraSurvivalTrees,
 }
 
 
@@ -54,7 +56,7 @@ class Fit(NamedTuple):
 def fit_tables(request: Request) -> Fit:
     roles = request.roles
     ignored = [name for name in roles.ignore if name != roles.groups]
-    table = read_table(request.table, [roles.target], request.dialect, ignored)
+    table = read_table(request.table, roles.answers, request.dialect, ignored)
     examples, task, groups, remember = training = read_training(table, roles)
     forest = _make_forest(request, task)
     # Before the fit, so that a fault in it does not cost the forest.
@@ -90,8 +92,9 @@ def _make_forest(request: Request, task: Task) -> Any:
         verbose=int(sys.stderr.isatty()),
     )
     if foreign := sorted(set(request.parameters) - set(forest.get_params())):
+        tasks = "classification" + " and regression" * (foreign[0] == "criterion")
         raise Mistake(
-            f"--{foreign[0].replace('_', '-')} is for classification, and the task is "
+            f"--{foreign[0].replace('_', '-')} is for {tasks}, and the task is "
             f"{task.name}, {task.reason}."
         )
     if request.parameters.get("bootstrap") is False:
@@ -104,10 +107,10 @@ def _read_test(path: Path, request: Request, training: Training) -> Examples:
     schema = remember(inputs.read_training(X, "from_dtype")[1])
     classes = pl.Series(y).unique().to_numpy() if task.name == "classification" else None
     dialect = request.dialect._replace(sheet=request.test_sheet)
-    table = read_table(path, [request.roles.target, *(schema.names or ())], dialect)
+    table = read_table(path, [*request.roles.answers, *(schema.names or ())], dialect)
     if groups is not None and request.roles.groups is not None:
         note_shared_groups(table, request.roles.groups, groups, schema.spelling)
-    return read_test(table, request.roles.target, schema, classes)
+    return read_test(table, request.roles, schema, classes)
 
 
 def _assess(
@@ -134,4 +137,4 @@ def _assess(
 def _score(forest: Any, true: np.ndarray, votes: np.ndarray) -> Scores:
     if is_classifier(forest):
         return score_classes(true, votes, forest.classes_)
-    return score_amounts(true, votes)
+    return (score_amounts if true.ndim == 1 else score_times)(true, votes)

@@ -56,6 +56,8 @@ def _table_options(fit: Fit) -> dict[str, str]:
     request = fit.request
     options = request.roles._asdict() | request.dialect._asdict()
     options["test_sheet"] = request.test_sheet
+    if request.roles.event is not None:
+        options = {"time": options.pop("target"), **options}
     return {f"--{name.replace('_', '-')}": repr(value) for name, value in options.items() if value}
 
 
@@ -79,6 +81,8 @@ def _pictures(fit: Fit) -> list[Picture]:
 
 def _of_predictions(forest: Any, X: Any, y: np.ndarray, scores: Scores) -> Drawings:
     """Return the pictures that these rows allow. X is None for those out of bag."""
+    if y.ndim == 2:
+        return {"Survival by predicted risk": partial(plot.survival_curves, forest, X, y)}
     if not is_classifier(forest):
         predicted = forest.oob_prediction_ if X is None else forest.predict(X)
         return {"Predicted against true values": partial(_scatter, y, predicted)}

@@ -8,6 +8,7 @@ from sklearn import metrics
 from gpuforest.inputs.objects import factorize
 from gpuforest.plot.canvas import short_names
 from gpuforest.plot.curves import mean_area
+from gpuforest.training.survival.scoring import concordance
 
 MOST_CLASSES_SHOWN = 12
 _CLASS_WIDTH, _HEADER_WIDTH = 32, 60  # in characters: of one name, and of all side by side
@@ -28,6 +29,11 @@ def score_amounts(true: np.ndarray, predicted: np.ndarray) -> Scores:
         "MAE": metrics.mean_absolute_error(true, predicted),
     }
     return Scores(len(true), measures)
+
+
+def score_times(true: np.ndarray, risks: np.ndarray) -> Scores:
+    """`true` holds events and their times."""
+    return Scores(len(true), {"concordance": concordance(true, risks)})
 
 
 def score_classes(true: np.ndarray, shares: np.ndarray, classes: np.ndarray) -> Scores:

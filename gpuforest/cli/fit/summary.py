@@ -19,11 +19,12 @@ _KIND_TITLES = {"number": "Numbers", "time": "Dates", "duration": "Times", "cate
 def facts(fit: Fit) -> dict[str, str]:
     forest, request = fit.forest, fit.request
     n_rows, n_columns = fit.training.X.shape
-    advice = "" if request.roles.task else " (--task overrides this)"
+    advice = "" if request.roles.task or request.roles.event else " (--task overrides this)"
     return {
         "Table": f"{request.table}: {counted(n_rows, 'row')}, {counted(n_columns, 'column')}",
         **({"Test table": str(request.test)} if request.test else {}),
         "Target": quote(request.roles.target),
+        **_events(fit),
         "Task": f"{fit.task.name}, {fit.task.reason}{advice}",
         **_columns_by_kind(fit),
         **_missing(fit),
@@ -67,6 +68,15 @@ def _columns_by_kind(fit: Fit) -> dict[str, str]:
         column = schema.column(j)
         names["Empty" if column.levels == {} else _KIND_TITLES[column.kind]].append(name)
     return {title: listed(found, 12) for title, found in names.items() if found}
+
+
+def _events(fit: Fit) -> dict[str, str]:
+    roles, y = fit.request.roles, fit.training.y
+    if roles.event is None:
+        return {}
+    n_events, marks = int(y[:, 0].sum()), listed(roles.event_value) or "1, true or yes"
+    rest = f"{len(y) - n_events:,} censored"
+    return {"Events": f"{n_events:,}, where {quote(roles.event)} is {marks}; {rest}"}
 
 
 def _missing(fit: Fit) -> dict[str, str]:
