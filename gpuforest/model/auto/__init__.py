@@ -1,0 +1,1 @@
+"""A self-tuned model: an additive start and weighted trees, added up before a link."""

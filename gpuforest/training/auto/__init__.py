@@ -1,0 +1,1 @@
+"""The search of the self-tuning forests. docs/auto.md gives the method."""
