@@ -1,6 +1,7 @@
 """Random forests on the GPU and the CPU, with scikit-learn's interface and the same bits."""
 
 from gpuforest import interop, plot, released_pickles  # noqa: F401 (interop registers hooks)
+from gpuforest.estimators.auto import AutoForestClassifier, AutoForestRegressor
 from gpuforest.estimators.balanced import BalancedRandomForestClassifier
 from gpuforest.estimators.causal.effects import CausalForest
 from gpuforest.estimators.causal.means import HonestForestRegressor
@@ -19,6 +20,8 @@ released_pickles.register()
 __version__ = "0.1.0"
 
 __all__ = [
+    "AutoForestClassifier",
+    "AutoForestRegressor",
     "BalancedRandomForestClassifier",
     "CausalForest",
     "ExportError",

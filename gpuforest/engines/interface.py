@@ -97,6 +97,25 @@ class Residents(NamedTuple):
     n_rows: int
 
 
+class Curves(NamedTuple):
+    """Functions of one column each, whose sum is an additive model or a linear projection.
+
+    A curve's first point is for a missing value, and it has at least one more. On a column of
+    numbers it runs straight from knot to knot, and level beyond the ends. On one of categories,
+    category c has point c + 1.
+    """
+
+    column: Array  # int32 (n_curves,)
+    is_categorical: Array  # int32 (n_curves,): 0 or 1
+    start: Array  # int64 (n_curves + 1,): curve i owns the points start[i]:start[i + 1]
+    knots: Array  # float64 (n_points,): rising after a numeric curve's first. The rest are unused
+    values: Array  # float64 (n_points, width), C order
+
+    @property
+    def width(self) -> int:
+        return int(self.values.shape[1])
+
+
 class Engine(Protocol):
     """Whole-tree operations that give the same bits on every engine.
 
@@ -227,6 +246,12 @@ class Engine(Protocol):
         a and b are the dot products of a row's slopes, (n_rows, width), with the table's rows for
         its two leaves. A pair that lacks either adds nothing. The table is as for `add_visited`.
         """
+
+    def interpolate(self, curves: Curves, X: Array) -> Array:
+        """Return float64 (n_rows, width), added curve after curve. X is the engine's own."""
+
+    def multiply(self, left: Array, right: Array) -> Array:
+        """Return the product of two float64 matrices. Each cell adds its terms first to last."""
 
     def sum_errors(self, votes: Votes, truth: Truth, changes: Array | None = None) -> Array:
         """Return the error in each group of rows: float64 (groups, variants).

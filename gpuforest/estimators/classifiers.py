@@ -202,12 +202,16 @@ class ExtraTreesClassifier(ForestClassifier):
 
 def _likeliest_classes(query: Query) -> Array:
     model, rows, engine, _ = query
-    classes = model.facts.classes
     with engine:
-        numbers = winning_classes(engine, *_voters(model, engine), rows)
-        if rows.device is not None and classes[0].dtype.kind in "biuf":
-            return look_up([engine.adopt(one) for one in classes], numbers, engine.xp)
-        return look_up(classes, [engine.to_host(one) for one in numbers], np)
+        return as_labels(query, winning_classes(engine, *_voters(model, engine), rows))
+
+
+def as_labels(query: Query, numbers: list[Array]) -> Array:
+    """Return the labels of the engine's class numbers, where the rows came from if they can be."""
+    engine, classes = query.engine, query.model.facts.classes
+    if query.rows.device is not None and classes[0].dtype.kind in "biuf":
+        return look_up([engine.adopt(one) for one in classes], numbers, engine.xp)
+    return look_up(classes, [engine.to_host(one) for one in numbers], np)
 
 
 def _class_shares(query: Query) -> Array:

@@ -1,5 +1,6 @@
 """`permutation_importance`: its checks, and the choice among its measures."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 from numbers import Integral
@@ -9,6 +10,7 @@ import numpy as np
 from sklearn.utils import Bunch, check_random_state, check_scalar
 
 from gpuforest.engines import devices
+from gpuforest.engines.hashes import shuffled_order
 from gpuforest.engines.interface import Engine, Truth
 from gpuforest.engines.objectives import VARIANCE
 from gpuforest.engines.problem import Targets
@@ -18,9 +20,10 @@ from gpuforest.model.bags import weighted_rows
 from gpuforest.model.fitted import TREE_PARAMS, Facts, Model
 from gpuforest.model.forest import Array, is_on_host
 from gpuforest.model.query import Query
-from gpuforest.model.visiting import Reader
+from gpuforest.model.visiting import CHUNK_CELLS, Reader
 from gpuforest.model.voting import Voting, leaf_votes, vote_table
 from gpuforest.runtime.progress import progress_bar
+from gpuforest.runtime.threads import spans
 from gpuforest.training.drawing import seek_copies
 from gpuforest.training.leaves.kinds import leaf_kind
 from gpuforest.training.plan import plan_stage
@@ -96,6 +99,43 @@ def importance_by_predicting(
     before = float(scoring(forest, X, y, **options))
     rises = Rises(found.importances, standard_error(found.importances), -before)
     return as_bunch(rises, _describe(scoring, False, facts))
+
+
+def importance_of_means(
+    query: Query,
+    y: Any,
+    sample_weight: Any,
+    scoring: Any,
+    seeds: list[int],
+    find_means: Callable[[Array], Array],
+) -> Bunch:
+    """For a model that is more than its trees. `find_means` predicts the engine's dense rows."""
+    model, table, engine, verbose = query
+    facts, (n_rows, n_columns) = model.facts, table.shape
+    labels = _read_answers(y, n_rows, facts)
+    weights = read_weights(sample_weight, None, labels)
+    usual = "accuracy" if facts.classes else "neg_mean_squared_error"
+    check_scoring(scoring or usual, facts)
+    judge, true = Judge(scoring or usual, facts), _true_labels(labels, facts)
+
+    def score(rows: Reader, column: int = 0, donors: Array | None = None) -> float:
+        means = []
+        for block in spans(n_rows, CHUNK_CELLS // n_columns):
+            X = rows[block].copy()
+            if donors is not None:
+                X[:, column] = rows[donors[block]][:, column]
+            means.append(engine.to_host(find_means(X)))
+        return judge(true, np.concatenate(means), weights)
+
+    with engine, progress_bar("Shuffling", n_columns, "column", verbose) as progress:
+        rows = Reader(engine, table)
+        orders = [shuffled_order(n_rows, seed, engine.xp) for seed in seeds]
+        before, falls = score(rows), np.empty((n_columns, len(seeds)))
+        for column in range(n_columns):
+            falls[column] = [before - score(rows, column, order) for order in orders]
+            progress(1)
+    error = (scoring is None and bool(facts.classes)) - before
+    return as_bunch(Rises(falls, standard_error(falls), error), _describe(scoring, False, facts))
 
 
 def _bagged_model(query: Query, targets: Targets, settings: Settings) -> Model:

@@ -21,21 +21,21 @@ class Reader:
 
     def __init__(self, engine: Engine, rows: Table) -> None:
         self.engine, self.shape = engine, rows.shape
-        self._is_sparse = isinstance(rows, SparseTable)
-        fits = not self._is_sparse and (rows.device is not None or engine.has_room(rows.X.nbytes))
-        self._rows, self._is_adopted = (
+        self.is_sparse = isinstance(rows, SparseTable)
+        fits = not self.is_sparse and (rows.device is not None or engine.has_room(rows.X.nbytes))
+        self.table, self._is_adopted = (
             Table(engine.adopt(rows.X), rows.device) if fits else rows,
             fits,
         )
 
     def __getitem__(self, rows: slice | Array) -> Array:
         if self._is_adopted:
-            return self._rows.X[rows]
-        chosen = self._rows.X[rows if isinstance(rows, slice) else self.engine.to_host(rows)]
-        return self.engine.adopt(chosen.toarray() if self._is_sparse else chosen)
+            return self.table.X[rows]
+        chosen = self.table.X[rows if isinstance(rows, slice) else self.engine.to_host(rows)]
+        return self.engine.adopt(chosen.toarray() if self.is_sparse else chosen)
 
     def blocks(self) -> Iterator[tuple[slice, Array]]:
-        return self._rows.blocks(self.engine)
+        return self.table.blocks(self.engine)
 
     def visit(self, forest: Forest, trees: range, in_bag: Array | None = None) -> Visits:
         """Return the leaves of all rows, but for those that `in_bag` counts."""

@@ -10,7 +10,7 @@ from gpuforest.engines.cpu.explain import hazards, proximity, quantiles, shap, s
 from gpuforest.engines.cpu.explain.shuffles import shuffle_votes, tree_losses
 from gpuforest.engines.cpu.grow.bootstrap import sampler_for
 from gpuforest.engines.cpu.grow.forest import grow_forest
-from gpuforest.engines.cpu.predict import dispatch, errors, leaf_sums
+from gpuforest.engines.cpu.predict import dispatch, errors, leaf_sums, linear
 from gpuforest.engines.cpu.predict.grid import grid_votes
 from gpuforest.engines.cpu.rank.table import empty_codes, encode, unranked
 from gpuforest.engines.interface import Shuffles, Truth, Votes
@@ -38,6 +38,8 @@ class CpuEngine:
     trace_errors = _on_threads(errors.trace_errors)
     add_to_leaves = _on_threads(leaf_sums.add_to_leaves)
     add_visited = _on_threads(leaf_sums.add_visited)
+    interpolate = _on_threads(linear.interpolate)
+    multiply = _on_threads(linear.multiply)
     add_pairs = _on_threads(leaf_sums.add_pairs)
     tree_losses = _on_threads(tree_losses)
     plan_forks = _on_threads(shap_forks.plan_forks)

@@ -12,7 +12,7 @@ from gpuforest.engines.cuda.explain import hazards, proximity, quantiles, shap, 
 from gpuforest.engines.cuda.grow import bootstrap, encode
 from gpuforest.engines.cuda.grow.forest import grow
 from gpuforest.engines.cuda.grow.variant import GrowthProblem
-from gpuforest.engines.cuda.predict import dispatch, errors, leaf_sums, streamed
+from gpuforest.engines.cuda.predict import dispatch, errors, leaf_sums, linear, streamed
 from gpuforest.engines.cuda.runtime.arrays import as_device_array, upload
 from gpuforest.engines.cuda.runtime.memory import has_bytes, workspace
 from gpuforest.engines.cuda.runtime.tuning import Tuning
@@ -45,6 +45,8 @@ class CudaEngine:
     tree_losses = _tuned(errors.tree_losses)
     add_to_leaves = staticmethod(leaf_sums.add_to_leaves)
     add_visited = staticmethod(leaf_sums.add_visited)
+    interpolate = staticmethod(linear.interpolate)
+    multiply = staticmethod(linear.multiply)
     add_pairs = staticmethod(leaf_sums.add_pairs)
     plan_forks = _tuned(shap.Planner)
     add_forks = _tuned(shap_forks.add_forks)
