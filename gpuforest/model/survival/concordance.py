@@ -17,7 +17,7 @@ def concordance_in_order(
     their weights. With no such pair, the result is NaN.
     """
     weights = np.ones(len(codes)) if weights is None else weights / weights.max()
-    right, pairs = _count_pairs(codes, _places(risks, np.argsort(risks, kind="stable")), weights)
+    right, pairs = _count_pairs(codes, _places(risks, np.argsort(risks)), weights)
     return right / pairs if pairs else np.nan
 
 

@@ -60,6 +60,7 @@ def judge_out_of_bag(
 ) -> OutOfBagScores:
     engine, xp, signed = rows.engine, rows.engine.xp, rows.engine.adopt(plan.targets.values)
     order, codes = map(engine.to_host, order_kept(signed[:, 0], plan.bags.keep, engine)[0][:2])
+    order = np.sort(codes << 32 | order) & 2**32 - 1  # engines sort tied rows differently
     forest, followed = model.forest(engine), _followed(codes)
     votes = Votes(xp.zeros((len(signed), 1)), xp.zeros(len(signed), np.int32))
     unused, chosen = Truth(xp.zeros((len(signed), 1)), ()), engine.adopt(order[followed])

@@ -173,3 +173,16 @@ def test_a_gpu_with_no_room_for_the_hazards_streams_them(cuda, monkeypatch):
     monkeypatch.setattr(CudaEngine, "has_room", lambda engine, n_bytes: False)
     forest = RandomSurvivalForest(2, device=cuda, random_state=0).fit(X, y)
     assert_equal(answers(forest, X), expected)
+
+
+@pytest.mark.parametrize("has_room", [True, False])
+def test_a_tree_that_drew_no_event_predicts_none(cuda, monkeypatch, has_room):
+    from gpuforest.engines.cuda.engine import CudaEngine
+
+    monkeypatch.setattr(CudaEngine, "has_room", lambda engine, n_bytes: has_room)
+    X, y = cohort(400)
+    forest = RandomSurvivalForest(1, device=cuda, random_state=0)
+    y["died"] = ~np.isin(np.arange(400), forest.fit(X, y).estimators_samples_[0])
+    assert not forest.fit(X, y).predict(X).any()
+    assert (forest.predict_survival_function(X[:3], return_array=True) == 1).all()
+    assert not pickle.loads(pickle.dumps(forest)).predict_cumulative_hazard_function(X[:1])[0](50)
