@@ -41,13 +41,17 @@ def averages(run: Run) -> Lines:
             study = design.study(np.random.default_rng([seed, 1]), run.rows(2_000))
             average = _fitted(study, run.trees or 200, seed).average_treatment_effect()
             low, high = average.interval
-            found.append([average.estimate - truth, average.standard_error, low <= truth <= high])
-        misses, errors, covered = np.transpose(found)
+            hits = low <= truth <= high, _oracle_covers(design, study, truth)
+            found.append([average.estimate - truth, average.standard_error, *hits])
+        misses, errors, covered, by_oracle = np.transpose(found)
         share = covered.mean()
         figures = (f"{one:.3f}" for one in (misses.mean(), misses.std(), errors.mean()))
-        yield [name, *figures, f"{share:.1%} {target('93 to 97%', 0.93 <= share <= 0.97)}"]
+        verdict = f"{share:.1%} {target('93 to 97%', 0.93 <= share <= 0.97)}"
+        yield [name, *figures, verdict, f"{by_oracle.mean():.1%}"]
 
-    yield header("Design | Bias | Standard deviation | Mean standard error | Coverage")
+    yield header(
+        "Design | Bias | Standard deviation | Mean standard error | Coverage | An oracle's"
+    )
     yield from run.each(DESIGNS, measure)
 
 
@@ -73,7 +77,7 @@ def means(run: Run) -> Lines:
 
     def measure(name: str, surface: Callable[[np.ndarray], Any]) -> Lines:
         n_rows, scores = run.rows(1_000), []
-        for seed in range(run.seeds or 6):
+        for seed in range(run.seeds or 4):
             rng = np.random.default_rng([seed, 2])
             X, X_test = rng.random((n_rows, 10)), rng.random((TEST_ROWS, 10))
             y = surface(X.T) + rng.standard_normal(n_rows)
@@ -88,6 +92,15 @@ def means(run: Run) -> Lines:
         "Mean | RMSE | grf's | Ratio | Coverage | grf's | forestci's RMSE | Its coverage | Widths"
     )
     yield from run.each(surfaces, measure)
+
+
+def _oracle_covers(design: Design, study: Study, truth: float) -> bool:
+    """The same formula with the true functions shows how lucky these studies are."""
+    (X, treated, y), x = study, study.X.T
+    propensity, effect = design.propensity(x), design.effect(x)
+    noise = y - design.baseline(x) - (treated - 0.5) * effect
+    scores = effect + (treated - propensity) / (propensity * (1 - propensity)) * noise
+    return bool(abs(scores.mean() - truth) <= REACH * scores.std() / len(X) ** 0.5)
 
 
 def _fitted(study: Study, n_trees: int, seed: int) -> Any:

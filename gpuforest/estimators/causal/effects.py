@@ -15,7 +15,7 @@ from gpuforest.estimators.common.docstrings import documented
 from gpuforest.estimators.common.saving import loadable
 from gpuforest.explain.causal.average import average_effect
 from gpuforest.explain.causal.importance import shuffled_importances
-from gpuforest.explain.importance import WALKS_PER_REPEAT, draw_seeds
+from gpuforest.explain.importance import draw_seeds
 from gpuforest.model.forest import Array
 from gpuforest.model.honest.fitted import HonestModel
 from gpuforest.model.query import Effort, Query, ask
@@ -235,10 +235,10 @@ class CausalForest(HonestForest):
     def permutation_importance(
         self, X: Any, *, n_repeats: int = 3, random_state: int | np.random.RandomState | None = None
     ) -> Bunch:
-        """Return how much worse a tree's effects get, out of bag, when a feature is shuffled.
+        """Return how much worse the effects get, out of bag, when a feature is shuffled.
 
-        The loss is the R-loss, in units of a squared effect. A feature that drives only the
-        outcome or the treatment, and not the effect, gets about 0.
+        The rise in the R-loss estimates that in the effects' mean squared error. A feature that
+        drives only the outcome or the treatment, and not the effect, gets about 0.
 
         Parameters
         ----------
@@ -252,7 +252,8 @@ class CausalForest(HonestForest):
         Returns
         -------
         Bunch
-            With the members of `RandomForestRegressor.permutation_importance`.
+            With the members of `RandomForestRegressor.permutation_importance`. `importances_se` is
+            over the samples, or their groups.
 
         Examples
         --------
@@ -270,7 +271,8 @@ class CausalForest(HonestForest):
             check_training_rows(query, "permutation_importance", "Pass the X that fit got.")
             return shuffled_importances(query, model, seeds)
 
-        effort = Effort(WALKS_PER_REPEAT * len(seeds), by_row=False, stays_on_host=True)
+        n_passes = model.trees.facts.schema.n_columns * len(seeds)
+        effort = Effort(n_passes, by_row=False, stays_on_host=True)
         return ask(model.trees, self, measure, effort, X)
 
     @classmethod

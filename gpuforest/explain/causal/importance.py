@@ -1,25 +1,46 @@
 """Which columns an honest forest's estimates depend on."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from sklearn.utils import Bunch
 
-from gpuforest.engines.interface import Truth
-from gpuforest.explain.breiman import Rises, own_loss_rises
+from gpuforest.engines.devices import to_host
+from gpuforest.engines.hashes import shuffled_order
+from gpuforest.engines.interface import Engine
+from gpuforest.explain.breiman import Rises
+from gpuforest.explain.causal.average import ratio_of_sums
 from gpuforest.explain.importance import as_bunch
-from gpuforest.explain.permutation import Trial
+from gpuforest.inputs import Table
 from gpuforest.model.fitted import Model
-from gpuforest.model.forest import COLUMN_MASK, SPLIT, Array
+from gpuforest.model.forest import COLUMN_MASK, SPLIT, Array, is_on_host
+from gpuforest.model.honest.estimates import means_out_of_bag
 from gpuforest.model.honest.fitted import HonestModel
-from gpuforest.model.honest.moments import central_moments
+from gpuforest.model.honest.moments import solve
 from gpuforest.model.query import Query
 from gpuforest.model.visiting import Reader
 from gpuforest.runtime.progress import progress_bar
-from gpuforest.training.totals import overall_slope, weighted_mean
+from gpuforest.training.totals import weighted_mean
 
 _DEPTHS = 4  # below which most splits follow noise
-_LEAST_PULL = 1e-6  # of the mean: a row's weight in the loss, below which it is left out
+
+
+class _Shuffling(Reader):
+    """Gives the rows with the cells of one column in another order."""
+
+    def __init__(self, engine: Engine, rows: Table) -> None:
+        super().__init__(engine, rows)
+        self._column, self._cells = 0, np.empty(0)
+
+    def shuffle(self, column: int, donors: np.ndarray) -> None:
+        cells = [to_host(X[:, column]).copy() for _, X in super().blocks()]
+        self._column, self._cells = column, np.concatenate(cells)[donors]
+
+    def blocks(self) -> Iterator[tuple[slice, Array]]:
+        for block, own in super().blocks():
+            X, cells = own.copy(), self._cells[block]
+            X[:, self._column] = cells if is_on_host(X) else self.engine.adopt(cells)
+            yield block, X
 
 
 def split_importances(model: Model) -> np.ndarray:
@@ -37,31 +58,35 @@ def split_importances(model: Model) -> np.ndarray:
 
 
 def shuffled_importances(query: Query, model: HonestModel, seeds: Sequence[int]) -> Bunch:
-    """Return Breiman's measure for the R-loss, (y - effect * x) ** 2 on the residuals.
+    """Return the rises in the R-loss out of bag: (y - effect * x) ** 2, over the mean of x * x.
 
-    That is the squared error of predicting y / x by the effect, in rows that weigh x * x.
+    The whole forest is judged. One tree's loss is mostly noise, which a shuffle moves too.
     """
-    trees, rows, engine, verbose = query
+    trees, table, engine, verbose = query
     assert model.residuals is not None
-    (y, x), weights = model.residuals[:2], model.weights
-    variance, slope = weighted_mean(x * x, weights), overall_slope(y, x, weights)
-    if not variance:
-        raise ValueError("X determines the treatment, so there are no effects to explain.")
-    counts = x * x > _LEAST_PULL * variance
-    ratios = np.divide(y, x, out=np.zeros(len(x)), where=counts)
-    with engine, progress_bar("Shuffling", rows.shape[1], "column", verbose) as progress:
-        forest = trees.forest(engine)
-        truth = Truth(engine.adopt(ratios[:, None]), (), engine.adopt(weights * counts * x * x))
-        trial = Trial(
-            forest, _leaf_effects(forest.values, slope, variance), Reader(engine, rows), truth
-        )
-        rises = own_loss_rises(trial, trees.facts.all_bags, seeds, progress)
-    unit = model.scale.unit
-    rises = Rises(*(one * unit * unit for one in rises))
-    return as_bunch(rises, "rise in the squared error of a tree's effects")
+    (y, x, _, _, effects, *_), weights = model.residuals, model.weights
+    before, bags, n_columns = np.square(y - effects * x), trees.facts.stages[0].bags, table.shape[1]
+    rises, errors = np.empty((n_columns, len(seeds))), np.empty(n_columns)
+    with engine, progress_bar("Shuffling", rises.size, "column", verbose) as progress:
+        forest, rows = trees.forest(engine), _Shuffling(engine, table)
+        orders = [_donors(weights, seed) for seed in seeds]
+        for column in range(n_columns):
+            by_row = np.zeros(len(x))
+            for repeat, donors in enumerate(orders):
+                rows.shuffle(column, donors)
+                found = engine.to_host(solve(means_out_of_bag(rows, forest, bags), engine.xp))
+                rise = np.square(y - np.where(np.isnan(found), effects, found) * x) - before
+                rises[column, repeat] = weighted_mean(rise, weights)
+                by_row += rise
+                progress(1)
+            errors[column] = ratio_of_sums(model, by_row / len(seeds), x * x, weights)[1]
+    variance, unit = weighted_mean(x * x, weights), model.scale.unit
+    found = rises / variance, errors, weighted_mean(before, weights) / variance
+    return as_bunch(Rises._make(one * unit * unit for one in found), "rise in the effects' MSE")
 
 
-def _leaf_effects(moments: Array, slope: float, variance: float) -> Array:
-    """Return each leaf's slope, drawn towards the overall one if x hardly varies in the leaf."""
-    _, _, covariances, variances = central_moments(moments)
-    return (slope + (covariances - slope * variances) / variances.clip(variance / 4, None))[:, None]
+def _donors(weights: np.ndarray, seed: int) -> np.ndarray:
+    """Shuffle the rows that have weight among themselves."""
+    donors, kept = np.arange(len(weights)), np.flatnonzero(weights)
+    donors[kept] = kept[shuffled_order(len(kept), seed, np)]
+    return donors

@@ -31,6 +31,7 @@ class Residuals(NamedTuple):
     variance: np.ndarray  # of the treatment, given X
     effect: np.ndarray  # out of bag. A row that has none gets the slope of all rows
     is_binary: bool
+    least_variance: float  # by which an average may divide
 
 
 class HonestModel(NamedTuple):

@@ -37,6 +37,7 @@ def read_honest(fields: Fields, is_causal: bool) -> HonestModel:
 def _read_residuals(fields: Fields, n_rows: int) -> Residuals:
     vectors = [
         fields.reals(name, (n_rows,), -LARGEST, LARGEST).astype(np.float64)
-        for name in Residuals._fields[:-1]
+        for name in Residuals._fields[:-2]
     ]
-    return Residuals._make([*vectors, fields.get("is_binary", bool)])
+    least = fields.number("least_variance", float, SMALLEST, LARGEST)
+    return Residuals._make([*vectors, fields.get("is_binary", bool), least])

@@ -9,8 +9,12 @@ from gpuforest.training.causal.study import OUTCOME, PROPENSITY, SPREAD, Study
 from gpuforest.training.totals import overall_slope, weighted_mean
 
 # Of the treatment's whole variance. With arms of equal size, a propensity of 0.05 leaves this.
-_POOR_OVERLAP = 0.2
+_POOR_OVERLAP, _NO_OVERLAP = 0.2, 1e-20
 _NOTABLE_SHARE = 0.01  # of the weight
+# A forest cannot tell a small variance from none, the less so with few rows. So a row's variance
+# counts as at least some share of the mean: the first over the root of the rows, or the second.
+_FLOOR_BY_ROWS, _LOWEST_FLOOR = 6.0, 0.05
+_KNOWN_FLOOR = 1e-3  # if the caller gave the propensities
 
 
 def mean_results(study: Study, found: np.ndarray) -> dict[str, object]:
@@ -24,15 +28,22 @@ def find_residuals(study: Study, learnt: Learnt, effects: np.ndarray) -> Residua
     (y, x), known = unexpected(study, learnt), known_so_far(study, learnt)
     propensity, is_binary = known[PROPENSITY], SPREAD not in known
     variance = propensity * (1 - propensity) if is_binary else known[SPREAD]
-    effects = np.where(np.isnan(effects), overall_slope(y, x, row_weights(study.bags)), effects)
-    return Residuals(y, x, propensity, variance, effects, is_binary)
+    weights = row_weights(study.bags)
+    if (left := weighted_mean(x * x, weights)) < _NO_OVERLAP * _treatment_variance(study):
+        raise ValueError(
+            "X determines the treatment exactly, so no samples that are alike were treated "
+            "differently. Leave out any feature that records the treatment."
+        )
+    effects = np.where(np.isnan(effects), overall_slope(y, x, weights), effects)
+    floor = min(max(_FLOOR_BY_ROWS / study.bags.sampling.n_rows**0.5, _LOWEST_FLOOR), 1.0)
+    floor = _KNOWN_FLOOR if is_binary and PROPENSITY in study.given else floor
+    return Residuals(y, x, propensity, variance, effects, is_binary, floor * left)
 
 
 def causal_results(study: Study, learnt: Learnt, residuals: Residuals) -> dict[str, object]:
     assert study.treatment is not None
-    weights, values = row_weights(study.bags), study.treatment.values
-    variance = weighted_mean(study.kept(values - weighted_mean(values, weights)) ** 2, weights)
-    is_poor = residuals.variance < _POOR_OVERLAP * variance
+    weights = row_weights(study.bags)
+    is_poor = residuals.variance < _POOR_OVERLAP * _treatment_variance(study)
     if (share := weighted_mean(is_poor, weights)) >= _NOTABLE_SHARE:
         warn_caller(
             f"Overlap is poor: X nearly determines the treatment of {share:.0%} of the samples, "
@@ -45,6 +56,12 @@ def causal_results(study: Study, learnt: Learnt, residuals: Residuals) -> dict[s
         "propensity_": study.treatment.scale.restore(residuals.propensity),
         "poor_overlap_": is_poor,
     }
+
+
+def _treatment_variance(study: Study) -> float:
+    assert study.treatment is not None
+    weights, values = row_weights(study.bags), study.treatment.values
+    return weighted_mean(study.kept(values - weighted_mean(values, weights)) ** 2, weights)
 
 
 def _share_explained(

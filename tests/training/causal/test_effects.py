@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from scipy.stats import ttest_1samp
 
 from gpuforest import CausalForest
@@ -31,6 +32,19 @@ def test_importances_name_what_changes_the_effect_and_not_the_confounder(study):
     found = forest.permutation_importance(X, random_state=0)
     # Shuffling gives half the rows an effect that is wrong by 2.
     assert_allclose(found.importances_mean, [0, 2, 0, 0], atol=0.3)
+    assert (found.importances_mean > 4 * found.importances_se).tolist() == [0, 1, 0, 0]
+
+
+def test_the_loss_is_the_r_loss_of_the_effects_out_of_bag():
+    X, treated, y, _ = confounded(600)
+    X[:, 3] = 0  # so that shuffling it changes nothing
+    forest = CausalForest(40, random_state=0).fit(X, treated, y)
+    y, x = y - forest.expected_outcome_, treated - forest.propensity_
+    found = forest.permutation_importance(sparse.csr_array(X), n_repeats=2, random_state=0)
+    assert found.error == pytest.approx(np.sum((y - forest.oob_effect_ * x) ** 2) / np.sum(x * x))
+    assert not found.importances[3].any()
+    dense = forest.permutation_importance(X, n_repeats=2, random_state=0)
+    assert_array_equal(found.importances, dense.importances)
 
 
 def test_a_subset_has_its_own_average(study):
@@ -122,6 +136,17 @@ def test_poor_overlap_is_reported_and_the_rest_is_still_right():
     for options in {"target": "overlap"}, {"subset": ~forest.poor_overlap_}:
         found = forest.average_treatment_effect(**options)
         assert abs(found.estimate - 1) < 3 * found.standard_error < 0.2
+
+
+def test_one_row_against_the_odds_does_not_swamp_a_small_study():
+    X, treated, y, _ = confounded(500)
+    treated[X[:, 0] < 0.4] = 0
+    odd = X[:, 0].argmin()
+    treated[odd], y[odd] = 1, y[odd] + 5
+    with pytest.warns(UserWarning, match="Overlap is poor"):
+        forest = CausalForest(100, random_state=0).fit(X, treated, y)
+    assert forest.propensity_[odd] < 0.01
+    assert forest.average_treatment_effect().standard_error < 0.4
 
 
 def test_a_rare_treatment_is_no_poor_overlap():

@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_array_equal
 from sklearn.utils.estimator_checks import check_estimator
 
@@ -104,6 +105,7 @@ def test_check_estimator():
         ({"treatment": TREATED[1:]}, r"treatment has shape \(299,\)"),
         ({"treatment": TREATED * 1e-300, "y": Y * 1e100}, "would overflow"),
         ({"y": np.c_[Y, Y]}, "one output"),
+        ({"X": np.c_[TREATED, TREATED]}, "X determines the treatment exactly"),
         ({"propensity": 1.5}, "must lie from 0 to 1"),
         ({"groups": np.arange(300) % 3}, "at least 4 with weight. Got 3 group"),
     ],
@@ -147,6 +149,13 @@ def test_an_interrupted_fit_leaves_the_earlier_one(monkeypatch):
 def test_bad_questions_are_refused(call, message):
     with pytest.raises(ValueError, match=message):
         call(CausalForest(4, random_state=0).fit(*confounded(300, dose=True)[:3]))
+
+
+def test_importances_and_dependence_can_be_drawn():
+    forest, (first, second) = CausalForest(10).fit(X, TREATED, Y), Figure().subplots(2)
+    bars = gpuforest.plot.importance(forest, ax=first).patches
+    assert [bar.get_width() for bar in bars] == sorted(forest.feature_importances_)[::-1]
+    assert gpuforest.plot.partial_dependence(forest, X, 1, ax=second).get_ylabel() == "Effect"
 
 
 def test_progress_counts_the_trees_of_all_stages(capsys):
