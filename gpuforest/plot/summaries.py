@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gpuforest.estimators.causal.base import HonestForest
 from gpuforest.plot import canvas
 from gpuforest.plot.arguments import check_count, fitted_model, out_of_bag
 from gpuforest.training.leaves.kinds import leaf_kind
@@ -53,12 +54,13 @@ def importance(
     >>> plot.importance(forest, forest.permutation_importance(X, y, oob=True)).get_xlabel()
     "Rise in a tree's Brier score when shuffled"
     """
-    facts = fitted_model(forest).facts
+    is_honest = isinstance(forest, HonestForest)
+    facts = (forest._fitted_model().trees if is_honest else fitted_model(forest)).facts
     check_count(max_columns, "max_columns")
     n_columns = facts.schema.n_columns
     if permutation is None:
         means, spread = forest.feature_importances_, None
-        label = "Share of the decrease in impurity"
+        label = "Share of the " + ("splits near the roots" if is_honest else "decrease in impurity")
     else:
         means, spread = _read_permutation(permutation, n_columns)
         measure = permutation.get("measure", "fall in score")
