@@ -1,0 +1,1 @@
+"""Boruta: a column is relevant if it keeps beating shuffled copies of the columns."""

@@ -1,0 +1,1 @@
+"""missForest: rounds of forests, each of which fills one column from the others."""
