@@ -3,9 +3,11 @@
 from gpuforest import interop, plot, released_pickles  # noqa: F401 (interop registers hooks)
 from gpuforest.estimators.auto import AutoForestClassifier, AutoForestRegressor
 from gpuforest.estimators.balanced import BalancedRandomForestClassifier
+from gpuforest.estimators.boruta import BorutaSelector
 from gpuforest.estimators.causal.effects import CausalForest
 from gpuforest.estimators.causal.means import HonestForestRegressor
 from gpuforest.estimators.classifiers import ExtraTreesClassifier, RandomForestClassifier
+from gpuforest.estimators.imputer import ForestImputer
 from gpuforest.estimators.isolation import IsolationForest
 from gpuforest.estimators.loading import load
 from gpuforest.estimators.quantile_forest import QuantileForestRegressor
@@ -23,11 +25,13 @@ __all__ = [
     "AutoForestClassifier",
     "AutoForestRegressor",
     "BalancedRandomForestClassifier",
+    "BorutaSelector",
     "CausalForest",
     "ExportError",
     "ExtraSurvivalTrees",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
+    "ForestImputer",
     "HonestForestRegressor",
     "IsolationForest",
     "ModelFileError",

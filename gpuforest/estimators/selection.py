@@ -3,36 +3,27 @@
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
-import narwhals as nw
 import numpy as np
-from narwhals.dependencies import is_into_dataframe
-from scipy.sparse import issparse
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
-from sklearn.feature_selection import SelectorMixin
-from sklearn.utils import Tags, check_random_state, get_tags
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import clone
+from sklearn.utils import check_random_state
 
 from gpuforest.engines.choice import Chooser, run_or_fall_back
-from gpuforest.engines.devices import engine_holding
 from gpuforest.estimators.base import BaseForest, adopt_fit, begin_fit
 from gpuforest.estimators.common.constraints import COUNT, NON_NEGATIVE
+from gpuforest.estimators.common.saving import loadable
+from gpuforest.estimators.common.selector import ForestSelector, Selection
 from gpuforest.explain.elimination import Elimination
-from gpuforest.inputs import Schema, read_rows
-from gpuforest.inputs.sources.arrays import as_array
-from gpuforest.inputs.sources.frames import FrameSource
 from gpuforest.model.fitted import Facts
 from gpuforest.runtime.progress import progress_bar
 from gpuforest.runtime.sklearn_private import Interval, RealNotInt, validate_parameters
-from gpuforest.storage.columns import describe_schema, read_schema
-from gpuforest.storage.container import pack_document, read_document
-from gpuforest.storage.fields import Fields
 from gpuforest.training.rule import monotonic_signs
 from gpuforest.training.run import Fitted
 
 _HISTORY = ("n_features", "oob_error", "support", "cv_error")
 
 
-class OOBFeatureSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
+@loadable
+class OOBFeatureSelector(ForestSelector):
     """Feature selection by backward elimination, with out-of-bag permutation importance.
 
     Each round ranks the features, drops the least important, and refits. The out-of-bag error
@@ -79,6 +70,7 @@ class OOBFeatureSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
     array([0, 1, 2, 3, 4])
     """
 
+    _results = ("history_", "estimator_")
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "estimator": [BaseForest],
         "step": [COUNT, Interval(RealNotInt, 0, 1, closed="neither")],
@@ -141,76 +133,23 @@ class OOBFeatureSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         request = begin_fit(forest)
         assert request is not None  # a clone has no earlier fit
 
-        def attempt(chooser: Chooser, *data: Any) -> Schema:
-            elimination = Elimination(request, chooser, *data)
-            self._choose(forest, elimination)
-            return elimination.plan.facts.schema
+        def attempt(chooser: Chooser, *data: Any) -> tuple[Selection, dict[str, Any]]:
+            return self._choose(forest, Elimination(request, chooser, *data))
 
         data = X, y, sample_weight, groups
-        self._schema = schema = run_or_fall_back(forest.device, forest.n_jobs, attempt, *data)
-        self.n_features_in_ = schema.n_columns
-        self.__dict__.pop("feature_names_in_", None)
-        if schema.names is not None:
-            self.feature_names_in_ = np.array(schema.names, dtype=object)
+        self._adopt(*run_or_fall_back(forest.device, forest.n_jobs, attempt, *data))
         return self
 
-    def transform(self, X: Any) -> Any:
-        """Return only the selected features.
-
-        Parameters
-        ----------
-        X : table of shape (n_samples, n_features)
-            The samples.
-
-        Returns
-        -------
-        table of shape (n_samples, n_selected)
-            The same kind of table as `X`.
-
-        Examples
-        --------
-        >>> from sklearn.datasets import make_friedman1
-        >>> from gpuforest import OOBFeatureSelector, RandomForestRegressor
-        >>> X, y = make_friedman1(300, 8, random_state=0)  # only five features matter
-        >>> selector = OOBFeatureSelector(RandomForestRegressor(30, random_state=0))
-        >>> selector.fit(X, y).transform(X).shape
-        (300, 5)
-        """
-        check_is_fitted(self)
-
-        def take(_: Chooser, X: Any) -> Any:
-            read_rows(X, self._schema)  # refuses what `fit` would have refused
-            if is_into_dataframe(X):
-                X = FrameSource(X, self._schema).frame.to_native()
-            return _take_columns(X, np.flatnonzero(self.support_))
-
-        return run_or_fall_back(self.estimator.device, None, take, X)
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Return the attributes, with the columns in the format that later releases open."""
-        state = dict(super().__getstate__())
-        if "_schema" in state:
-            state["_schema"] = pack_document(describe_schema(state["_schema"]))[0]
-        return state
-
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if isinstance(state.get("_schema"), bytes):  # release 0.1 pickled the Schema itself
-            state = state | {"_schema": read_schema(Fields(read_document(state["_schema"])))}
+        if "_schema" in state:  # as release 0.1 pickled it
+            state = dict(state)
+            state["_model"] = Selection(state.pop("_schema"), state["support_"])
         super().__setstate__(state)
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.required = True
-        tags.target_tags.multi_output = get_tags(self.estimator).target_tags.multi_output
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
-
-    def _get_support_mask(self) -> np.ndarray:
-        check_is_fitted(self)
-        return self.support_
-
-    def _choose(self, forest: BaseForest, elimination: Elimination) -> None:
-        """Set `history_`, `support_` and `estimator_`, holding on to few forests at a time."""
+    def _choose(
+        self, forest: BaseForest, elimination: Elimination
+    ) -> tuple[Selection, dict[str, Any]]:
+        """Return the selection and the results, holding on to few forests at a time."""
         facts, history = elimination.plan.facts, []
         sizes, folds = self._sizes(facts.schema.n_columns), elimination.folds()
         n_fits, rounds = (len(folds) + 1) * len(sizes), elimination.rounds(sizes, self.n_repeats)
@@ -225,9 +164,9 @@ class OOBFeatureSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
                     best, support = one.fitted, history[-1][2]
                 progress(1)
         columns = map(np.array, zip(*history, strict=True))
-        self.history_ = dict(zip(_HISTORY, columns, strict=True))
-        self.estimator_, self.support_ = _narrowed(forest, facts, support), support
-        adopt_fit(self.estimator_, best)
+        adopt_fit(narrow := _narrowed(forest, facts, support), best)
+        results = {"history_": dict(zip(_HISTORY, columns, strict=True)), "estimator_": narrow}
+        return Selection(facts.schema, support), results
 
     def _sizes(self, size: int) -> list[int]:
         """Return the number of columns in each round."""
@@ -257,12 +196,3 @@ def _narrowed(forest: BaseForest, whole: Facts, support: np.ndarray) -> BaseFore
     if not isinstance(forest.categorical_features, str):
         narrow.categorical_features = None if is_categorical is None else is_categorical[support]
     return narrow
-
-
-def _take_columns(X: Any, chosen: np.ndarray) -> Any:
-    if is_into_dataframe(X):
-        return nw.from_native(X, eager_only=True)[:, chosen.tolist()].to_native()
-    if issparse(X):
-        return X.tocsr()[:, chosen]
-    with engine_holding(X) as home:
-        return (as_array(X) if home.xp is np else home.adopt(X))[:, chosen]

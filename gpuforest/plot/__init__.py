@@ -4,6 +4,7 @@ Each function draws on `ax`, or on a new figure sized for its contents, and retu
 Long names lose their middle. Dollar signs and underscores in names stay text.
 """
 
+from gpuforest.plot.boruta import boruta
 from gpuforest.plot.confusion import confusion_matrix
 from gpuforest.plot.contributions import shap
 from gpuforest.plot.curves import calibration_curve, roc_curve
@@ -14,6 +15,7 @@ from gpuforest.plot.summaries import importance, oob_curve
 from gpuforest.plot.survival import survival_curves
 
 __all__ = [
+    "boruta",
     "calibration_curve",
     "confusion_matrix",
     "decision_regions",

@@ -13,7 +13,7 @@ from gpuforest.inputs import Table
 from gpuforest.model.fitted import Facts, Model
 
 
-def check_plottable(forest: Any, kind: type) -> None:
+def check_plottable(forest: Any, kind: type, noun: str = "gpuforest forest") -> None:
     """Every plot starts here, so that it fails before any long work if it cannot be drawn."""
     try:
         import_module("matplotlib")
@@ -23,7 +23,7 @@ def check_plottable(forest: Any, kind: type) -> None:
         ) from error
     if not isinstance(forest, kind):
         raise TypeError(
-            f"The first argument must be a fitted gpuforest forest, but it is a "
+            f"The first argument must be a fitted {noun}, but it is a "
             f"{type(forest).__name__}. For a pipeline, pass its last step. For a search, pass "
             "its best_estimator_."
         )

@@ -115,8 +115,10 @@ def describe_estimator(estimator: Storable) -> dict[str, Any]:
     document["parameters"] = describe_named(parameters)
     if "_model" not in state:
         return document
-    results = describe_named({name: state[name] for name in kind._results if name in state})
-    return document | {"results": results} | kind._describe(state["_model"])
+    results = {name: state[name] for name in kind._results if name in state}
+    if "estimator_" in results:
+        document["refitted"] = describe_estimator(results.pop("estimator_"))
+    return document | {"results": describe_named(results)} | kind._describe(state["_model"])
 
 
 def read_estimator(fields: Fields, *, needs_fit: bool = True) -> Any:
@@ -129,6 +131,8 @@ def read_estimator(fields: Fields, *, needs_fit: bool = True) -> Any:
     known |= {name: parameters[name] for name in known if name in parameters}
     if needs_fit or fields.has("results"):
         found = read_named(fields, "results")
+        if fields.has("refitted"):
+            found["estimator_"] = read_estimator(fields.part("refitted"))
         results = {name: found[name] for name in kind._results if name in found}
         estimator._adopt(kind._read(fields), results)
     if unknown:
