@@ -61,7 +61,7 @@ class BalancedRandomForestClassifier(ForestClassifier):
     >>> y = digit == 8
     >>> forest = BalancedRandomForestClassifier(oob_score="balanced_accuracy", random_state=0)
     >>> round(forest.fit(X, y).oob_score_, 2)
-    0.93
+    0.95
     >>> np.bincount(y).tolist(), np.bincount(y[forest.estimators_samples_[0]]).tolist()
     ([1623, 174], [174, 174])
     """

@@ -282,7 +282,7 @@ class IsolationForest(OutlierMixin, Storable):
         >>> len(forest.estimators_features_[0])
         2
         """
-        facts = self._fitted_model().trees.facts
+        facts = self._fitted_model().facts
         return [row for one in facts.stages for row in columns_seen(one, facts.schema.n_columns)]
 
     @property
@@ -296,7 +296,7 @@ class IsolationForest(OutlierMixin, Storable):
         >>> len(forest.estimators_samples_[0])
         3
         """
-        all_bags = self._fitted_model().trees.facts.all_bags
+        all_bags = self._fitted_model().facts.all_bags
         return drawn_rows(devices.cpu_engine(self.n_jobs), all_bags)
 
     @property
@@ -328,7 +328,7 @@ class IsolationForest(OutlierMixin, Storable):
 
     @classmethod
     def _attributes(cls, model: Isolation) -> dict[str, Any]:
-        facts = model.trees.facts
+        facts = model.facts
         found = column_attributes(facts.schema) | {"is_categorical_": facts.is_categorical}
         return found | {"max_samples_": facts.all_bags[-1].sampling.n_draws, "offset_": AUTO_OFFSET}
 

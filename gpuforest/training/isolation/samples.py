@@ -33,7 +33,7 @@ class SampleSource:
         X, xp = _dense(rows), np if rows.device is None else self._engine.xp
         for j, rarity in self._rarities.items():
             X[:, j] = xp.asarray(rarity.of_row[used])
-        if not math.isnan(X.min()):
+        if not math.isnan(rows.X.min()):
             return X
         X = X.copy() if is_shared else X
         for j, donors in self._donors(np.flatnonzero(xp.isnan(X).any(axis=0).tolist())):

@@ -87,6 +87,13 @@ def test_a_sparse_table_with_categories_gives_the_dense_ones_forest():
     assert_array_equal(dense, before)
 
 
+def test_a_wide_sparse_table_gets_the_dense_ones_scores(device):
+    wide = sparse.csr_array(np.random.default_rng(0).normal(size=(70, 300)).clip(1.5) - 1.5)
+    fitted = forest(device="cpu").fit(wide)
+    wanted = fitted.score_samples(wide.toarray())
+    assert_array_equal(fitted.set_params(device=device).score_samples(wide), wanted)
+
+
 @pytest.mark.parametrize("common", [COLOURS, "red"], ids=["three", "one"])
 def test_a_rare_or_unknown_category_is_unusual(common):
     table = pd.DataFrame(np.tile(X, (20, 1))).assign(colour=np.resize(common, 20 * len(X)))
