@@ -134,19 +134,17 @@ class IsolationForest(OutlierMixin, Storable):
         5
         """
         validate_parameters(self)
-        given, state = self.get_params(), vars(self)
-        contamination = given.pop("contamination")
+        state, contamination = vars(self), self.contamination
+        given = {name: state[name] for name in (*_AS_IN_FORESTS, "max_samples", "max_features")}
+        settings, device = Settings(criterion="squared_error", **given), state.get("device_")
         model: Any = state.get("_model") if self.warm_start else None
-        device = state.get("device_")
-        if request := request_fit(
-            Settings(criterion="squared_error", **given), model and model.trees, True
-        ):
+        if request := request_fit(settings, model and model.trees, is_scored=True):
             work = partial(fit_isolation, request, model.by_count if model else ())
             model, device = run_or_fall_back(self.device, self.n_jobs, work, X, sample_weight)
         offset = AUTO_OFFSET
         if contamination != "auto":
             scores = devices.to_host(ask(model.trees, self, score_rows, PREDICTION, X))
-            offset = float(np.percentile(scores, 100.0 * contamination))
+            offset = float(np.percentile(scores, 100 * float(contamination)))
         self._adopt(model, {"device_": device, "offset_": offset})
         return self
 

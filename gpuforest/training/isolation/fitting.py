@@ -36,9 +36,8 @@ def fit_isolation(
     stage = _plan(request, rows.shape, weights)
     bags, depth = stage.bags, stage.tree_params["max_depth"]
     if earlier is None:
-        by_count = tuple(
-            j for j in np.flatnonzero(schema.n_levels).tolist() if schema.column(j).levels
-        )
+        unordered = np.flatnonzero(schema.n_levels).tolist()
+        by_count = tuple(j for j in unordered if schema.column(j).levels)
     rarities = {
         j: find_rarity(rows, j, len(schema.column(j).levels or ()), bags, earlier is not None)
         for j in by_count
@@ -50,9 +49,8 @@ def fit_isolation(
     with engine, progress_bar("Growing", n_trees, "tree", request.settings.verbose) as progress:
         forest = grow_isolating(engine, rows, stage, rarities, progress)
     if earlier is None:
-        model = Model(
-            forest, HOST, Facts(in_order(schema, rarities), VARIANCE, 1, [], Voting(), (stage,))
-        )
+        facts = Facts(in_order(schema, rarities), VARIANCE, 1, [], Voting(), (stage,))
+        model = Model(forest, HOST, facts)
     else:
         facts = earlier.facts._replace(stages=(*earlier.facts.stages, stage))
         model = Model(concatenate([earlier.host_forest(), forest]), HOST, facts)

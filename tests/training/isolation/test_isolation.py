@@ -146,8 +146,9 @@ def test_weights_set_the_chance_of_being_drawn():
     assert_array_equal(kept.score_samples(X), forest().fit(X[weights > 0]).score_samples(X))
 
 
-def test_contamination_sets_the_share_of_outliers():
-    assert np.count_nonzero(forest(contamination=0.05).fit_predict(TABLE) == -1) == 30
+@pytest.mark.parametrize("table", [TABLE, sparse.csc_matrix(X), sparse.csr_array(X)])
+def test_contamination_sets_the_share_of_outliers(table):
+    assert np.count_nonzero(forest(contamination=0.05).fit_predict(table) == -1) == 30
 
 
 def test_a_warm_start_gives_the_forest_of_one_fit():
@@ -179,6 +180,15 @@ def test_an_explanation_is_of_shapley_values_and_adds_up_to_the_score():
     gap = fitted.score_samples([row]) - fitted.expected_score_
     assert_allclose(fitted.explain([row])[0], shapley / shapley.sum() * gap)
     assert not forest().fit(np.ones((9, 2))).explain([[1, 5]]).any()
+
+
+def test_shap_explains_the_length_of_a_path_as_it_does_for_scikit_learn():
+    import shap
+
+    fitted = forest().fit(TABLE)
+    found = shap.Explainer(fitted)(TABLE[:5])
+    lengths = found.base_values + found.values.sum(axis=1)
+    assert_allclose(-(2 ** -(lengths / usual(256))), fitted.score_samples(TABLE[:5]))
 
 
 def test_a_gpu_grows_the_same_forest_and_gives_the_same_scores(cuda):
