@@ -16,8 +16,10 @@ from narwhals.dependencies import is_into_dataframe
 
 from gpuforest.engines.devices import to_host
 from gpuforest.estimators.base import BaseForest
+from gpuforest.estimators.isolation import IsolationForest
 from gpuforest.export import ExportError
 from gpuforest.inputs.names import headings_of
+from gpuforest.interop.path_lengths import path_regressor
 
 MOST_NODES = 2**15 - 1  # with background data, shap numbers a tree's nodes in 16 bits
 
@@ -179,6 +181,7 @@ _supports = shap.TreeExplainer.supports_model_with_masker
 
 @wraps(_initialise)
 def _initialise_any(self: Any, model: Any, *args: Any, **kwargs: Any) -> None:
+    model = path_regressor(model) if isinstance(model, IsolationForest) else model
     if type(self) is shap.TreeExplainer and isinstance(model, BaseForest):
         self.__class__ = ForestExplainer  # as shap.Explainer itself does
         self.__init__(model, *args, **kwargs)
@@ -188,7 +191,7 @@ def _initialise_any(self: Any, model: Any, *args: Any, **kwargs: Any) -> None:
 
 @wraps(_supports)
 def _supports_any(model: Any, masker: Any) -> bool:
-    return isinstance(model, BaseForest) or _supports(model, masker)
+    return isinstance(model, BaseForest | IsolationForest) or _supports(model, masker)
 
 
 shap.TreeExplainer.__init__ = _initialise_any

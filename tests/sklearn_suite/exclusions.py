@@ -49,6 +49,12 @@ EXCLUSIONS = [
         Reason.DIFFERENCE,
         "the search is approximate: a column gets 0.099 and not over 0.1; test_absolute_error.py",
     ),
+    (
+        "test_iforest_sparse_input_float_contamination",
+        Reason.DIFFERENCE,
+        "its seed gives other trees, in which two rows tie at the offset, as they do for a tenth "
+        "of the seeds in either library; test_isolation.py",
+    ),
     # From scikit-learn 1.10 on.
     ("test_categorical_absolute_error_unsupported", Reason.REFUSAL, "it takes categories"),
     ("test_fit_categorical_raw_labels_are_reencoded", Reason.PRIVATE, "_categorical_encoder"),
