@@ -62,7 +62,12 @@ def gather(g: Grower) -> None:
         seen = _load_codes(g, pointer_as(codes, np.uint16), stride, places, seen, done)
     else:
         seen = _load_codes(g, pointer_as(codes, np.int32), stride, places, seen, done)
-    smallest, below_low, high = seen
+    set_window(g, seen)
+
+
+@inner
+def set_window(g: Grower, seen: Seen) -> None:
+    lanes, (smallest, below_low, high) = g.lanes, seen
     store(lanes.low, least(below_low, high - 1) + 1)
     store(lanes.high, high)
     store(lanes.any_missing, (smallest == 0) & (high > 0))
@@ -115,3 +120,11 @@ def _load_codes(g: Grower, codes: Any, stride: int, places: Lanes, seen: Seen, d
 @inner
 def _see(seen: Seen, codes: Lanes) -> Seen:
     return least(seen[0], codes), least(seen[1], (codes - 1) & NO_CODE), most(seen[2], codes)
+
+
+@inner
+def widened(seen: Seen, codes: Lanes, where: Lanes) -> Seen:
+    """Return what is seen with these codes too, in some of the lanes."""
+    more = _see(seen, codes)
+    smallest, below_low = choose(where, more[0], seen[0]), choose(where, more[1], seen[1])
+    return smallest, below_low, choose(where, more[2], seen[2])

@@ -43,11 +43,7 @@ def _draw_cuts(g: Grower, values: Any, found: Any) -> None:
     columns = load(lanes.columns)
     numeric = (load_from(g.table.n_categories, columns) == 0) & (lane_numbers() < lanes.n_lanes)
     a, b, complete = _gather_values(g, values, found, numeric)
-    chance = derive(g.node.key, as_int(columns) + FIRST_CHANCE)
-    u = as_float(shift_down(chance, 11)) * _STEP_53
-    t = a * (1.0 - u) + b * u
-    threshold = first_within(snap(t), t, a, b)
-    store(lanes.thresholds, threshold)
+    threshold = draw_thresholds(g, a, b)
     block, step, mixed = lanes.block, lanes.stride, g.steps.order_categories
     for i in range(g.node.n_rows):
         x = load(found + i * step)
@@ -59,6 +55,17 @@ def _draw_cuts(g: Grower, values: Any, found: Any) -> None:
     store(lanes.low, choose(kept, load(lanes.low), known))
     store(lanes.high, choose(kept, load(lanes.high), as_int32(known) + (known & (a < b))))
     store(lanes.any_missing, known & (complete ^ True))
+
+
+@inner
+def draw_thresholds(g: Grower, a: Lanes, b: Lanes) -> Lanes:
+    """Set and return `lanes.thresholds`, between each column's extreme values."""
+    chance = derive(g.node.key, as_int(load(g.lanes.columns)) + FIRST_CHANCE)
+    u = as_float(shift_down(chance, 11)) * _STEP_53
+    t = a * (1.0 - u) + b * u
+    threshold = first_within(snap(t), t, a, b)
+    store(g.lanes.thresholds, threshold)
+    return threshold
 
 
 @inner

@@ -46,9 +46,11 @@ def search_columns(g: Grower) -> None:
         lanes.columns, lanes.n_lanes = lanes.drawn + first, least(lanes.n_drawn - first, LANES)
         first += LANES
         lanes.stride = lanes.n_lanes if n > LOOSE_ROWS else LANES
-        if steps.order_categories or not (steps.draw_cuts and g.table.values_by_row):
+        if steps.look_up_block:
+            call(steps.look_up_block, g)
+        elif steps.order_categories or not (steps.draw_cuts and g.table.values_by_row):
             gather(g)
-        store(lanes.n_buckets, g.rule.coarse_buckets if n <= COARSE_ROWS else g.rule.fine_buckets)
+        store(lanes.n_buckets, buckets_in(g))
         if steps.place_categories:
             call(steps.place_categories, g)
         if steps.order_categories:
@@ -71,18 +73,28 @@ def search_columns(g: Grower) -> None:
 
 
 @inner
+def buckets_in(g: Grower) -> int:
+    return g.rule.coarse_buckets if g.node.n_rows <= COARSE_ROWS else g.rule.fine_buckets
+
+
+@inner
 def _try_cuts(g: Grower, any_missing: bool, ranked: bool) -> None:
-    """Score the block's cuts in the fastest of three ways, which all give the same bits."""
     steps, histogram = g.steps, g.histogram
-    n_slots = histogram.n_slots
-    histogram.n_cuts, g.best.lane = n_slots - 1 + any_missing, -1
-    packed = steps.allows_all_squares and g.survey.first_plain == g.survey.width
+    histogram.n_cuts = histogram.n_slots - 1 + any_missing
     histogram.missing_left = histogram.is_scored = 0
     if steps.score_rows and not ranked:
         call(steps.score_rows, g)
-    by_rows = histogram.is_scored
-    if not by_rows:
-        tally_rows(g, n_slots, any_missing, ranked)
+    if not histogram.is_scored:
+        tally_rows(g, histogram.n_slots, any_missing, ranked)
+    score_lanes(g, any_missing)
+
+
+@inner
+def score_lanes(g: Grower, any_missing: bool) -> None:
+    """Score the lanes' cuts in the fastest of three ways, which all give the same bits."""
+    steps, histogram, by_rows = g.steps, g.histogram, g.histogram.is_scored
+    packed = steps.allows_all_squares and g.survey.first_plain == g.survey.width
+    g.best.lane = -1
     for missing_left in range(1 + any_missing):
         histogram.missing_left, is_last = missing_left, missing_left == any_missing
         if packed:
@@ -146,7 +158,7 @@ def _keep_column(g: Grower, ranked: bool) -> None:
     """Keep what the split needs of the best lane, before the next columns overwrite it."""
     lanes, best = g.lanes, g.best
     lane, slot, codes, step = best.lane, best.number >> 1, best.codes, lanes.stride
-    best.column = lanes.columns[lane]
+    best.column, best.n_cells = lanes.columns[lane], 0
     best.drawn_threshold = lanes.thresholds[lane]
     block, slots, last = lanes.block + lane, g.histogram.slots + lane, spread(np.int32(0))
     for i in range(0, g.node.n_rows, LANES):

@@ -13,6 +13,11 @@ from gpuforest.engines.cpu.grow.places import place_categories
 from gpuforest.engines.cpu.grow.random_cuts import draw_cuts
 from gpuforest.engines.cpu.grow.rows import ORDERS
 from gpuforest.engines.cpu.grow.search import search_columns
+from gpuforest.engines.cpu.grow.sparse.set_up import (
+    make_room_for_cells,
+    set_sparse_table,
+    sparse_steps,
+)
 from gpuforest.engines.cpu.grow.state import (
     CHUNK_ROWS,
     LOOSE_ROWS,
@@ -58,10 +63,12 @@ def make_template(
     if codes.ordering is not None:
         _set_ordering(g.ordering, codes.ordering)
     _set_table(g.table, codes, g.ordering.n_orders)
+    if codes.is_sparse:
+        set_sparse_table(g.sparse, codes, rule)
     _set_targets(g, targets, rule.objective)
     _set_rule(g.rule, rule, len(g.table.n_categories))
     _choose_steps(g, parts_of(rule.objective), counts_each_once(sampling))
-    if not (rule.random_cuts and codes.by_row):
+    if not (codes.is_sparse or (rule.random_cuts and codes.by_row)):
         _transpose_if_wide(g.table, rule.max_features, int(codes.value_start[-1]), n_threads)
     return g
 
@@ -72,6 +79,8 @@ def make_grower(template: Grower, objective: Objective, n_channels: int, n_rows:
     enlarge_stack(g.tree)
     _make_room_for_rows(g, n_rows)
     _make_room_for_search(g, SUMS + n_channels + 1)
+    if g.steps.search_rounds:
+        make_room_for_cells(g, n_rows)
     parts_of(objective).make_room(g)
     return g
 
@@ -98,12 +107,13 @@ def _set_ordering(table: OrderTable, ordering: Ordering) -> None:
 
 
 def _set_table(table: CodeTable, codes: Codes, n_orders: int) -> None:
-    table.n_rows = table.most_rows_by_row = len(codes.codes)
+    table.n_rows = table.most_rows_by_row = codes.n_rows
     table.n_columns = len(codes.n_levels)
-    table.n_categories = np.append(codes.n_levels, np.zeros(n_orders, np.int32))
-    table.codes, table.code_bytes = codes.codes, codes.codes.itemsize
-    table.row_stride = codes.codes.strides[0] // table.code_bytes
-    table.most_cached_rows = _NEAR_BYTES // (table.n_columns * table.code_bytes)
+    table.n_categories = np.pad(codes.n_levels, (0, n_orders)) if n_orders else codes.n_levels
+    if not codes.is_sparse:
+        table.codes, table.code_bytes = codes.codes, codes.codes.itemsize
+        table.row_stride = codes.codes.strides[0] // table.code_bytes
+        table.most_cached_rows = _NEAR_BYTES // (table.n_columns * table.code_bytes)
     if codes.by_row:
         table.values = X = codes.values
         table.values_by_row = True
@@ -174,6 +184,8 @@ def _choose_steps(g: Grower, parts: ObjectiveParts, each_once: bool) -> None:
         "check_gain": rule.min_impurity_decrease and scores.gain_checker(side, parts.unscale_gain),
         "summarise_leaf": parts.summarise_leaf,
     }
+    if g.sparse.zeros is not None:
+        wanted |= sparse_steps(g.sparse)
     for name, step in wanted.items():
         if step:
             setattr(steps, name, step_address(step))
@@ -203,7 +215,8 @@ def _make_room_for_rows(g: Grower, n_rows: int) -> None:
 
 def _make_room_for_search(g: Grower, width: int) -> None:
     rule, n_slots = g.rule, max(g.rule.fine_buckets, N_CODES) + 2
-    g.tree.columns = np.arange(rule.tree_features + LANES, dtype=np.int32)
+    if not g.steps.search_rounds or rule.tree_features < g.table.n_columns:
+        g.tree.columns = np.arange(rule.tree_features + LANES, dtype=np.int32)
     by_lane = ["n_buckets", "low", "high", "multiplier", "any_missing", "thresholds"]
     lanes = {"drawn": rule.max_features} | dict.fromkeys(by_lane, LANES)
     lengths = {"slots": CHUNK_ROWS, "places": CHUNK_ROWS, "scores": n_slots, "middles": n_slots}

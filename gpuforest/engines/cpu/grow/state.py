@@ -44,6 +44,25 @@ class CodeTable(Struct):
 
 
 @struct
+class SparseCodeTable(Struct):
+    """The SparseCodes, if the table has them in place of `CodeTable.codes`."""
+
+    zeros: Int32s
+    row_start: Int64s
+    columns: Int32s
+    row_codes: Int32s
+    column_start: Int64s
+    rows: Int32s
+    column_codes: Int32s
+    is_categorical: Bytes  # by column, also if it has orders
+    ordered: Int32s  # the columns that have
+    n_ordered: int
+    ones: Int64s  # (n_rows,), if a tally counts rows
+    round_cost: float  # of going through one round's columns
+    row_cost: float  # of going through one row
+
+
+@struct
 class TargetTable(Struct):
     values: Bytes  # (n_rows, n_columns): int32 class numbers, or float64
     n_outputs: int
@@ -105,6 +124,11 @@ class GrowthSteps(Struct):
     record_categories: int
     check_gain: int
     summarise_leaf: int
+    search_rounds: int  # these five for a sparse table
+    search_found: int
+    look_up_block: int
+    place_rows: int
+    part_cells: int
     allows_all_squares: int  # whether `score_cuts` is by squares, and no step changes its scores
 
 
@@ -218,6 +242,33 @@ class ColumnLanes(Struct):
 
 
 @struct
+class FoundCells(Struct):
+    """The stored cells of a sparse table that the node has in up to LANES columns, end to end."""
+
+    place_of: Int32s  # by row of the table: where it lies in the planes, or -1
+    n_lanes: int
+    n_cells: int
+    columns: Int32s  # by lane
+    starts: Int32s  # (LANES + 1,)
+    zero_slots: Int32s
+    zero_tallies: Int32s  # where in `Histogram.tallies` that slot is
+    used_buckets: Int64s
+    places: Int32s  # by cell: its row's place in the node
+    codes: Int32s
+    lanes: Int32s
+    slots: Int32s
+    tallies: Int32s
+    draws: Int32s  # a round's columns, or the draw of each cell of the node's rows
+    listed_columns: Int32s  # of those cells
+    listed_codes: Int32s
+    listed_places: Int32s
+    walking: Int32s  # room for lists as long as `draws`
+    homes: Int32s
+    links: Int32s
+    heads: Int32s  # (max_features,); zero between uses
+
+
+@struct
 class Histogram(Struct):
     """The tallies and scores of those columns. Its arrays but `ones` end in an axis of LANES."""
 
@@ -265,11 +316,23 @@ class BestCut(Struct):
     column: int
     lane: int  # while its group of columns is being searched; -1 otherwise
     codes: Int32s  # the node's codes in that column, as the search saw them
+    n_cells: int  # if not 0, `codes` has only so many stored cells,
+    places: Int32s  # of the rows at these places in the node
     last_code: int  # the non-missing codes up to this go left
     drawn_threshold: float  # ExtraTrees
     middle: float  # on a monotonic column, the bound that the children get
     continues_run: int
     level_set: Int32s  # categorical
+
+
+@struct
+class Parting(Struct):
+    """What `choose_sides` returns, for a step that does its work."""
+
+    n_left: int
+    any_missing: int
+    lower: int
+    upper: int
 
 
 @struct
@@ -301,6 +364,7 @@ class Grower(Struct):
 
     # Python writes these, and the steps only read them.
     table: Part[CodeTable]
+    sparse: Part[SparseCodeTable]
     targets: Part[TargetTable]
     ordering: Part[OrderTable]
     rule: Part[SplitRule]
@@ -312,6 +376,7 @@ class Grower(Struct):
     tree: Part[GrowingTree]
     node: WaitingNode  # the one being split
     planes: Part[RowPlanes]
+    parting: Part[Parting]
     grown: ForestRoom  # but for the leaves, which are the objective's
 
     # the objective these,
@@ -320,6 +385,7 @@ class Grower(Struct):
 
     # and the search these.
     lanes: Part[ColumnLanes]
+    found: Part[FoundCells]
     histogram: Part[Histogram]
     categories: Part[CategoryRoom]
     best: Part[BestCut]

@@ -100,12 +100,19 @@ def _add_rows(g: Grower, first: int, n: int, n_slots: int) -> None:
                 _add(sums + channel_of[labels[i]] * LANES, places + i * LANES, n_lanes, weights[i])
     # The weight and the sums that are neither by class nor inside it, and then the rows.
     item = SUMS + survey.n_channels if survey.by_class else WEIGHT
-    counts = survey.counts + first if g.rule.marks_rows else histogram.ones
     while item < survey.width:
-        amounts = survey.entries + ((item - SUMS) * g.planes.size + first)
-        amounts = counts if item == SUMS + survey.n_channels else amounts
-        _add_item(g, item, weights if item == WEIGHT else amounts, n, n_slots)
+        _add_item(g, item, amounts_of(g, item, first, histogram.ones), n, n_slots)
         item = most(item + 1, survey.first_plain)
+
+
+@inner
+def amounts_of(g: Grower, item: int, first: int, ones: Int64s) -> Int64s:
+    """Return what the node's rows from `first` on add to an item of a tally."""
+    survey = g.survey
+    counts = survey.counts + first if g.rule.marks_rows else ones
+    amounts = survey.entries + ((item - SUMS) * g.planes.size + first)
+    amounts = counts if item == SUMS + survey.n_channels else amounts
+    return survey.weights + first if item == WEIGHT else amounts
 
 
 @inner

@@ -53,6 +53,8 @@ def _plant(g: Grower) -> None:
     root.start = root.depth = 0
     counts, factors = task.bootstraps + i * table.n_rows, task.factors + i * task.factor_stride
     root.n_rows = line_up(g, counts, factors)
+    if g.steps.place_rows:
+        call(g.steps.place_rows, g)
     root.key = derive(key, ROOT)
     root.parent = root.run_column = -1
     root.floor, root.ceiling = -np.inf, np.inf
@@ -79,6 +81,9 @@ def _find_cut(g: Grower) -> bool:
         call(steps.search, g)
         return best.column >= 0
     first = 0
+    if steps.search_rounds:
+        call(steps.search_rounds, g)
+        first = rule.tree_features
     while first < rule.tree_features and not best.any_cut:
         _draw_round(g, first)
         call(steps.search, g)
@@ -114,8 +119,7 @@ def _split(g: Grower) -> None:
     split = grown.splits + grown.n_splits * SPLIT_WORDS
     categorical = g.table.n_categories[best.column] > 0
     missing_left = best.number & 1 > 0
-    n_left, any_missing, lower, upper = choose_sides(g, missing_left)
-    partition(g)
+    n_left, any_missing, lower, upper = _part_rows(g, missing_left)
     if categorical:
         missing_left = best.level_set[0] & 1 > 0
     elif not any_missing:
@@ -133,6 +137,19 @@ def _split(g: Grower) -> None:
         prefetch(_neighbour(g, split, 1))
     _push_children(g, n_left, categorical & (g.rule.multiway > 0))
     grown.n_splits += 1
+
+
+@inner
+def _part_rows(g: Grower, missing_left: bool) -> tuple[int, bool, int, int]:
+    """Put the left rows first, and return `choose_sides`."""
+    if g.best.n_cells:
+        call(g.steps.part_cells, g)
+        return g.parting.n_left, g.parting.any_missing > 0, g.parting.lower, g.parting.upper
+    sides = choose_sides(g, missing_left)
+    partition(g)
+    if g.steps.place_rows:
+        call(g.steps.place_rows, g)
+    return sides
 
 
 @inner

@@ -1,0 +1,1 @@
+"""What both engines do with a table of mostly zeros."""
