@@ -54,7 +54,7 @@ def peers(run: Run) -> Lines:
             ratios = {peer: getattr(others[peer], step) / getattr(ours, step) for peer in others}
             row.append(duration(getattr(ours, step)))
             row += [times(ratios[peer]) if peer in ratios else ABSENT for peer in run.peers]
-            if ratios and name != "sparse":  # exempt from the targets
+            if ratios:
                 for peer, ratio in {FASTEST: min(ratios.values()), **ratios}.items():
                     speed_ups[step, peer].append((ratio, name))
         for field, show in (("error", "{:#.4g}".format), ("peak_bytes", size)):

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
+from bench.cpu import sparse
 from bench.data import REGRESSION, Problem, diamonds, fashion_mnist, flights, generate
 
 PEERS = ("scikit-learn", "intelex", "YDF")
@@ -112,5 +113,14 @@ WORKLOADS = {
     "missing": CpuWorkload("2 classes, 10% missing", _missing, 20, peers=_NO_INTELEX),
     "extra": CpuWorkload("ExtraTrees, 2 classes", binary, 60, _EXTRA, _NO_YDF),
     "extra-regression": CpuWorkload("ExtraTrees, diamonds", diamonds, 16, _EXTRA, _NO_YDF),
-    "sparse": CpuWorkload("2 classes, sparse (exempt)", _sparse, 20, peers=_NEITHER),
+    "sparse": CpuWorkload("2 classes, sparse, 2% stored", _sparse, 20, peers=_NEITHER),
+    "text": CpuWorkload("tweets, TF-IDF", sparse.tfidf, 30, peers=_NEITHER),
+    "hashed": CpuWorkload("tweets, HashingVectorizer", sparse.hashed, 2, peers=_NEITHER),
+    "lecturers": CpuWorkload("InstEval, one-hot, regression", sparse.lecturers, 2, peers=_NEITHER),
+    "one-hot": CpuWorkload(
+        "2 classes, one-hot", partial(sparse.one_hot, 12_500, 500), 40, peers=_NEITHER
+    ),
+    "one-hot-large": CpuWorkload(
+        "2 classes, one-hot", partial(sparse.one_hot, 125_000, 5000), 2, peers=_NEITHER
+    ),
 }

@@ -120,7 +120,8 @@ class Engine(Protocol):
     """Whole-tree operations that give the same bits on every engine.
 
     `X` is a validated 2-D float32 or float64 array in any layout, with NaN for missing and level
-    numbers in categorical columns. It may be on the host or on the engine's device. Every other
+    numbers in categorical columns. It may be on the host or on the engine's device. For `apply`
+    and `add_votes` it may also be a SciPy CSR array in canonical form. Every other
     array, in or out, is the engine's own unless its type says `np.ndarray`. But a forest, a
     table of its leaves and Distributions may also be on the host, and a GPU then streams them.
 

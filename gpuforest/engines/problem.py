@@ -1,6 +1,7 @@
 """What an engine is told about a fit, with every default and fraction already resolved."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +27,7 @@ MAX_LEAVES = 2**31 - 1  # in a forest: Shares number their mixed leaves in 32 bi
 MAX_TARGET = 1e150  # in magnitude, so that squares stay finite
 WEIGHT_RANGE = (1e-150, 1e150)  # of the positive weights
 UNLIMITED_DEPTH = 2**31 - 1
+SPARE_CELLS = 8  # see CellRuns
 
 
 class Targets(NamedTuple):
@@ -136,6 +138,23 @@ class Ordering(NamedTuple):
     row_numbers: Array  # uint32 (n_rows,): rows with the same number share a fold
 
 
+class CellRuns(NamedTuple):
+    """The cells of a sparse table that are not 0, row by row or column by column."""
+
+    start: Array  # int64 (n + 1,): run i is start[i]:start[i + 1] of the other two
+    crossings: Array  # int32: each cell's column or row, ascending within a run
+    codes: Array  # int32. Both end in SPARE_CELLS zeros, so that loops may run over
+
+
+class SparseCodes(NamedTuple):
+    """What `Codes.codes` is for a table of mostly zeros."""
+
+    X: Any  # the table, as a CSR array on the host. A part of it is ranked afresh
+    zeros: Array  # int32 (n_columns,): the code of an absent cell
+    by_row: CellRuns
+    by_column: CellRuns
+
+
 class Codes(NamedTuple):
     """A table as ranks. Code 0 is missing, and a column's distinct values count from 1.
 
@@ -143,7 +162,8 @@ class Codes(NamedTuple):
     Either engine adopts any codes, and `ranked.py` has all that can be done with them.
     """
 
-    codes: Array  # uint8, uint16 or uint32 (n_rows, >= n_columns), in the engine's own layout
+    # uint8, uint16 or uint32 (n_rows, >= n_columns), in the engine's own layout, or SparseCodes.
+    codes: Array
     # What the codes stand for. Listed, as float64: code c of column j is values[value_start[j] +
     # c - 1]. On the CPU, the dense table itself may stand in, as that list can be twice as large.
     values: Array
@@ -156,3 +176,22 @@ class Codes(NamedTuple):
     def by_row(self) -> bool:
         """Whether `values` is the table itself."""
         return self.values.ndim == 2
+
+    @property
+    def is_sparse(self) -> bool:
+        return isinstance(self.codes, SparseCodes)
+
+    @property
+    def n_rows(self) -> int:
+        return int((self.codes.X if self.is_sparse else self.codes).shape[0])
+
+    def moved(self, move: Callable[[Array], Array]) -> "Codes":
+        """Return the codes with `move` applied to each array that an engine holds."""
+        cells = self.codes
+        if self.is_sparse:
+            runs = (CellRuns._make(map(move, one)) for one in (cells.by_row, cells.by_column))
+            cells = SparseCodes(cells.X, move(cells.zeros), *runs)
+        else:
+            cells = move(cells)
+        values, value_start = move(self.values), move(self.value_start)
+        return self._replace(codes=cells, values=values, value_start=value_start)

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpuforest.engines.interface import Engine
 from gpuforest.engines.problem import Codes, Ordering
+from gpuforest.engines.sparse.codes import rank_sparse
 from gpuforest.model.forest import Array
 from gpuforest.runtime.threads import spans
 
@@ -15,6 +16,8 @@ _SLAB_CELLS = 2**22  # worked on at once, with several 64-bit temporaries each
 
 def take_columns(engine: Engine, whole: Codes, columns: np.ndarray) -> Codes:
     """Return these columns, in this order. They may repeat."""
+    if whole.is_sparse:
+        return engine.adopt_codes(rank_sparse(whole.codes.X[:, columns], whole.n_levels[columns]))
     start = engine.to_host(whole.value_start)
     firsts, ends, chosen = start[columns], start[columns + 1], engine.adopt(columns)
     if whole.by_row:
@@ -28,6 +31,8 @@ def take_columns(engine: Engine, whole: Codes, columns: np.ndarray) -> Codes:
 
 def take_rows(engine: Engine, whole: Codes, rows: np.ndarray) -> Codes:
     """Return the rows with these numbers, in this order. They may repeat."""
+    if whole.is_sparse:
+        return engine.adopt_codes(rank_sparse(whole.codes.X[rows], whole.n_levels))
     if whole.by_row:  # the CPU ranks faster than NumPy closes gaps
         return engine.encode(whole.values[rows], whole.n_levels)
     start, n_columns = engine.to_host(whole.value_start), len(whole.n_levels)
@@ -86,7 +91,7 @@ def with_ordering(engine: Engine, codes: Codes, ordering: Ordering, n_places: in
     """Return codes in which each order is one more numeric column, of the values 1 to n_places."""
     xp, codes, n_levels = engine.xp, listed(codes), codes.n_levels.copy()
     n_levels[[order.column for order in ordering.orders]] = 0
-    values = engine.empty_values(len(codes.values) + n_places, len(codes.codes))
+    values = engine.empty_values(len(codes.values) + n_places, codes.n_rows)
     values[:-n_places], values[-n_places:] = codes.values, xp.arange(1.0, n_places + 1)
     shared_start = xp.full(len(ordering.orders), len(codes.values), np.int64)
     value_start = xp.concatenate([codes.value_start, shared_start])

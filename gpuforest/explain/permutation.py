@@ -93,7 +93,7 @@ def fetch_donors(rows: Reader, donors: Array) -> Array:
 def _vote(trial: Trial) -> Votes:
     rows, forest, xp = trial.rows, trial.forest, trial.rows.engine.xp
     sums = xp.zeros((rows.shape[0], table_width(trial.table)))
-    for block, X in rows.blocks():
+    for block, X in rows.walk_blocks():
         rows.engine.add_votes(forest, trial.table, X, range(forest.n_trees), sums[block])
     return Votes(sums, xp.full(len(sums), forest.n_trees, np.int32))
 

@@ -23,6 +23,11 @@ class Table:
         self.shape: tuple[int, int] = X.shape
         self.device = device  # None on the host, else the CUDA index
 
+    @property
+    def stored_shape(self) -> tuple[int, int]:
+        """The rows, and how many cells of each an engine reads."""
+        return self.shape
+
     def take(self, rows: np.ndarray | slice) -> "Table":
         """Return the rows chosen by a host mask, host indices or a slice."""
         return type(self)(self.X[rows], self.device)
@@ -39,6 +44,10 @@ class Table:
     def blocks(self, engine: Engine) -> Iterator[tuple[slice, Array]]:
         """Yield all rows in order, as dense arrays that the engine can read."""
         yield slice(0, self.shape[0]), self._within_reach(engine)
+
+    def walk_blocks(self, engine: Engine) -> Iterator[tuple[slice, Array]]:
+        """The same for `Engine.apply` and `add_votes`, which also take sparse rows."""
+        return self.blocks(engine)
 
     def _within_reach(self, engine: Engine) -> Array:
         # Host rows stay where they are, so that a GPU can stream them.

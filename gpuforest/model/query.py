@@ -64,7 +64,7 @@ def ask(
             is_on_host = rows.device is None and model.only_on_gpu is None
             if is_on_host and (cpu := chooser.for_few_rows(n_walks)):
                 return answer(Query(model, rows, cpu, asker.verbose), *more)
-            job = costs.prediction_job(rows.shape, n_walks)
+            job = costs.prediction_job(rows.stored_shape, n_walks)
             engines = choose_engines(chooser, model, job, rows.device)
             query = Query(model, rows, engine_for(rows.device, engines), asker.verbose)
             if len(engines) > 1 and effort.by_row and _is_worth_sharing(job, rows, len(engines)):

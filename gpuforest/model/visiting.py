@@ -37,11 +37,14 @@ class Reader:
     def blocks(self) -> Iterator[tuple[slice, Array]]:
         return self.table.blocks(self.engine)
 
+    def walk_blocks(self) -> Iterator[tuple[slice, Array]]:
+        return self.table.walk_blocks(self.engine)
+
     def visit(self, forest: Forest, trees: range, in_bag: Array | None = None) -> Visits:
         """Return the leaves of all rows, but for those that `in_bag` counts."""
         parts = [
             self.engine.apply(forest, X, trees, None if in_bag is None else in_bag[:, block])
-            for block, X in self.blocks()
+            for block, X in self.walk_blocks()
         ]
         leaves = parts[0] if len(parts) == 1 else self.engine.xp.concatenate(parts, axis=1)
         return Visits(leaves, forest.leaf_start[trees.start : trees.stop])
@@ -49,7 +52,7 @@ class Reader:
 
 def find_leaves(engine: Engine, forest: Forest, rows: Table) -> Array:
     """Return `Engine.apply` for all trees and rows."""
-    parts = [engine.apply(forest, X, range(forest.n_trees)) for _, X in rows.blocks(engine)]
+    parts = [engine.apply(forest, X, range(forest.n_trees)) for _, X in rows.walk_blocks(engine)]
     return parts[0] if len(parts) == 1 else engine.xp.concatenate(parts, axis=1)
 
 
@@ -58,8 +61,8 @@ def visit_in_chunks(
 ) -> Iterator[tuple[slice, Visits]]:
     """Yield runs of rows, and their leaves in all trees. The caller holds `row_cells` per row."""
     trees, leaf_start = range(forest.n_trees), forest.leaf_start[:-1]
-    for block, X in rows.blocks(engine):
-        for part in spans(len(X), CHUNK_CELLS // max(forest.n_trees, row_cells)):
+    for block, X in rows.walk_blocks(engine):
+        for part in spans(X.shape[0], CHUNK_CELLS // max(forest.n_trees, row_cells)):
             chunk = slice(block.start + part.start, block.start + part.stop)
             yield chunk, Visits(engine.apply(forest, X[part], trees), leaf_start)
 

@@ -57,7 +57,7 @@ def mean_votes(
     if engine.xp is np:
         require_memory(8 * shape[0] * shape[1], "The prediction", FEWER_ROWS)
     sums = engine.xp.zeros(shape)
-    for block, X in rows.blocks(engine):
+    for block, X in rows.walk_blocks(engine):
         engine.add_votes(forest, table, X, range(forest.n_trees), sums[block])
     return average(sums, forest.n_trees, voting)
 
@@ -83,7 +83,7 @@ def mean_and_spread(engine: Engine, forest: Forest, rows: Table) -> tuple[Array,
     centre = xp.zeros((rows.shape[0], width))
     sums = xp.zeros((rows.shape[0], 2 * width))
     trees = range(forest.n_trees)
-    for block, X in rows.blocks(engine):
+    for block, X in rows.walk_blocks(engine):
         engine.add_votes(forest, forest.values, X, range(1), centre[block])
         engine.add_votes(forest, forest.values, X, trees, sums[block], centre=centre[block])
     mean = sums[:, :width] / len(trees)

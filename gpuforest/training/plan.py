@@ -63,8 +63,9 @@ class Plan(NamedTuple):
     def job(self) -> costs.Job:
         sampling, rule = self.bags.sampling, self.rule
         n_drawn = min(sampling.n_draws or sampling.n_rows, sampling.n_rows)
-        n_trees = len(self.bags.trees)
-        return costs.fit_job(self.rows.shape, n_drawn, rule.max_features, rule.max_depth, n_trees)
+        shape = self.rows.stored_shape
+        n_read = -(-rule.max_features * shape[1] // self.rows.shape[1])
+        return costs.fit_job(shape, n_drawn, n_read, rule.max_depth, len(self.bags.trees))
 
 
 def make_plan(

@@ -5,6 +5,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from gpuforest.engines.cpu.explain import hazards, proximity, quantiles, shap, shap_forks
 from gpuforest.engines.cpu.explain.shuffles import shuffle_votes, tree_losses
@@ -81,10 +82,10 @@ class CpuEngine:
         return unranked(self.adopt(X))
 
     def adopt_codes(self, codes: Codes) -> Codes:
-        cells, values, value_start = map(self.adopt, codes[:3])
-        if cells.strides[1] != cells.itemsize:
-            cells = np.ascontiguousarray(cells)
-        return codes._replace(codes=cells, values=values, value_start=value_start)
+        codes = codes.moved(self.adopt)
+        if codes.is_sparse or codes.codes.strides[1] == codes.codes.itemsize:
+            return codes
+        return codes._replace(codes=np.ascontiguousarray(codes.codes))
 
     def bootstrap(self, sampling: Sampling, trees: range) -> np.ndarray:
         counts = np.empty((len(trees), sampling.n_rows), np.uint32)
@@ -112,7 +113,7 @@ class CpuEngine:
         return grow_forest(codes, targets, rule, sampling, trees, progress, self.n_threads)
 
     def apply(self, forest: Forest, X: Array, trees: range, in_bag: Array | None = None) -> Array:
-        return dispatch.apply(forest, self.adopt(X), trees, self.n_threads, in_bag)
+        return dispatch.apply(forest, self._rows(X), trees, self.n_threads, in_bag)
 
     def add_votes(
         self,
@@ -123,7 +124,7 @@ class CpuEngine:
         sums: Array,
         centre: Array | None = None,
     ) -> None:
-        dispatch.add_votes(forest, table, self.adopt(X), trees, sums, centre, self.n_threads)
+        dispatch.add_votes(forest, table, self._rows(X), trees, sums, centre, self.n_threads)
 
     def add_shap(
         self,
@@ -143,3 +144,6 @@ class CpuEngine:
         self, forest: Forest, table: LeafTable, X: Array, shuffles: Shuffles
     ) -> Array:
         return shuffle_votes(forest, table, X, shuffles, self.n_threads).transpose(1, 0, 2)
+
+    def _rows(self, X: Array) -> Array:
+        return X if issparse(X) else self.adopt(X)

@@ -20,6 +20,7 @@ from gpuforest.engines.interface import Distributions, Visits
 from gpuforest.engines.problem import Codes, Rule, Sampling, Targets
 from gpuforest.engines.ranked import listed
 from gpuforest.engines.shap_terms import Terms
+from gpuforest.engines.sparse.codes import fill_in
 from gpuforest.model.forest import Array, Forest, LeafTable
 
 DEFAULT_TUNING = Tuning()
@@ -113,6 +114,8 @@ class CudaEngine:
 
     def adopt_codes(self, codes: Codes) -> Codes:
         cells, values, value_start = listed(codes)[:3]
+        if codes.is_sparse:
+            cells = fill_in(cells)
         if isinstance(cells, np.ndarray):
             cells = encode.upload_codes(cells[:, : len(codes.n_levels)])
         cells, values, value_start = map(self.adopt, (cells, values, value_start))

@@ -9,23 +9,31 @@ from scipy import sparse
 
 from gpuforest.engines.interface import Engine
 from gpuforest.engines.problem import Codes
+from gpuforest.engines.sparse.codes import is_mostly_zeros, rank_sparse
 from gpuforest.inputs.schema import Schema
 from gpuforest.inputs.table import Table
 from gpuforest.inputs.values import EXACT_FLOAT64, Values, exact_float, read_numbers
 from gpuforest.model.forest import Array
-from gpuforest.runtime.memory import require_memory
 from gpuforest.runtime.threads import spans
 
-MAX_CODE_BYTES = 2**34  # a fit holds one code for every cell, zero or not
-BLOCK_BYTES = 2**26  # of dense rows at a time, when predicting
+BLOCK_BYTES = 2**26  # of dense rows at a time, for work that reads whole rows
 
 
 class SparseTable(Table):
     """X is a CSR array with no duplicate entries."""
 
+    @property
+    def stored_shape(self) -> tuple[int, int]:
+        n_rows = self.shape[0]
+        return (n_rows, self.X.nnz // n_rows + 1) if is_mostly_zeros(self.X) else self.shape
+
     def encode(self, engine: Engine, schema: Schema) -> Codes:
-        _check_room(*self.shape, code_bytes=1)  # the least, which is known before any ranking
-        return engine.adopt_codes(_rank(self.X.tocsc(), schema.n_levels))
+        return engine.adopt_codes(rank_sparse(self.X, schema.n_levels))
+
+    def walk_blocks(self, engine: Engine) -> Iterator[tuple[slice, Array]]:
+        if engine.xp is np and is_mostly_zeros(self.X):
+            return iter([(slice(0, self.shape[0]), self.X)])
+        return self.blocks(engine)
 
     def blocks(self, engine: Engine) -> Iterator[tuple[slice, Array]]:
         n_rows, n_columns = self.shape
@@ -94,43 +102,3 @@ class SparseSource:
             row = np.searchsorted(table.X.indptr, entry, side="right") - 1
             return int(row), int(table.X.indices[entry])
         return None
-
-
-def _rank(X: sparse.csc_array, n_levels: np.ndarray) -> Codes:
-    """Rank all columns at once. A column's absent cells take part as one more entry, of zero."""
-    n_rows, n_columns = X.shape
-    entry_column = np.repeat(np.arange(n_columns), np.diff(X.indptr))
-    with_absent = np.flatnonzero(np.diff(X.indptr) < n_rows)
-    column = np.concatenate([entry_column, with_absent])
-    value = np.concatenate([X.data, np.zeros(len(with_absent), X.dtype)]) + 0  # -0.0 becomes 0.0
-    present = ~np.isnan(value)
-
-    all_values, rank = np.unique(value[present], return_inverse=True)
-    pairs, place = np.unique(column[present] * len(all_values) + rank, return_inverse=True)
-    value_start = np.searchsorted(pairs, np.arange(n_columns + 1) * len(all_values))
-    values = all_values[pairs % max(len(all_values), 1)].astype(np.float64)
-    code = np.zeros(len(value), np.int64)
-    code[present] = place - value_start[column[present]] + 1
-    is_level = present & (n_levels > 0)[column]
-    code[is_level] = value[is_level] + 1
-
-    dtype = np.min_scalar_type(code.max())
-    _check_room(n_rows, n_columns, dtype.itemsize)
-    codes = np.empty(X.shape, dtype)
-    absent_code = np.zeros(n_columns, codes.dtype)
-    absent_code[with_absent] = code[X.nnz :]
-    codes[:] = absent_code
-    codes[X.indices, entry_column] = code[: X.nnz]
-    return Codes(codes, values, value_start, n_levels, has_missing=not present.all())
-
-
-def _check_room(n_rows: int, n_columns: int, code_bytes: int) -> None:
-    needed = n_rows * n_columns * code_bytes
-    purpose = f"Fitting a sparse X of {n_rows:,} rows and {n_columns:,} columns"
-    advice = "Drop rare columns, or pass one-hot columns as the categories that they came from."
-    if needed > MAX_CODE_BYTES:
-        raise ValueError(
-            f"{purpose} needs at least {needed / 2**30:,.1f} GiB of memory, and the limit is "
-            f"{MAX_CODE_BYTES / 2**30:g} GiB. {advice}"
-        )
-    require_memory(needed, purpose, advice)

@@ -107,8 +107,8 @@ def _sums(
         # At so few times, a leaf's curve is faster to look up than to follow for each row.
         each = Visits(engine.xp.arange(model.n_leaves, dtype=np.int32)[None], np.zeros(1, np.int64))
         table = _sum_curves(engine, each, leaves, curve, n_times)
-        for block, X in rows.blocks(engine):
-            sums = engine.xp.zeros((len(X), n_times))
+        for block, X in rows.walk_blocks(engine):
+            sums = engine.xp.zeros((X.shape[0], n_times))
             engine.add_votes(forest, table, X, range(model.n_trees), sums)
             yield block, sums, model.n_trees
         return

@@ -17,6 +17,7 @@ from gpuforest.engines.problem import (
     Targets,
 )
 from gpuforest.engines.ranked import with_ordering
+from gpuforest.engines.sparse.codes import column_of
 from gpuforest.model.forest import Array, Forest
 from gpuforest.runtime.progress import silent
 from gpuforest.training.categories.evidence import has_effect, leftovers, score_targets
@@ -49,12 +50,14 @@ def with_orders(
 
     def ordered(quiet: Mapping[int, int]) -> Codes:
         orders, choices = _choose_orders(codes.n_levels, many, quiet)
-        by_mean = [codes.codes[:, j].copy() for j in many if j not in quiet]
+        by_mean = [column_of(codes, j, engine.xp) for j in many if j not in quiet]
         ordering = Ordering(orders, *choices, sampling.seed, by_mean, scores, has_classes, numbers)
         return with_ordering(engine, codes, ordering, n_places)
 
     def without_effect(columns: list[int], all_scores: list[Array]) -> list[int]:
-        return [j for j in columns if not has_effect(codes.codes[:, j], all_scores, engine)]
+        return [
+            j for j in columns if not has_effect(column_of(codes, j, engine.xp), all_scores, engine)
+        ]
 
     quiet = without_effect(many, tested)
     if len(quiet) in (0, len(codes.n_levels)):

@@ -5,10 +5,12 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from gpuforest import RandomForestRegressor
+from gpuforest import QuantileForestRegressor, RandomForestClassifier, RandomForestRegressor
 from gpuforest.engines.cpu.engine import CpuEngine
-from gpuforest.engines.ranked import listed
+from gpuforest.engines.ranked import listed, take_columns, take_rows
+from gpuforest.engines.sparse.codes import fill_in
 from gpuforest.inputs import read_training
+from tests.engines.sparse_problems import words
 
 
 def mostly_zeros(n_rows, dtype=np.float64):
@@ -30,8 +32,9 @@ def assert_same_codes(X, categorical_features=None):
         encode(X, categorical_features),
         listed(encode(X.toarray(), categorical_features)),
     )
-    assert ours.codes.dtype == dense.codes.dtype
-    assert_array_equal(ours.codes, dense.codes)
+    cells = fill_in(ours.codes) if ours.is_sparse else ours.codes
+    assert cells.dtype == dense.codes.dtype
+    assert_array_equal(cells, dense.codes)
     assert ours.has_missing == dense.has_missing
     for j in np.flatnonzero(dense.n_levels == 0):
         a, b = (c.values[c.value_start[j] : c.value_start[j + 1]] for c in (ours, dense))
@@ -73,21 +76,56 @@ def test_a_sparse_fit_equals_the_dense_one(device, monkeypatch):
     assert_array_equal(*results)
 
 
-def test_no_dense_floats_are_made(monkeypatch):
-    monkeypatch.setattr("gpuforest.inputs.sources.sparse.BLOCK_BYTES", 2**20)
-    X = sparse.random_array((4000, 2000), density=0.002, random_state=0, format="csr")
-    model = RandomForestRegressor(1, max_depth=2, device="cpu", n_jobs=1)
-    model.fit(X[:50], np.arange(50)).predict(X[:50])  # compile first
+def test_the_columns_are_ranked_alike_in_any_slabs(monkeypatch):
+    monkeypatch.setattr("gpuforest.engines.sparse.codes._SLAB_CELLS", 7)
+    assert_same_codes(sparse.csr_array(words(200, 300)[0]))
+    assert_same_codes(sparse.csr_array(mostly_zeros(40)), [2])
+
+
+def test_memory_follows_the_stored_values():
+    X, y = words(4000, 300)
+    X = sparse.csr_array(X)
+    X = sparse.csr_array((X.data, X.indices * 800, X.indptr), shape=(4000, 2**18))
+    model = RandomForestClassifier(20, oob_score=True, device="cpu", n_jobs=1, random_state=0)
+    model.fit(X, y).predict(X)  # compile first
     tracemalloc.start()
-    model.fit(X, np.arange(4000)).predict(X)
+    model.fit(X, y).predict(X)
+    model.apply(X)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 2 * 4000 * 2000
+    assert peak < 20e6  # a byte for each cell would be 1e9
+    assert model.oob_score_ > 0.45  # the noise allows 0.5, and a guess gives 0.4
 
 
-def test_too_many_cells_are_refused_with_the_size():
-    with pytest.raises(ValueError, match=r"least 93\.1 GiB of memory, and the limit is 16 GiB"):
-        encode(sparse.csr_array((10**6, 10**5)), None)
+@pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
+@pytest.mark.parametrize(
+    "forest",
+    [
+        RandomForestRegressor(4, max_features=0.3, oob_score=True, categorical_features=[5, 7]),
+        QuantileForestRegressor(4, max_features=0.3),
+    ],
+    ids=["plain", "quantiles"],
+)
+def test_the_methods_answer_as_for_the_dense_table(forest):
+    X, y = words(150, 80)
+    X[:, 5] = np.arange(150) % 12 * (y > 0)  # so many categories that they get orders
+    results = []
+    for rows in (X, sparse.csr_array(X)):
+        forest.set_params(random_state=0, device="cpu").fit(rows, y, np.arange(150) % 4)
+        found = [forest.predict(rows), forest.apply(rows), forest.shap_values(rows[:9])]
+        found += [forest.proximity(rows), getattr(forest, "oob_prediction_", 0)]
+        for oob in (False, True):
+            found += [forest.permutation_importance(rows, y, oob=oob, random_state=0).importances]
+        results.append(np.concatenate(found, axis=None))
+    assert_array_equal(*results)
+
+
+def test_a_part_of_a_ranked_table_is_ranked_as_a_dense_one():
+    X, engine = words(200, 300)[0], CpuEngine(1)
+    rows, columns = np.arange(0, 200, 3), np.array([7, 0, 299, *range(8, 200)])
+    whole = encode(sparse.csr_array(X), None)
+    part = take_rows(engine, take_columns(engine, whole, columns), rows)
+    assert_array_equal(fill_in(part.codes), encode(X[rows][:, columns], None).codes)
 
 
 def test_too_many_rows_are_refused_before_any_room_is_made():

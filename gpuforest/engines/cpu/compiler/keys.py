@@ -57,21 +57,48 @@ def below(key: int, n: int) -> int:
 @inner
 def permute(key: int, i: Lanes, n: int) -> Lanes:
     """Return items i of the key's permutation of 0..n-1."""
-    other = derive(key, 2)
-    w0, w1, w2, w3 = key & LOW_32, shift_down(key, 32), other & LOW_32, shift_down(other, 32)
-    b = most(bit_length(n - 1), 2)
-    p = b >> 1
-    q = b - p
     item = as_int32(i)
     walking = item >= 0
     while any_lane(walking):
-        low, high = item & ((1 << p) - 1), item >> p
-        high ^= shift_down(low * w0 + w1, 32 - q)
-        low ^= shift_down(high * w1 + w2, 32 - p)
-        high ^= shift_down(low * w2 + w3, 32 - q)
-        low ^= shift_down(high * w3 + w0, 32 - p)
-        item = choose(walking, high << p | low, item)
+        item = choose(walking, step_on(key, item, n), item)
         walking = item >= n
-    # A few items use only the words' high bits, so a turn by the low ones makes them all as likely.
-    item += (wrapping_times(w0 ^ w2, 0x9E3779B1) & LOW_32) * n >> 32
+    item += turn_of(key, n)
     return choose(item >= n, item - n, item)
+
+
+@inner
+def _network(key: int, n: int) -> tuple[int, int, int, int, int, int]:
+    """Return the four words, and the bits of an item's low and high parts."""
+    other, b = derive(key, 2), most(bit_length(n - 1), 2)
+    w0, w1, w2, w3 = key & LOW_32, shift_down(key, 32), other & LOW_32, shift_down(other, 32)
+    return w0, w1, w2, w3, b >> 1, b - (b >> 1)
+
+
+@inner
+def step_on(key: int, item: Lanes, n: int) -> Lanes:
+    """One step of `permute`, on lanes of int32."""
+    w0, w1, w2, w3, p, q = _network(key, n)
+    low, high = item & ((1 << p) - 1), item >> p
+    high ^= shift_down(low * w0 + w1, 32 - q)
+    low ^= shift_down(high * w1 + w2, 32 - p)
+    high ^= shift_down(low * w2 + w3, 32 - q)
+    low ^= shift_down(high * w3 + w0, 32 - p)
+    return high << p | low
+
+
+@inner
+def step_back(key: int, item: Lanes, n: int) -> Lanes:
+    """The inverse of `step_on`."""
+    w0, w1, w2, w3, p, q = _network(key, n)
+    low, high = item & ((1 << p) - 1), item >> p
+    low ^= shift_down(high * w3 + w0, 32 - p)
+    high ^= shift_down(low * w2 + w3, 32 - q)
+    low ^= shift_down(high * w1 + w2, 32 - p)
+    high ^= shift_down(low * w0 + w1, 32 - q)
+    return high << p | low
+
+
+@inner
+def turn_of(key: int, n: int) -> int:
+    """A few items use only the words' high bits, so a turn by the low ones makes all as likely."""
+    return (wrapping_times((key ^ derive(key, 2)) & LOW_32, 0x9E3779B1) & LOW_32) * n >> 32

@@ -3,17 +3,20 @@
 from functools import partial
 
 import numpy as np
+from scipy.sparse import issparse
 
 from gpuforest.engines.cpu.compiler.structs import run
 from gpuforest.engines.cpu.predict.linked import FINITE, LEVELS, MISSING, is_kept, keep_linked, link
 from gpuforest.engines.cpu.predict.scan import scan_votes
+from gpuforest.engines.cpu.predict.sparse import SET_ROWS, walk_sparse
 from gpuforest.engines.cpu.predict.sweep import sweep_step
 from gpuforest.engines.cpu.predict.walk import Walk, walk
-from gpuforest.model.forest import Forest, LeafTable, Shares
+from gpuforest.model.forest import Array, Forest, LeafTable, Shares
 from gpuforest.runtime.threads import even_spans, map_in_threads, spans
 
 _LEAST_TRIPS = 2**14  # of a task: fewer are done before a thread has woken
 _MOST_TRIPS = 2**22  # of a task, so that Ctrl-C answers
+_SPARSE_TRIPS = 2**18  # which take longer, and whose task copies its rows
 _CACHED_BYTES = 2**19
 _MOST_TILE_BYTES = 2**26
 _TILE_BYTES_PER_SPLIT = 32
@@ -28,30 +31,30 @@ _TRIPS_PER_LEAF = 64  # and the least that repay writing it
 
 
 def apply(
-    forest: Forest, X: np.ndarray, trees: range, n_threads: int, in_bag: np.ndarray | None = None
+    forest: Forest, X: Array, trees: range, n_threads: int, in_bag: np.ndarray | None = None
 ) -> np.ndarray:
-    leaves = np.empty((len(trees), len(X)), np.int32)
+    leaves = np.empty((len(trees), X.shape[0]), np.int32)
     w = _prepare(forest, X, trees)
     w.leaves = leaves
     if in_bag is not None:
         w.in_bag = np.ascontiguousarray(in_bag, np.uint32)
         cells = leaves.reshape(-1)
         map_in_threads(lambda span: cells[span].fill(-1), spans(cells.size, _MOST_TRIPS), n_threads)
-    _walk_all(w, forest, trees, n_threads)
+    _walk_all(w, forest, X, trees, n_threads)
     return leaves
 
 
 def add_votes(
     forest: Forest,
     table: LeafTable,
-    X: np.ndarray,
+    X: Array,
     trees: range,
     sums: np.ndarray,
     centre: np.ndarray | None,
     n_threads: int,
 ) -> None:
     w = _prepare(forest, X, trees)
-    if isinstance(table, Shares) and _repays_spreading(table, len(X) * len(trees)):
+    if isinstance(table, Shares) and _repays_spreading(table, w.n_rows * len(trees)):
         table = _spread(table)
     if isinstance(table, Shares):
         w.label, w.start, w.column, w.share, w.width = table
@@ -60,14 +63,14 @@ def add_votes(
         w.width = table.shape[1]
     if centre is not None:
         w.centre = np.ascontiguousarray(centre, np.float64)
-    shape = (len(X), w.width if centre is None else 2 * w.width)
+    shape = (w.n_rows, w.width if centre is None else 2 * w.width)
     if sums.shape != shape or sums.dtype != np.float64 or not sums.flags.carray:
         raise ValueError(f"sums must be a writable float64 array of shape {shape}, in C order.")
     w.sums = sums
     is_plain = w.means is not None and shape[1] == 1 and trees == range(forest.n_trees)
-    if is_plain and scan_votes(forest, w.means, w.X, sums, n_threads):
+    if is_plain and not issparse(X) and scan_votes(forest, w.means, w.X, sums, n_threads):
         return
-    _walk_all(w, forest, trees, n_threads)
+    _walk_all(w, forest, X, trees, n_threads)
 
 
 def _repays_spreading(table: Shares, n_trips: int) -> bool:
@@ -83,25 +86,31 @@ def _spread(table: Shares) -> np.ndarray:
     return dense
 
 
-def _prepare(forest: Forest, X: np.ndarray, trees: range) -> Walk:
+def _prepare(forest: Forest, X: Array, trees: range) -> Walk:
     w = Walk()
     w.split_start = forest.split_start
     w.splits = np.ascontiguousarray(forest.splits, np.uint32)
     w.level_sets = np.ascontiguousarray(forest.level_sets, np.uint32)
     w.first_tree, w.tree_step, w.n_trees = trees.start, trees.step, len(trees)
+    w.n_rows = w.end_row = X.shape[0]
+    if issparse(X):
+        return w
     w.X = X = X if X.dtype == np.float32 else np.asarray(X, np.float64)
     w.is_double = X.itemsize == 8
     w.row_stride, w.column_stride = X.strides
-    w.n_rows = w.end_row = len(X)
     return w
 
 
-def _walk_all(w: Walk, forest: Forest, trees: range, n_threads: int) -> None:
+def _walk_all(w: Walk, forest: Forest, X: Array, trees: range, n_threads: int) -> None:
     n_trips = w.n_rows * w.n_trees
+    n_threads = max(min(n_threads, n_trips // _LEAST_TRIPS), 1)
+    if issparse(X):
+        tasks = even_spans(w.n_rows, max(_SPARSE_TRIPS // w.n_trees, SET_ROWS), n_threads)
+        map_in_threads(lambda rows: walk_sparse(_part(w, rows), X), tasks, n_threads)
+        return
     if n_trips <= _LEAST_TRIPS and w.n_rows < _LEAST_ROWS_TO_SWEEP:
         run(walk, w)
         return
-    n_threads = max(min(n_threads, n_trips // _LEAST_TRIPS), 1)
     if group_trees := _plan_sweep(w, forest, trees, n_threads):
         _sweep_all(w, forest, trees, group_trees, n_threads)
     else:
