@@ -110,7 +110,7 @@ def _has_categories(schema: Schema, j: int) -> bool:
 
 
 def _centred(found: Dependence) -> Dependence:
-    first = (..., *[slice(1)] * len(found.axes))
+    first: Any = (..., *[slice(1)] * len(found.axes))
     average, individual = (values - values[first] for values in (found.average, found.individual))
     return found._replace(average=average, individual=individual)
 

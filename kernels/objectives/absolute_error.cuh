@@ -8,7 +8,7 @@
 #include "objectives/median_nodes.cuh"
 #include "objectives/squared_error.cuh"
 
-constexpr f64 REACH = 2.5;
+constexpr f64 LEAST_REACH = 2.5, MOST_REACH = 10.0;
 
 using TargetSurvey = Extremes;
 
@@ -46,7 +46,7 @@ INLINE Clips narrow(const Job& job, const Crew& crew, i32 output, Clips clips) {
         for_distances([&](f64 some, u64) { negated = max(negated, 0 - to_bits(some)); });
         distance = from_bits(0 - crew.most(negated));
     }
-    f64 reach = REACH * distance;
+    f64 reach = fmin(fmax(sqrt(f64(crew.node.n_rows)) * 0.25, LEAST_REACH), MOST_REACH) * distance;
     return {fmax(clips.low, median - reach), fmin(clips.high, median + reach)};
 }
 

@@ -64,7 +64,7 @@ def _even_steps(
     shares = np.array(percentiles)
     places = len(ascending) * shares + (0.2 * shares - 0.6)  # Cunnane's, counted from 0
     low, high = np.interp(places, np.arange(len(ascending)), ascending)
-    steps = np.linspace(*((low, high) if low < high else ascending[[0, -1]]), n)
+    steps = np.linspace(low, high, n) if low < high else np.linspace(ascending[0], ascending[-1], n)
     for unit in (1,) if column.kind == "number" or column.ranked is not None else (DAY, 1):
         if not (ascending % unit).any():
             return np.unique(np.rint(steps / unit) * unit + 0.0)

@@ -27,7 +27,8 @@ from gpuforest.engines.cpu.objectives.weights import add_leaf, weigh_finely, wei
 from gpuforest.engines.problem import TOP_TARGET
 from gpuforest.model.forest import LEAF_ERROR, SPLIT_ERROR, SPLIT_MEDIANS
 
-_REACH = 2.5  # about 1.7 standard deviations of normal targets
+# That multiple rises with the node's rows, among which outliers average out and a real tail shows.
+_LEAST_REACH, _MOST_REACH = 2.5, 10.0
 
 
 @struct
@@ -131,8 +132,9 @@ def _narrow(g: Grower, output: int, median: float) -> None:
             some = _distances(g, output, i, median)
             nearest = least(nearest, choose(some > 0.0, some, furthest))
         distance = lowest(nearest)
-    lows[output] = most(lows[output], median - _REACH * distance)
-    highs[output] = least(highs[output], median + _REACH * distance)
+    reach = least(most(math.sqrt(g.node.n_rows) * 0.25, _LEAST_REACH), _MOST_REACH) * distance
+    lows[output] = most(lows[output], median - reach)
+    highs[output] = least(highs[output], median + reach)
 
 
 @inner

@@ -81,11 +81,13 @@ def grid_votes(
         for column, values in zip(*grid, strict=True)
     ]
     axes = sorted(range(len(has_runs)), key=lambda axis: (has_runs[axis], grid.shape[axis]))
-    turned = Grid(*(tuple(part[axis] for axis in axes) for part in grid))
+    turned = Grid._make(tuple(part[axis] for axis in axes) for part in grid)
     sums = np.empty((len(X), *grid.shape, width))
     by_column = sums.transpose(0, -1, *(axis + 1 for axis in axes))
-    # Rows that are close in one tree take the same paths in the others.
-    order = np.argsort(apply(forest, X, range(1), n_threads)[0])
+    # Rows that are close in one tree, at one point, take much the same paths in the others.
+    at_one_point = X.astype(np.float64)
+    at_one_point[:, list(grid.columns)] = [values[len(values) // 2] for values in grid.values]
+    order = np.argsort(apply(forest, at_one_point, range(1), n_threads)[0])
     tile_rows = min(_TILE_CELLS // (grid.n_points * width), _TILE_TRIPS // forest.n_trees)
 
     def vote(tile: slice) -> None:
