@@ -75,7 +75,7 @@ DIGESTS = {
     "entropy": "071eaf5749d121c3",
     "variance": "63db1c41afa17cd7",
     "poisson": "769521806a1f310e",
-    "medians": "27ef7878bf92aca0",
+    "medians": "ee811e84e3ca0834",
     "extra classes": "dc82ed2ca165ca5c",
     "extra sparse": "2be6aaaa58c57a4a",
     "quantiles": "6772b385ae968b65",

@@ -55,6 +55,7 @@ KINDS = {
     "depth-8": Kind(2, {"max_depth": 8}),
     "200-classes": Kind(200),
     "regression": Kind(REGRESSION),
+    "absolute-error": Kind(REGRESSION, {"criterion": "absolute_error"}),
     "4-outputs": Kind(REGRESSION, alter=lambda X, y: (X, X[:, :4] + y[:, None])),
     "few-rows": Kind(shape=(500, 20)),
     "few-columns": Kind(shape=(2_000_000, 5)),

@@ -46,6 +46,7 @@ CASES = {
     "mixed-leaves-ordered-rows": Case(2, {"max_depth": 3}, {"order_visits": 500}),
     "subsample": Case(2, {"bootstrap": False, "max_samples": 0.7}),
     "quantiles": Case(REGRESSION, {"family": "QuantileForest"}),
+    "medians": Case(REGRESSION, {"criterion": "absolute_error"}, n_rows=2000),
     "messy-classes": Case(5, {"criterion": "entropy"}, messy=True),
     "messy-extra-trees": Case(2, {"family": "ExtraTrees"}, messy=True),
     "messy-outputs": Case(REGRESSION, {}, messy=True, n_outputs=5),

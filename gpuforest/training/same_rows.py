@@ -89,7 +89,8 @@ def _fills_the_leaves(model: Model, stage: Stage, rows: Table, targets: Targets)
             if not np.array_equal(np.bincount(leaves[weights > 0], minlength=len(sizes)), sizes):
                 return False
             if forest.has_medians:
-                errors = np.abs(targets.values - forest.values[own][leaves]).mean(axis=1)
+                medians: Array = forest.values
+                errors = np.abs(targets.values - medians[own][leaves]).mean(axis=1)
                 misses = errors - forest.leaf_deviation[own, LEAF_ERROR][leaves]
             else:
                 misses = y - _leaf_means(forest, own)[leaves]
