@@ -64,13 +64,16 @@ def widened_schema(schema: Schema, n_projections: int) -> Schema:
 
 
 def widen(engine: Engine, projections: Curves, X: Array) -> Array:
-    """Return the engine's dense rows with their projections, which are rounded to X's type."""
+    """Return the engine's dense rows with their projections, which are rounded to float32."""
     if not projections.width:
         return X
     found = engine.interpolate(move_curves(projections, engine.adopt), X)
-    # A GPU flushes the least float32 numbers to zero.
-    found *= abs(found) > 2.0**-100
-    return engine.xp.concatenate([X, found.astype(np.float32)], axis=1)
+    return engine.xp.concatenate([X, as_single(found)], axis=1)
+
+
+def as_single(values: Array) -> Array:
+    """Round to float32. The least numbers become 0, as a GPU would flush them."""
+    return (values * (abs(values) > 2.0**-100)).astype(np.float32)
 
 
 def dense_blocks(engine: Engine, rows: Table, row_cells: int) -> Iterator[tuple[slice, Array]]:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuforest.model.forest import Array
+from gpuforest.model.forest import Array, Forest
 from gpuforest.training.auto.chains import Chain, ChainStyle, SearchData, TrainingRows, child_seed
 from gpuforest.training.auto.goal import DealtRows
 
@@ -22,7 +22,7 @@ class HeldRows:
     """The rows that the folds hold out, one fold's after another's."""
 
     def __init__(self, data: SearchData, folds: DealtRows) -> None:
-        self.data, self.rows, adopt = data, folds.held, data.engine.adopt
+        self.data, self.folds, self.rows, adopt = data, folds, folds.held, data.engine.adopt
         self.jury, self.n_juries = folds.jury[self.rows], folds.n_juries
         self.weights = data.goal.weights[self.rows]
         self.targets = np.ascontiguousarray(data.goal.targets[:, self.rows])
@@ -58,8 +58,8 @@ class Candidate:
         additive: list[Array],
         seed: int,
     ) -> None:
-        self.style, self.n_steps, self.best_steps, self.is_dropped = style, 0, 0, False
-        self._held = held
+        self.style, self.n_steps, self.best_steps, self._held = style, 0, 0, held
+        self._grown: list[Forest] = []
         self._chains = [
             Chain(part, style, start, child_seed(seed, k + 1))
             for k, (part, start) in enumerate(zip(parts, additive, strict=True))
@@ -71,9 +71,15 @@ class Candidate:
     def is_running(self) -> bool:
         return bool(self._chains)
 
+    @property
+    def forests(self) -> list[Forest]:
+        """Where there is no refit, those of the one chain, up to its best length."""
+        return self._grown[: self.best_steps]
+
     def step(self) -> None:
-        for chain in self._chains:
-            chain.step()
+        forests = [chain.step() for chain in self._chains]
+        if not self._held.folds.refits:
+            self._grown += forests
         self.n_steps += 1
         scores = self._held.gather([chain.scores for chain in self._chains])
         losses = self._held.losses(scores)
@@ -83,10 +89,10 @@ class Candidate:
             self.best_steps = self.n_steps
         patience = self.best_steps * (1 + _PATIENCE_SHARE) + _PATIENCE
         if self.n_steps >= min(patience, self.style.most_steps):
-            self._chains = []
+            self.stop()
 
-    def drop(self) -> None:
-        self._chains, self.is_dropped = [], True
+    def stop(self) -> None:
+        self._chains = []
 
     def opinion(self) -> Opinion:
         to_host = self._held.data.engine.to_host

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuforest.engines.interface import Engine, Visits, Votes
 from gpuforest.engines.objectives import VARIANCE
-from gpuforest.engines.orders import derive
+from gpuforest.engines.orders import TOP_SCORE, derive
 from gpuforest.engines.problem import Codes, Groups, Rule, Sampling, Targets
 from gpuforest.engines.ranked import take_columns, take_rows
 from gpuforest.model.auto.links import IDENTITY, LOG
@@ -17,7 +17,6 @@ from gpuforest.runtime.progress import silent
 from gpuforest.training.auto.goal import Goal
 from gpuforest.training.auto.terms import sum_by_leaf
 from gpuforest.training.categories.choice import with_orders
-from gpuforest.training.categories.evidence import score_targets
 from gpuforest.training.groups import by_first_row
 
 _MOST_DRAWS = 2**16  # of one tree
@@ -40,6 +39,11 @@ class ChainStyle(NamedTuple):
     n_trees: int  # in each forest
     most_steps: int
     projects: bool = False  # whether the trees also see the projections
+
+    @property
+    def name(self) -> str:
+        kind = "ExtraTrees" if self.random_cuts else "forests"
+        return f"{kind} of depth {self.max_depth}" + ", projections" * self.projects
 
 
 class SearchData(NamedTuple):
@@ -132,11 +136,9 @@ class Chain:
         return forest._replace(values=values)
 
     def _grow(self, slopes: Array) -> Forest:
-        engine, codes, n_rows = self.part.data.engine, self._codes, self.part.n_rows
+        engine, n_rows = self.part.data.engine, self.part.n_rows
         targets = _as_targets(engine, slopes, self._seed)
-        if codes.ordering is not None:
-            scores = score_targets(targets, engine)[0]
-            codes = codes._replace(ordering=codes.ordering._replace(scores=scores, seed=self._seed))
+        codes = ordered_by(engine, self._codes, targets, self._seed)
         n_draws = min(math.ceil(self.style.max_samples * n_rows), _MOST_DRAWS)
         sampling = Sampling(self._seed, n_rows, n_draws, replace=False)
         grown = engine.grow(codes, targets, self._rule, sampling, range(self.style.n_trees), silent)
@@ -166,6 +168,16 @@ class Chain:
 
 def child_seed(seed: int, i: int) -> int:
     return int(derive(np.full(1, seed, np.uint64), i)[0])
+
+
+def ordered_by(engine: Engine, codes: Codes, targets: Targets, seed: int) -> Codes:
+    """Return codes whose trees order their categories by the means of these targets."""
+    if codes.ordering is None:
+        return codes
+    low, high = targets.values.min(), targets.values.max()
+    shares = (targets.values.T - low) / engine.xp.maximum(high - low, 1e-300)
+    scores = engine.xp.ascontiguousarray((shares * TOP_SCORE).astype(np.int32))
+    return codes._replace(ordering=codes.ordering._replace(scores=scores, seed=seed))
 
 
 def _as_targets(engine: Engine, slopes: Array, seed: int) -> Targets:

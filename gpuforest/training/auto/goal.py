@@ -14,8 +14,10 @@ from gpuforest.model.forest import Array
 from gpuforest.training.auto.losses import Loss
 from gpuforest.training.plan import Plan
 
-N_FOLDS = 5
+N_FOLDS = N_JURIES = 5
+_LARGE_FOLDS = 10  # of a table that holds out enough with one of these, and is not refitted
 _ENOUGH_HELD_OUT = 8000  # rows, at an effort of 1. Once so many are held out, no more folds are run
+_GROUP_ROWS = 20  # the most rows that a group counts as, among those
 _CHEAP_OUTPUTS = 8  # with more, fewer folds are run
 _ROUNDING = 0.1  # of the mean absolute deviation: see Loss.rounding
 
@@ -28,6 +30,7 @@ class DealtRows(NamedTuple):
     # Each row's jury. What is chosen for a jury's rows when they are scored is chosen without them.
     jury: np.ndarray
     n_juries: int
+    refits: bool  # whether the winners are grown again on all rows
 
     @property
     def held(self) -> np.ndarray:
@@ -93,20 +96,26 @@ def deal_folds(plan: Plan, effort: float) -> DealtRows:
     means = np.bincount(groups.of_row, y) / np.bincount(groups.of_row)
     turn = np.empty(groups.n_groups, np.int64)
     turn[order[np.argsort(means[order], kind="stable")]] = np.arange(groups.n_groups)
-    turn, n_folds = turn[groups.of_row], min(N_FOLDS, groups.n_groups)
+    n_rows = min(len(y), _GROUP_ROWS * groups.n_groups)
+    refits = n_rows < _ENOUGH_HELD_OUT * max(effort, 1) * _LARGE_FOLDS
+    turn, n_folds = turn[groups.of_row], min(N_FOLDS if refits else _LARGE_FOLDS, groups.n_groups)
     # Each round starts one fold later, or the last fold would always get the highest target.
     fold = (turn + turn // n_folds) % n_folds
-    dearness = max(sum(plan.targets.n_classes) / _CHEAP_OUTPUTS, 1)
-    n_run = min(math.ceil(_ENOUGH_HELD_OUT * effort / dearness * n_folds / len(y)), n_folds)
-    jury = np.unique(turn[fold < n_run] % n_folds, return_inverse=True)[1]
-    juries = np.zeros(len(y), np.int64)
-    juries[fold < n_run] = jury
-    return DealtRows(fold, n_run, juries, int(jury.max()) + 1)
+    wanted = _ENOUGH_HELD_OUT * effort / max(sum(plan.targets.n_classes) / _CHEAP_OUTPUTS, 1)
+    n_run = min(math.ceil(wanted * n_folds / n_rows), n_folds)
+    jury = np.zeros(len(y), np.int64)
+    jury[fold < n_run] = np.unique(turn[fold < n_run] % N_JURIES, return_inverse=True)[1]
+    return DealtRows(fold, n_run, jury, int(jury.max()) + 1, refits)
+
+
+def given_rows(plan: Plan) -> np.ndarray:
+    """Return the numbers of the rows with weight, among all that `fit` was given."""
+    keep = plan.bags.keep
+    return np.arange(plan.bags.n_rows) if keep is None else np.flatnonzero(keep)
 
 
 def _kept_targets(plan: Plan) -> np.ndarray:
-    y = to_host(plan.targets.values)[:, 0]
-    return y if plan.bags.keep is None else y[plan.bags.keep]
+    return to_host(plan.targets.values)[given_rows(plan), 0]
 
 
 def row_sums(engine: Engine, terms: Array) -> np.ndarray:

@@ -11,8 +11,7 @@ from gpuforest.model.auto.blended import Spread
 from gpuforest.model.fitted import Facts, Model
 from gpuforest.model.forest import move_forest
 from gpuforest.runtime.progress import silent
-from gpuforest.training.auto.chains import TrainingRows
-from gpuforest.training.categories.evidence import score_targets
+from gpuforest.training.auto.chains import TrainingRows, ordered_by
 
 _N_TREES, _MAX_DEPTH, _LEAF_ROWS, _MAX_FEATURES = 32, 8, 15, 0.7
 _LEAST_SIZE = 0.1  # of the mean size, and added to all
@@ -23,9 +22,7 @@ def learn_spread(part: TrainingRows, errors: np.ndarray, facts: Facts, seed: int
     engine, xp, codes = part.data.engine, part.data.engine.xp, part.codes(False)
     sizes = abs(errors) + (_LEAST_SIZE * abs(errors).mean() or 1.0)
     targets, n_columns = Targets(engine.adopt(sizes[:, None]), ()), len(codes.n_levels)
-    if codes.ordering is not None:
-        scores = score_targets(targets, engine)[0]
-        codes = codes._replace(ordering=codes.ordering._replace(scores=scores))
+    codes = ordered_by(engine, codes, targets, seed)
     rule = Rule(
         VARIANCE, math.ceil(n_columns * _MAX_FEATURES), n_columns, _MAX_DEPTH, 2, _LEAF_ROWS
     )

@@ -121,13 +121,24 @@ def test_scoring_chooses_the_aim():
         assert aimed > plain + gain
 
 
-def test_many_classes_and_a_large_table_hold_out_one_fold():
+def test_many_classes_hold_out_one_fold():
     rng = np.random.default_rng(0)
     y = np.arange(2000) % 40
     X = 4 * rng.normal(size=(40, 6))[y] + rng.normal(size=(2000, 6))
     forest = make("softmax", effort=0.1).fit(X[:1200], y[:1200])
     assert forest.score(X[1200:], y[1200:]) > 0.95
     assert np.isfinite(forest.validation_prediction_).all(axis=1).sum() == 240
+
+
+def test_a_large_table_keeps_the_chains_that_were_validated(monkeypatch):
+    monkeypatch.setattr("gpuforest.training.auto.goal._ENOUGH_HELD_OUT", 100)
+    X, y = table(2000, "identity")
+    forest = make("identity").fit(X, y)
+    is_held = np.isfinite(forest.validation_prediction_)
+    assert is_held.sum() == 200
+    # Only the weights and lengths differ, which each jury got from the others.
+    assert_allclose(forest.predict(X[is_held]), forest.validation_prediction_[is_held], atol=0.25)
+    assert forest.validation_score_ > 0.9 * forest.members_["score"][0]
 
 
 def test_shap_values_add_up_and_find_the_causes(fitted):
@@ -189,7 +200,7 @@ def test_sparse_tables_fit_whether_or_not_they_are_made_dense(monkeypatch):
     y = X @ np.arange(8.0)
     dense = make("identity").fit(X.toarray(), y).predict(X)
     assert_array_equal(make("identity").fit(X, y).predict(X), dense)
-    monkeypatch.setattr("gpuforest.training.auto.search._DENSE_CELLS", 0)
+    monkeypatch.setattr("gpuforest.training.auto.start._DENSE_CELLS", 0)
     assert_allclose(make("identity").fit(X, y).predict(X), y, atol=0.1)
 
 

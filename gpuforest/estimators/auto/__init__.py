@@ -1,0 +1,1 @@
+"""Forests that tune themselves."""
