@@ -30,6 +30,7 @@ GPU_CHECK = {
     "capped": ("gpu.capped:capped", 240, "two large jobs in 7 GiB, against the whole card"),
     "gpu-survival": ("survival.costs:on_gpu", 45, "a survival forest of a million rows"),
     "gpu-causal": ("causal.costs:on_gpu", 90, "a causal forest of a million rows"),
+    "gpu-tuning": ("auto.costs:on_gpu", 90, "a self-tuning forest of 100,000 rows"),
     "auto": ("gpu.auto:against_both", 130, 'that device="auto" keeps up with the better device'),
 }
 OTHERS = {
@@ -66,6 +67,11 @@ OTHERS = {
     "causal-speed": ("causal.costs:speed", "a causal fit against grf and econml"),
     "causal-memory": ("causal.costs:memory", "its time and memory up to a million rows"),
     "causal-means": ("causal.accuracy:means", "intervals for a mean against grf and forestci"),
+    "tuning": ("auto.accuracy:set_aside", "self-tuning forests against boosting, on new tables"),
+    "tuning-seen": ("auto.accuracy:seen", "the same on the tables that shaped them"),
+    "tuning-noise": ("auto.accuracy:noise", "the score that they report for pure noise"),
+    "tuning-costs": ("auto.costs:on_tables", "their time and size against CatBoost and a forest"),
+    "tuning-scale": ("auto.costs:scaling", "their time for more rows and classes"),
     "files": ("interfaces.methods:files", "saving and loading against a pickle, and the exports"),
     "options": ("interfaces.methods:options", "parameters of fit against scikit-learn"),
     "methods": ("interfaces.methods:methods", "methods and attributes against scikit-learn"),
@@ -105,6 +111,7 @@ def parse() -> Run:
     add("--peers", nargs="+", default=["scikit-learn", "intelex", "YDF"], help="for `cpu`")
     add("--seconds", type=float, help="a limit for the whole run (default for `gpu`: 570)")
     add("--commit", help="the commit to name, for a copy that has no .git")
+    add("--cache", type=Path, help="a folder in which `tuning` keeps each result for later runs")
     add("--in-process", action="store_true", help="for profilers; no time limit applies")
     add = parser.add_argument_group("on a GPU").add_argument
     add("--rehearse", choices=["cpu", "emulator"], help="what stands in for the GPU")

@@ -1,7 +1,7 @@
 """Random forests on the GPU and the CPU, with scikit-learn's interface and the same bits."""
 
 from gpuforest import interop, plot, released_pickles  # noqa: F401 (interop registers hooks)
-from gpuforest.estimators.auto import AutoForestClassifier, AutoForestRegressor
+from gpuforest.estimators.auto.forests import AutoForestClassifier, AutoForestRegressor
 from gpuforest.estimators.balanced import BalancedRandomForestClassifier
 from gpuforest.estimators.boruta import BorutaSelector
 from gpuforest.estimators.causal.effects import CausalForest

@@ -92,8 +92,15 @@ def exercise_causal(cupy: Any) -> None:
     forest.predict_interval(X[:37])
 
 
+def exercise_auto(cupy: Any) -> None:
+    X, y, *_ = problem = generate(20, 2, REGRESSION, 0, 1)
+    forest = problem.forest("gpuforest", family="AutoForest", effort=0.001, device="cuda")
+    forest.fit(cupy.asarray(X), y - y.mean()).predict_interval(X, 0.5)
+
+
 # Estimators that `exercise` cannot drive.
 OTHER_KINDS: dict[str, Callable[[Any], None]] = {
+    "auto": exercise_auto,
     "causal": exercise_causal,
     "survival": exercise_survival,
 }

@@ -55,6 +55,7 @@ def fit(table: Path, model: Path, test: Path | None, report: Path | None, **give
         test_sheet=given.pop("test_sheet"),
         roles=options.take(given, Roles),
         extra_trees=given.pop("extra_trees"),
+        auto=given.pop("auto"),
         intervals=given.pop("intervals"),
         parameters={name: value for name, value in given.items() if value is not None},
     )

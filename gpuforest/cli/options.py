@@ -167,6 +167,11 @@ forest_options = _together(
     click.option(
         "--trees", "n_estimators", type=_COUNT, metavar="N", help="The number of trees.  [100]"
     ),
+    click.option(
+        "--auto", is_flag=True, help="Tune and blend many forests: slower, and more accurate."
+    ),
+    click.option("--effort", type=float, metavar="X", help="The work that --auto does.  [1]"),
+    click.option("--scoring", metavar="NAME", help="The aim of --auto, such as roc_auc or f1."),
     click.option("--extra-trees", is_flag=True, help="Grow ExtraTrees: random thresholds."),
     click.option(
         "--intervals", is_flag=True, help="Grow a quantile forest, for `predict --interval`."

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.utils import check_scalar
 
 from gpuforest.engines.devices import cpu_engine, to_host
+from gpuforest.estimators.auto.base import AutoForest
 from gpuforest.estimators.base import BaseForest
 from gpuforest.inputs import Table
 from gpuforest.model.fitted import Facts, Model
@@ -29,13 +30,16 @@ def check_plottable(forest: Any, kind: type, noun: str = "gpuforest forest") -> 
         )
 
 
-def fitted_model(forest: Any) -> Model:
-    check_plottable(forest, BaseForest)
+def fitted_model(forest: Any, needs_trees: bool = True) -> Model:
+    is_auto = isinstance(forest, AutoForest)
+    if is_auto and needs_trees:
+        raise TypeError("This plot shows the trees of one forest, and a self-tuning one has many.")
+    check_plottable(forest, AutoForest if is_auto else BaseForest)
     return forest._fitted_model()
 
 
-def single_output_model(forest: Any) -> Model:
-    model = fitted_model(forest)
+def single_output_model(forest: Any, needs_trees: bool = False) -> Model:
+    model = fitted_model(forest, needs_trees)
     if model.facts.n_outputs > 1:
         raise ValueError(
             f"This plot shows one output, and the forest has {model.facts.n_outputs}. "
@@ -52,6 +56,8 @@ def classifier_facts(forest: Any, picture: str) -> Facts:
 
 
 def out_of_bag(forest: Any, attribute: str) -> np.ndarray:
+    if isinstance(forest, AutoForest):
+        return forest.validation_prediction_
     if not hasattr(forest, attribute):
         raise ValueError("The forest has no out-of-bag results. Fit it with oob_score=True.")
     return getattr(forest, attribute)

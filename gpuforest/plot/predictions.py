@@ -74,7 +74,7 @@ def decision_regions(
     >>> plot.decision_regions(forest, X, y, columns=petal).get_xlabel()
     'petal length (cm)'
     """
-    model = single_output_model(forest)
+    model = single_output_model(forest, needs_trees=True)
     schema = model.facts.schema
     check_count(resolution, "resolution", 2)
     pair = _column_pair(schema, columns)

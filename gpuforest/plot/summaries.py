@@ -54,8 +54,10 @@ def importance(
     >>> plot.importance(forest, forest.permutation_importance(X, y, oob=True)).get_xlabel()
     "Rise in a tree's Brier score when shuffled"
     """
-    is_honest = isinstance(forest, HonestForest)
-    facts = (forest._fitted_model().trees if is_honest else fitted_model(forest)).facts
+    if is_honest := isinstance(forest, HonestForest):
+        facts = forest._fitted_model().trees.facts
+    else:
+        facts = fitted_model(forest, needs_trees=permutation is None).facts
     check_count(max_columns, "max_columns")
     n_columns = facts.schema.n_columns
     if permutation is None:

@@ -15,6 +15,7 @@ import gpuforest
 from gpuforest import inputs
 from gpuforest.cli.files.reading import read_table
 from gpuforest.cli.files.table import Dialect
+from gpuforest.cli.fit import auto
 from gpuforest.cli.fit.examples import Examples, Roles, Task, Training, read_test, read_training
 from gpuforest.cli.fit.groups import note_shared_groups
 from gpuforest.cli.fit.scores import Scores, score_amounts, score_classes, score_times
@@ -38,6 +39,7 @@ class Request(NamedTuple):
     test_sheet: str | None
     roles: Roles
     extra_trees: bool
+    auto: bool
     intervals: bool
     parameters: dict[str, Any]  # those that the user set, by the estimator's names
 
@@ -50,7 +52,7 @@ class Fit(NamedTuple):
     training: Examples
     test: Examples | None
     scores: dict[str, Scores]  # by where the rows came from
-    importance: Bunch | None  # out of bag, if any row is
+    importance: Bunch | None  # out of bag, if any row is, or with --auto on the test rows
 
 
 def fit_tables(request: Request) -> Fit:
@@ -84,13 +86,12 @@ def _choose_class(request: Request, task: Task) -> Any:
 
 
 def _make_forest(request: Request, task: Task) -> Any:
+    usual = {"random_state": secrets.randbelow(2**31), "verbose": int(sys.stderr.isatty())}
+    if request.auto:
+        return auto.make_forest(task, usual | request.parameters, request.extra_trees)
+    auto.refuse_options(request.parameters)
     # ExtraTrees get a bootstrap too, as only that leaves rows to score.
-    forest = _choose_class(request, task)(
-        bootstrap=True,
-        oob_score=True,
-        random_state=secrets.randbelow(2**31),
-        verbose=int(sys.stderr.isatty()),
-    )
+    forest = _choose_class(request, task)(bootstrap=True, oob_score=True, **usual)
     if foreign := sorted(set(request.parameters) - set(forest.get_params())):
         tasks = "classification" + " and regression" * (foreign[0] == "criterion")
         raise Mistake(
@@ -117,7 +118,11 @@ def _assess(
     forest: Any, training: Examples, test: Examples | None
 ) -> tuple[dict[str, Scores], Bunch | None]:
     scores, importance = {}, None
-    if (voted := forest.oob_count_ > 0).any():
+    if hasattr(forest, "validation_prediction_"):
+        voted, votes = auto.held_out(forest)
+        scores["Cross-validation"] = _score(forest, training.y[voted], votes)
+        importance = auto.importance(forest, test)
+    elif (voted := forest.oob_count_ > 0).any():
         votes = forest.oob_decision_function_ if is_classifier(forest) else forest.oob_prediction_
         scores["Out of bag"] = _score(forest, training.y[voted], votes[voted])
         importance = forest.permutation_importance(

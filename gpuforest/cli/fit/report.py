@@ -18,7 +18,7 @@ from gpuforest.cli.fit import summary
 from gpuforest.cli.fit.fitting import Fit
 from gpuforest.cli.fit.scores import Scores
 from gpuforest.cli.info import versions
-from gpuforest.plot.arguments import spread_rows
+from gpuforest.plot.arguments import out_of_bag, spread_rows
 from gpuforest.plot.canvas import open_frame
 
 if TYPE_CHECKING:
@@ -66,6 +66,7 @@ def _pictures(fit: Fit) -> list[Picture]:
     drawings: Drawings = {}
     if importance is not None:
         drawings["Feature importance"] = partial(plot.importance, forest, importance)
+    if importance is not None and not fit.request.auto:
         drawings["Out-of-bag error as trees are added"] = partial(plot.oob_curve, forest)
     groups = []
     for name in scores:
@@ -75,6 +76,8 @@ def _pictures(fit: Fit) -> list[Picture]:
     # Out-of-bag and test pictures of one kind stand side by side.
     drawings.update(filter(None, chain(*zip_longest(*groups))))
     pictures = [_draw(caption, draw) for caption, draw in drawings.items()]
+    if fit.request.auto:
+        return pictures
     top = partial(plot.tree, forest, max_depth=3)
     return [*pictures, _draw("The top of the first tree", top, is_wide=True)]
 
@@ -84,8 +87,9 @@ def _of_predictions(forest: Any, X: Any, y: np.ndarray, scores: Scores) -> Drawi
     if y.ndim == 2:
         return {"Survival by predicted risk": partial(plot.survival_curves, forest, X, y)}
     if not is_classifier(forest):
-        predicted = forest.oob_prediction_ if X is None else forest.predict(X)
-        return {"Predicted against true values": partial(_scatter, y, predicted)}
+        predicted = out_of_bag(forest, "oob_prediction_") if X is None else forest.predict(X)
+        voted = ~np.isnan(predicted)
+        return {"Predicted against true values": partial(_scatter, y[voted], predicted[voted])}
     if scores.n_absent == forest.n_classes_:
         return {}
     drawings: Drawings = {

@@ -8,6 +8,7 @@ from sklearn.utils import Bunch
 from gpuforest.cli.fit.fitting import Fit
 from gpuforest.cli.fit.scores import Scores
 from gpuforest.cli.messages import counted, listed, quote
+from gpuforest.estimators.auto.base import summary_rows
 from gpuforest.export.wording import printable
 from gpuforest.plot.canvas import column_names
 
@@ -29,7 +30,7 @@ def facts(fit: Fit) -> dict[str, str]:
         **_columns_by_kind(fit),
         **_missing(fit),
         **_repeats(fit),
-        "Forest": f"{type(forest).__name__}, {counted(len(forest), 'tree')}",
+        "Forest": f"{type(forest).__name__}, {counted(forest._fitted_model().n_trees, 'tree')}",
         "Seed": str(forest.random_state),
         "Device": f"{forest.device_}, {fit.seconds:.2f} s",
     }
@@ -38,6 +39,8 @@ def facts(fit: Fit) -> dict[str, str]:
 def sections(fit: Fit) -> dict[str, list[list[str]]]:
     """Return each table's rows, of which the first is its header, by title."""
     found = {"Scores": _score_rows(fit.scores)} if fit.scores else {}
+    if fit.request.auto:
+        found["Members"] = summary_rows(fit.forest)
     for name, scores in fit.scores.items():
         if scores.confusion:
             found[f"Confusion matrix, {name.lower()}"] = scores.confusion
@@ -86,8 +89,8 @@ def _missing(fit: Fit) -> dict[str, str]:
 
 
 def _repeats(fit: Fit) -> dict[str, str]:
-    bags = fit.forest._fitted_model().facts.all_bags[-1]
-    if not ((groups := bags.sampling.groups) and groups.are_copies):
+    all_bags = fit.forest._fitted_model().facts.all_bags
+    if not (all_bags and (groups := all_bags[-1].sampling.groups) and groups.are_copies):
         return {}
     n_copies = counted(len(groups.of_row) - groups.n_groups, "row")
     return {"Repeats": f"{n_copies}, each drawn together with the row that it repeats"}
