@@ -43,9 +43,9 @@ def credit_unit(n_trees: int) -> float:
     """Return what a value of 1 counts as in the engines' sums.
 
     Those are integers, so their order cannot matter. A tree may add up to 128: a credit of a tour,
-    or a value of 2 for each of BACKGROUND_ROWS.
+    or a value of 2 for each of BACKGROUND_ROWS. Up to 2**51, one addition rounds to an integer.
     """
-    return 2.0 ** (55 - n_trees.bit_length())
+    return 2.0 ** min(55 - n_trees.bit_length(), 50)
 
 
 class Game(NamedTuple):

@@ -39,6 +39,8 @@ def explain_rows(
 
 def read_background(background: Any, model: Model) -> Table:
     """Return the rows on the host, from where any engine can take them."""
+    if isinstance(background, Table):
+        return background
     try:
         return read_rows(background, model.facts.schema).on_host()
     except (ValueError, TypeError) as error:

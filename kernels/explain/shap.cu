@@ -93,7 +93,8 @@ INLINE void move(Walker& walker, const Effect* effects) {
 }
 
 INLINE void settle(Walker& walker, u64* cells, i64 column_stride) {
-    add_credit(cells + walker.column * column_stride, walker.credit);
+    if (walker.credit != 0)
+        atomicAdd(cells + walker.column * column_stride, u64(__double2ll_rn(walker.credit)));
     walker.credit = 0;
 }
 

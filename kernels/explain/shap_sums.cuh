@@ -26,10 +26,6 @@ INLINE u64* cells_of(const Sums& sums, const Tasks& tasks, i32 task, const Rows&
     return sums.cells + layer * sums.n_cells * x.n_rows + row;
 }
 
-INLINE void add_credit(u64* cell, f64 credit) {
-    if (credit != 0) atomicAdd(cell, u64(__double2ll_rn(credit)));
-}
-
 INLINE bool goes_left(const Trees& trees, const Fork& fork, f64 x) {
     return goes_left(trees, Split{fork.threshold, fork.test, 0}, x);
 }

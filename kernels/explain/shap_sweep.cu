@@ -35,9 +35,13 @@ struct Sweeper {
     INLINE const Fork& fork_at(i32 depth) const { return forks[at(2 * depth, FORK)]; }
 };
 
-// In the order of the CPU's lanes.
-INLINE f64 sum_of(const f64* x) {
-    return ((x[0] + x[4]) + (x[2] + x[6])) + ((x[1] + x[5]) + (x[3] + x[7]));
+// Each point is rounded alone, by an addition: all are below 2^51.
+INLINE void add_credits(u64* cell, const f64* credits) {
+    constexpr f64 ROUNDER = 0x1.8p52;
+    u64 sum = 0;
+#pragma unroll
+    for (i32 q = 0; q < SWEEP_POINTS; ++q) sum += to_bits(credits[q] + ROUNDER) - to_bits(ROUNDER);
+    if (sum) atomicAdd(cell, sum);
 }
 
 // Note by what the edge that leads to this fork scales the interactions of its column.
@@ -85,7 +89,7 @@ INLINE void credit_pairs(const Sweeper& s, const Rows& x, i32 depth, const f64* 
         f64 parts[SWEEP_POINTS];
 #pragma unroll
         for (i32 q = 0; q < SWEEP_POINTS; ++q) parts[q] = credits[q] * s.at(slot, SLOPE, q);
-        add_credit(cells + i64(fork->test & COLUMN_MASK) * x.n_rows, sum_of(parts));
+        add_credits(cells + i64(fork->test & COLUMN_MASK) * x.n_rows, parts);
     }
 }
 
@@ -101,7 +105,7 @@ INLINE void go_up(const Sweeper& s, const Rows& x, i32 depth) {
         credits[q] = s.at(below + 1, NOTE, q) * rise;
     }
     i64 cell = i64(fork.test & COLUMN_MASK) * (s.pairs ? x.n_columns + 1 : 1);
-    add_credit(s.cells + cell * x.n_rows, sum_of(credits));
+    add_credits(s.cells + cell * x.n_rows, credits);
     if (s.pairs && s.at(fork.earlier, FOLLOWS)) credit_pairs(s, x, depth, credits);
 }
 

@@ -66,7 +66,8 @@ def test_shaps_own_algorithm_gives_the_same_values(case):
     explainer = shap.TreeExplainer(forest)
     values, expected_value = explainer.shap_values(X), explainer.expected_value
     assert_allclose(explainer.shap_values(X, tree_limit=-1), values, atol=1e-9)
-    assert_allclose(explainer.shap_interaction_values(X).sum(axis=2), values, atol=1e-9)
+    interactions = explainer.shap_interaction_values(X[:3], tree_limit=-1)
+    assert_allclose(explainer.shap_interaction_values(X[:3]), interactions, atol=1e-9)
     assert_allclose(explainer.expected_value, expected_value, atol=1e-9)
     assert_adds_up(explainer(X, approximate=True), forest, X)
 
@@ -77,10 +78,32 @@ def test_background_data_gives_the_values_of_the_definition(case, explain):
     forest, X = fitted(case, plain=True), new_rows(plain=True)
     background, row = X[390:415], X[-3:-2]
     assert row.isna().any(axis=None)
-    explanation = explain(forest, background)(row)
-    expected = shapley_values(forest, row, background)
-    assert_allclose(explanation.values.reshape(expected.shape), expected, atol=1e-5)
-    assert_adds_up(explanation, forest, row, 1e-5)
+    explainer = explain(forest, background)
+    explanation, expected = explainer(row), shapley_values(forest, row, background)
+    assert_allclose(explanation.values.reshape(expected.shape), expected, atol=1e-11)
+    assert_adds_up(explanation, forest, row)
+    assert_allclose(explainer.shap_values(row, tree_limit=-1), explanation.values, atol=1e-5)
+
+
+@both_explainers
+def test_categories_take_a_background_and_have_interactions(explain):
+    forest, X = fitted("classes"), new_rows()[-150:]
+    sampled = shap.utils.sample(X, 100)  # as shap does with any more rows
+    explanation = explain(forest, X)(X[:5])
+    assert_array_equal(explanation.values, forest.shap_values(X[:5], background=sampled))
+    assert_adds_up(explanation, forest, X[:5])
+    found = explain(forest)(X[:5], interactions=True).values
+    assert_array_equal(found, forest.shap_interaction_values(X[:5]))
+
+
+def test_path_dependent_values_weigh_the_nodes_by_a_background():
+    X = np.random.default_rng(0).normal(size=(80, 3)).astype(np.float32)
+    forest = RandomForestRegressor(2, max_depth=2, random_state=0).fit(X, X[:, 0] * X[:, 1])
+    ours, theirs = (
+        shap.TreeExplainer(one, X, feature_perturbation="tree_path_dependent").shap_values(X[:4])
+        for one in (forest, forest.to_sklearn())
+    )
+    assert_allclose(ours, theirs, atol=1e-12)
 
 
 @both_explainers
@@ -94,7 +117,7 @@ def test_dates_and_long_keys_are_read_as_the_forest_reads_them(explain):
         explainer(X, interactions=True).values.sum(axis=2), explainer(X).values, atol=1e-9
     )
     found = explain(forest, X[:20])(X[-1:]).values
-    assert_allclose(found.T, shapley_values(forest, X[-1:], X[:20]), atol=1e-5)
+    assert_allclose(found.T, shapley_values(forest, X[-1:], X[:20]), atol=1e-11)
 
 
 def test_weights_count_as_they_do_in_scikit_learn():
@@ -111,8 +134,9 @@ def test_thresholds_finer_than_float32_are_kept_or_refused():
     forest = RandomForestRegressor(1, bootstrap=False).fit(X, [0, 1, 2, 3])
     interactions = shap.TreeExplainer(forest).shap_interaction_values(X)
     assert_allclose(interactions[:, 0, 0], [-1.5, -0.5, 0.5, 1.5])
+    assert_allclose(shap.Explainer(forest, X)(X).values[:, 0], [-1.5, -0.5, 0.5, 1.5])
     with pytest.raises(ExportError, match=r"'day' .*float32.*forest\.shap_values"):
-        shap.Explainer(forest, X)
+        shap.Explainer(forest, X, model_output="log_loss")
 
 
 @pytest.mark.parametrize("pair", [(0.1, 0.2), (-3.0, -1.0), (1.0, 1 + 2.0**-23)])
@@ -120,16 +144,18 @@ def test_background_rows_beside_a_threshold_keep_their_side(pair):
     forest = RandomForestRegressor(1, bootstrap=False).fit(np.array(pair)[:, None], [0, 1])
     threshold = forest[0].tree_.threshold[0]
     X = np.array([[threshold], [np.nextafter(threshold, 9)]])
-    assert_allclose(shap.Explainer(forest, X)(X).values, [[-0.5], [0.5]])
+    for tree_limit in (None, -1):
+        found = shap.Explainer(forest, X).shap_values(X, tree_limit=tree_limit)
+        assert_allclose(found, [[-0.5], [0.5]])
 
 
 @both_explainers
 def test_what_shap_would_get_wrong_is_refused(explain):
     forest, X = fitted("classes"), new_rows()[:20]
     with pytest.raises(ExportError, match=r"holds categories.*forest\.shap_values"):
-        explain(forest, X)
+        explain(forest, X, model_output="log_loss")
     with pytest.raises(ExportError, match=r"holds categories.*forest\.shap_values"):
-        explain(forest).shap_interaction_values(X)
+        explain(forest).shap_interaction_values(X, tree_limit=1)
     with pytest.raises(ValueError, match=r"X\[forest.feature_names_in_\]"):
         explain(forest)(X[X.columns[::-1]])
     with pytest.raises(NotFittedError):
@@ -147,9 +173,11 @@ def test_what_shap_would_get_wrong_is_refused(explain):
 def test_a_tree_with_more_nodes_than_shap_can_number_is_refused():
     X = np.arange(2**14 + 1.0)[:, None]
     largest = RandomForestRegressor(1, bootstrap=False).fit(X[1:], X[1:, 0])
-    assert_allclose(shap.Explainer(largest, X[1:2])(X[-2:]).values, X[-2:] - 1)
+    assert_allclose(shap.Explainer(largest, X[1:2]).shap_values(X[-2:], None, -1), X[-2:] - 1)
+    explainer = shap.Explainer(RandomForestRegressor(1, bootstrap=False).fit(X, X[:, 0]), X[:1])
+    assert_allclose(explainer(X[-2:]).values, X[-2:])
     with pytest.raises(ExportError, match=r"32,769 nodes.*forest\.shap_values"):
-        shap.Explainer(RandomForestRegressor(1, bootstrap=False).fit(X, X[:, 0]), X[:5])
+        explainer.shap_values(X[-2:], tree_limit=-1)
 
 
 def test_the_loss_of_a_regressor_and_the_probabilities_of_a_classifier():

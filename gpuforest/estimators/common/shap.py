@@ -3,6 +3,7 @@
 from typing import Any
 
 from gpuforest.explain import shap_model
+from gpuforest.explain.shap_explanation import explanation
 from gpuforest.model.forest import Array
 
 
@@ -68,6 +69,40 @@ class ShapMixin:
         [[[2.0, 1.0], [1.0, 2.0]]]
         """
         return shap_model.explain_rows(self._fitted_model(), X, self, pairs=True)
+
+    def shap_explanation(
+        self: Any, X: Any, *, background: Any = None, interactions: bool = False
+    ) -> Any:
+        """Return SHAP values in the form that the shap package's plots take.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The samples.
+        background : table of shape (n_background, n_features), default=None
+            As in `shap_values`.
+        interactions : bool, default=False
+            Whether to give `shap_interaction_values` instead. They take no background.
+
+        Returns
+        -------
+        shap.Explanation
+            On the host, with the features' names, and a last axis of named classes or outputs if
+            there are several. Its `data` holds numbers, by which the plots place and colour the
+            samples: a category's number, or a date's year. If any feature is more than a number,
+            `display_data` holds what they print: the category or the date itself.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from gpuforest import RandomForestRegressor
+        >>> X = pd.DataFrame({"colour": ["red", "red", "blue", "blue"]})
+        >>> forest = RandomForestRegressor(2, bootstrap=False).fit(X, [0, 0, 8, 8])
+        >>> last = forest.shap_explanation(X)[3]
+        >>> last.feature_names, last.display_data.tolist(), last.values.round(6).tolist()
+        (['colour'], ['blue'], [4.0])
+        """
+        return explanation(self._fitted_model(), X, self, background, interactions)
 
     @property
     def expected_value_(self: Any) -> Any:

@@ -8,9 +8,18 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpuforest.engines.cpu.compiler.bits import choose, least, rint
+from gpuforest.engines.cpu.compiler.bits import bits_of, choose, least, rint
 from gpuforest.engines.cpu.compiler.jit import inner
-from gpuforest.engines.cpu.compiler.lanes import LANES, fma, lane_bits, load, spread, store, to_mask
+from gpuforest.engines.cpu.compiler.lanes import (
+    LANES,
+    Lanes,
+    fma,
+    lane_bits,
+    load,
+    spread,
+    store,
+    to_mask,
+)
 from gpuforest.engines.cpu.compiler.structs import (
     Floats,
     Int32s,
@@ -36,6 +45,7 @@ _TILE = 64  # rows: one bit of a mask each
 # A product that has underflowed cannot be divided back. Paths of 64 splits are too short for
 # that, and longer ones keep a copy every so many levels.
 _KEEP_EVERY = 32
+_ROUNDER = 1.5 * 2**52
 _STATE = _TILE * TOUR_POINTS
 
 
@@ -192,6 +202,12 @@ def _settle(j: ShapJob) -> None:
     for row in range(0, j.n_tile_rows, LANES):
         store(sums + row, load(sums + row) + rint(load(credits + row)))
         store(credits + row, 0.0)
+
+
+@inner
+def whole(x: Lanes) -> Lanes:
+    """Return `rint` of numbers below 2**51, which takes no conversion."""
+    return bits_of(x + _ROUNDER) - bits_of(_ROUNDER)
 
 
 @inner

@@ -31,7 +31,7 @@ from gpuforest.engines.cpu.compiler.structs import (
     run,
     struct,
 )
-from gpuforest.engines.cpu.explain.shap import aligned_zeros, find_ways
+from gpuforest.engines.cpu.explain.shap import aligned_zeros, find_ways, whole
 from gpuforest.engines.cpu.explain.shap_plan import (
     EARLIER,
     FORK_FLOATS,
@@ -49,6 +49,7 @@ from gpuforest.model.forest import COLUMN_MASK
 _TILE_BITS = 8
 TILE = 1 << _TILE_BITS  # rows. A *group* is LANES of them, and a word has a bit for each group
 _PLANE = TILE + BACKGROUND_ROWS
+_LISTED = 4 * LANES  # a leaf with fewer places lists its credits before it gives them
 _ALL_LANES = 2**LANES - 1
 
 assert BACKGROUND_ROWS == 2 * 64
@@ -63,7 +64,7 @@ class Mixing(Struct):
     end_task: int
     unit: float
     chances: Floats
-    n_chances: int
+    n_chances: int  # at least _LISTED
     orders: Bytes
     n_columns: int
     n_rows: int  # a multiple of LANES
@@ -87,7 +88,8 @@ class Mixing(Struct):
     tally_words: int
     owners: Int64s  # by place: that column,
     credited: Int64s  # and the groups that may have a credit
-    queue: Int32s
+    queue: Int32s  # places in a leaf's partners
+    listed: Int64s  # (_LISTED, _LISTED): a leaf's value times the chances
 
 
 def mix(plan: ForkPlan, tasks: range, X: np.ndarray, game: Game) -> np.ndarray:
@@ -95,7 +97,8 @@ def mix(plan: ForkPlan, tasks: range, X: np.ndarray, game: Game) -> np.ndarray:
     assert game.background is not None
     cells, others = _by_column(X), _by_column(game.background)
     sums = aligned_zeros(plan.count_outputs(tasks), *cells.shape).view(np.int64)
-    n_slots, n_places, chances = plan.n_slots, plan.most_columns, order_chances(plan.most_columns)
+    n_slots, n_places = plan.n_slots, plan.most_columns
+    chances = order_chances(max(n_places, _LISTED))
     partners = aligned_zeros(n_slots, 2, TILE).view(np.uint64)
     partners[0, :, : len(X)] = [[one] for one in divmod(2 ** len(game.background) - 1, 2**64)[::-1]]
     job = Mixing(
@@ -127,6 +130,7 @@ def mix(plan: ForkPlan, tasks: range, X: np.ndarray, game: Game) -> np.ndarray:
         tallies=TILE * job.tally_words,
         owners=n_places,
         credited=n_places,
+        listed=_LISTED**2,
         queue=TILE * BACKGROUND_ROWS,
     )
     run(mix_tasks, job)
@@ -236,12 +240,14 @@ def _visit_leaf(m: Mixing, slot: int, value: float) -> None:
     while groups:
         row = lowest_bit(groups) * LANES
         groups &= groups - 1
-        for first in range(row, 2 * TILE, TILE):
-            some = lane_bits(load(partners + first) == 0) ^ _ALL_LANES
-            store(queue + n_queued, load(orders + some * LANES) + first)
-            n_queued += count_bits(some)
-    # The usual numbers of places each get a loop with no loop inside.
+        n_queued = _enqueue(partners, queue, orders, row, n_queued)
+        n_queued = _enqueue(partners, queue, orders, TILE + row, n_queued)
     n_places = m.n_places[slot]
+    for n_own in range(n_places + 1 if n_places <= 3 * LANES else 0):
+        chances, listed = m.chances + n_own * m.n_chances, m.listed + n_own * _LISTED
+        for n_others in range(0, n_places - n_own + 1, LANES):
+            store(listed + n_others, whole(load(chances + n_others) * value))
+    # The usual numbers of places each get a loop with no loop inside.
     if n_places <= LANES:
         _credit_partners(m, slot, value, n_queued, LANES)
     elif n_places <= 2 * LANES:
@@ -253,11 +259,18 @@ def _visit_leaf(m: Mixing, slot: int, value: float) -> None:
 
 
 @inner
+def _enqueue(partners: Int64s, queue: Int32s, orders: Bytes, first: int, n_queued: int) -> int:
+    some = lane_bits(load(partners + first) == 0) ^ _ALL_LANES
+    store(queue + n_queued, load(orders + some * LANES) + first)
+    return n_queued + count_bits(some)
+
+
+@inner
 def _credit_partners(m: Mixing, slot: int, value: float, n_queued: int, n_places: int) -> None:
     """Credit one partner of each queued word. A word that has more goes to the back."""
     partners, queue, holders = m.partners + slot * 2 * TILE, m.queue, m.holders + slot * m.n_words
     chances, n_chances, tallies, tally_words = m.chances, m.n_chances, m.tallies, m.tally_words
-    fails, first_fails, i = m.fails, m.fails + holders[0] * _PLANE, 0
+    fails, first_fails, listed, i = m.fails, m.fails + holders[0] * _PLANE, m.listed, 0
     while i < n_queued:
         word = queue[i] + 0
         some, row = partners[word], word & TILE - 1
@@ -271,8 +284,11 @@ def _credit_partners(m: Mixing, slot: int, value: float, n_queued: int, n_places
         for place in range(64, n_places, 64):
             plane = fails + holders[place >> 6] * _PLANE
             n_own, n_others = n_own + count_bits(plane[other]), n_others + count_bits(plane[row])
-        gain = rint(value * chances[n_own * n_chances + n_others])
-        loss = rint(value * chances[n_others * n_chances + n_own])
+        if n_places <= 3 * LANES:
+            gain, loss = listed[n_own * _LISTED + n_others], listed[n_others * _LISTED + n_own]
+        else:
+            gain = rint(value * chances[n_own * n_chances + n_others])
+            loss = rint(value * chances[n_others * n_chances + n_own])
         for place in range(0, n_places, LANES):
             if place and not place & 63:
                 plane = fails + holders[place >> 6] * _PLANE

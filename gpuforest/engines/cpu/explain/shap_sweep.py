@@ -1,16 +1,17 @@
 """SHAP values and interactions from a plan of forks: one row at a time, with a point in each lane.
 
-A row goes down a task's forks in order, and up again in reverse, with no branch on its way.
+A row goes down a task's forks in order, and up again in reverse, with no branch on its way. Each
+fork waits for the one before, so one sweep goes up while the next goes down.
 Twin of kernels/explain/shap_sweep.cu. docs/shap.md gives the method.
 """
 
 import numpy as np
 
-from gpuforest.engines.cpu.compiler.bits import as_float, choose, rint
+from gpuforest.engines.cpu.compiler.bits import as_float, choose, most, prefetch
 from gpuforest.engines.cpu.compiler.jit import inner
 from gpuforest.engines.cpu.compiler.lanes import LANES, Lanes, lane_sum, load, spread, store
 from gpuforest.engines.cpu.compiler.structs import Floats, Int64s, Struct, pointer_as, run, struct
-from gpuforest.engines.cpu.explain.shap import aligned_zeros
+from gpuforest.engines.cpu.explain.shap import whole
 from gpuforest.engines.cpu.explain.shap_plan import (
     EARLIER,
     FORK_FLOATS,
@@ -25,6 +26,8 @@ from gpuforest.engines.cpu.grow.state import TEST
 from gpuforest.engines.cpu.predict.walk import goes_left
 from gpuforest.engines.shap_terms import SWEEP_POINTS, Game, gauss_rules
 from gpuforest.model.forest import COLUMN_MASK
+
+_AHEAD = 512  # floats of the plan that are fetched early
 
 assert SWEEP_POINTS == LANES
 
@@ -47,9 +50,20 @@ class Sweep(Struct):
     cells: Floats  # (n_rows, n_columns)
     sums: Int64s  # (outputs of the tasks, n_rows, n_cells)
 
-    flow: Floats  # lanes by slot: the product on the way down, and the mean on the way up
+    tallies: Int64s  # lanes by row and column: the credits of the output in hand
+
+    # The sweep that goes down.
     follows: Int64s  # by slot: whether the row follows this edge and those above on its column
-    notes: Floats  # lanes by fork: the weight of its right child; then its gain, or its credit
+    products: Floats  # lanes by slot
+    notes: Floats  # lanes by fork: the weight of its right child, and its gain
+
+    # The one before it, which goes up.
+    rising: Floats  # its forks
+    n_rising: int
+    rising_notes: Floats  # for pairs, it turns the gains into credits
+    rising_tallies: Int64s
+    means: Floats  # lanes by slot
+
     slopes: Floats  # lanes by slot: by what the edge scales the interactions of its column
     path: Int64s  # by the left slot of each depth: the fork there
     hidden: Int64s  # by slot: the last fork that has a later edge on this one's column
@@ -57,14 +71,10 @@ class Sweep(Struct):
 
 def sweep(plan: ForkPlan, tasks: range, X: np.ndarray, game: Game) -> np.ndarray:
     """Return the tasks' part of the values: int64 (their outputs, n_cells, n_rows)."""
-    (n_rows, n_columns), n_slots = X.shape, plan.n_slots
+    (n_rows, n_columns), n_slots, n_notes = X.shape, plan.n_slots, 2 * LANES * plan.most_forks
     n_cells = n_columns * n_columns if game.pairs else n_columns
     sums = np.zeros((plan.count_outputs(tasks), n_rows, n_cells), np.int64)
     rules = gauss_rules(plan.most_columns, LANES)
-    room, marks = (
-        aligned_zeros(2 * (n_slots + plan.most_forks), LANES),
-        np.empty((3, n_slots), np.int64),
-    )
     job = Sweep(
         plan=plan,
         first_task=tasks.start,
@@ -79,12 +89,13 @@ def sweep(plan: ForkPlan, tasks: range, X: np.ndarray, game: Game) -> np.ndarray
         n_cells=n_cells,
         cells=np.ascontiguousarray(X, np.float64),
         sums=sums,
-        flow=room,
-        slopes=room[n_slots:],
-        notes=room[2 * n_slots :],
-        follows=marks[0],
-        path=marks[1],
-        hidden=marks[2],
+    )
+    job.reserve(
+        np.zeros,
+        tallies=X.size * LANES,
+        **dict.fromkeys(["notes", "rising_notes"], n_notes),
+        **dict.fromkeys(["follows", "path", "hidden"], n_slots),
+        **dict.fromkeys(["products", "means", "slopes"], n_slots * LANES),
     )
     run(sweep_tasks, job)
     return sums.transpose(0, 2, 1)
@@ -96,61 +107,95 @@ def sweep_tasks(s: Sweep) -> None:
     for task in range(s.first_task, s.end_task):
         forks = plan.forks + FORK_FLOATS * plan.fork_start[task]
         n_forks = plan.fork_start[task + 1] - plan.fork_start[task]
-        layer = (plan.output[task] - plan.output[s.first_task]) * s.n_rows
+        sums = s.sums + (plan.output[task] - plan.output[s.first_task]) * s.n_rows * s.n_cells
         first = s.first_point[plan.n_columns[task]]
         for row in range(s.n_rows):
-            cells, sums = s.cells + row * s.n_columns, s.sums + (layer + row) * s.n_cells
+            cells, tallies = s.cells + row * s.n_columns, s.tallies + row * s.n_columns * LANES
             for point in range(first, first + s.n_points[plan.n_columns[task]], LANES):
                 odds = load(s.odds + point)
-                _go_down(s, forks, n_forks, cells, odds, load(s.weight + point) * s.unit)
-                _go_up(s, forks, n_forks, sums, s.n_columns + 1 if pairs else 1)
+                store(s.products, load(s.weight + point) * s.unit)
+                _go(s, forks, n_forks, cells, odds)
+                s.rising, s.n_rising, s.rising_tallies = forks, n_forks, tallies
+                s.notes, s.rising_notes = s.rising_notes, s.notes
                 if pairs:
-                    _credit_pairs(s, forks, n_forks, cells, odds, sums)
+                    _finish(s)
+                    _credit_pairs(s, forks, n_forks, cells, odds, sums + row * s.n_cells)
+        if task + 1 == s.end_task or plan.output[task + 1] != plan.output[task]:
+            _finish(s)
+            _settle(s, sums, s.n_columns + 1 if pairs else 1)
+
+
+@inner
+def _go(s: Sweep, forks: Floats, n_forks: int, cells: Floats, odds: Lanes) -> None:
+    """Go down these forks, and up the rising ones."""
+    products, follows, notes, means = s.products, s.follows, s.notes, s.means
+    rising, n_rising, rising_notes, tallies = s.rising, s.n_rising, s.rising_notes, s.rising_tallies
+    for i in range(most(n_forks, n_rising)):
+        if i < n_forks:
+            fork = forks + FORK_FLOATS * i
+            prefetch(fork + _AHEAD)
+            _go_down(fork, _follow(s, follows, fork, cells), odds, products, notes + 2 * LANES * i)
+        if i < n_rising:
+            k = n_rising - 1 - i
+            _go_up(rising + FORK_FLOATS * k, means, rising_notes + 2 * LANES * k, tallies)
+
+
+@inner
+def _finish(s: Sweep) -> None:
+    for i in range(s.n_rising - 1, -1, -1):
+        notes = s.rising_notes + 2 * LANES * i
+        store(notes + LANES, _go_up(s.rising + FORK_FLOATS * i, s.means, notes, s.rising_tallies))
+    s.n_rising = 0
 
 
 @inner
 def _follow(s: Sweep, follows: Int64s, fork: Floats, cells: Floats) -> tuple[int, int]:
-    """Note which edge below the row follows. Return whether it follows one, and its way."""
+    """Note which edge below the row follows. Return whether it follows one, and if to the left."""
     words = pointer_as(fork, np.int32)
-    left = goes_left(s.plan.walk, words, cells[words[TEST] & COLUMN_MASK]) + 0
     below, live = (words[SLOT] | 1) + 1, follows[words[EARLIER]]
+    left = goes_left(s.plan.walk, words, cells[words[TEST] & COLUMN_MASK]) + 0
     follows[below], follows[below + 1] = live & left, live & ~left
     return live, left
 
 
 @inner
-def _go_down(s: Sweep, fork: Floats, n_forks: int, cells: Floats, odds: Lanes, root: Lanes) -> None:
-    flow, follows, notes = s.flow, s.follows, s.notes
-    store(flow, root)
-    for _ in range(n_forks):
-        slot, share, passed = pointer_as(fork, np.int32)[SLOT], fork[RIGHT_SHARE], fork[PASSED]
-        live, left = _follow(s, follows, fork, cells)
-        inverse = 1.0 / (odds * passed + 1.0)
-        shift = inverse * ((as_float(1 - left) - share) * as_float(live))
-        product, weight = load(flow + slot * LANES), shift + share
-        on_right, below = product * weight, flow + ((slot | 1) + 1) * LANES
-        store(below, product - on_right)
-        store(below + LANES, on_right)
-        store(notes, weight)
-        store(notes + LANES, product * (shift * (inverse * passed)))
-        fork, notes = fork + FORK_FLOATS, notes + 2 * LANES
+def _go_down(
+    fork: Floats, way: tuple[int, int], odds: Lanes, products: Floats, notes: Floats
+) -> None:
+    slot, share, passed = pointer_as(fork, np.int32)[SLOT], fork[RIGHT_SHARE], fork[PASSED]
+    live, left = way
+    inverse = 1.0 / (odds * passed + 1.0)
+    shift = inverse * ((as_float(1 - left) - share) * as_float(live))
+    product, weight = load(products + slot * LANES), shift + share
+    on_right, below = product * weight, products + ((slot | 1) + 1) * LANES
+    store(below, product - on_right)
+    store(below + LANES, on_right)
+    store(notes, weight)
+    store(notes + LANES, product * (shift * (inverse * passed)))
 
 
 @inner
-def _go_up(s: Sweep, forks: Floats, n_forks: int, sums: Int64s, step: int) -> None:
-    flow, all_notes = s.flow, s.notes
-    for i in range(n_forks - 1, -1, -1):
-        fork, notes = forks + FORK_FLOATS * i, all_notes + 2 * LANES * i
-        words = pointer_as(fork, np.int32)
-        slot, cell = words[SLOT], (words[TEST] & COLUMN_MASK) * step
-        below = flow + ((slot | 1) + 1) * LANES
-        left, right = spread(fork[VALUE]), spread(fork[VALUE + 1])
-        mean = choose(left == left, left, load(below))
-        rise = choose(right == right, right, load(below + LANES)) - mean
-        store(flow + slot * LANES, mean + load(notes) * rise)
-        credits = load(notes + LANES) * rise
-        store(notes + LANES, credits)
-        sums[cell] += rint(lane_sum(credits))
+def _go_up(fork: Floats, means: Floats, notes: Floats, tallies: Int64s) -> Lanes:
+    """Return the fork's credits, once they are tallied."""
+    words = pointer_as(fork, np.int32)
+    slot, tally = words[SLOT], tallies + (words[TEST] & COLUMN_MASK) * LANES
+    below = means + ((slot | 1) + 1) * LANES
+    left, right = spread(fork[VALUE]), spread(fork[VALUE + 1])
+    mean = choose(left == left, left, load(below))
+    rise = choose(right == right, right, load(below + LANES)) - mean
+    credits = load(notes + LANES) * rise
+    store(means + slot * LANES, mean + load(notes) * rise)
+    store(tally, load(tally) + whole(credits))
+    return credits
+
+
+@inner
+def _settle(s: Sweep, sums: Int64s, step: int) -> None:
+    for row in range(s.n_rows):
+        for column in range(s.n_columns):
+            tally = s.tallies + (row * s.n_columns + column) * LANES
+            sums[row * s.n_cells + column * step] += lane_sum(load(tally))
+            store(tally, 0)
 
 
 @inner
@@ -167,12 +212,12 @@ def _credit_pairs(
             _note_slope(s, forks + FORK_FLOATS * path[(slot & -2) - 2], slot, odds)
         if not _follow(s, s.follows, forks + FORK_FLOATS * i, cells)[0]:
             continue
-        credits = load(s.notes + (2 * i + 1) * LANES)
+        credits = load(s.rising_notes + (2 * i + 1) * LANES)
         line = sums + (words[TEST] & COLUMN_MASK) * s.n_columns
         for above in range((slot & -2) - 2, -1, -2):
             hidden[words[EARLIER]] = i
             words = pointer_as(forks + FORK_FLOATS * path[above], np.int32)
-            credit = rint(lane_sum(credits * load(slopes + slot * LANES)))
+            credit = lane_sum(whole(credits * load(slopes + slot * LANES)))
             line[words[TEST] & COLUMN_MASK] += choose(hidden[slot] == i, 0, credit)
             slot = words[SLOT] + 0
 
