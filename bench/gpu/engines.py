@@ -17,6 +17,8 @@ FEATURES: dict[str, tuple[int, Callable[..., Callable[[], Any]]]] = {
     "permutation": (250_000, lambda f, X, y: partial(f.permutation_importance, X, y)),
     "quantiles": (500_000, lambda f, X, y: partial(f.predict_quantiles, X, [0.05, 0.5, 0.95])),
     "shap": (2048, lambda f, X, y: partial(f.shap_values, X)),
+    "shap-interactions": (128, lambda f, X, y: partial(f.shap_interaction_values, X)),
+    "shap-background": (2048, lambda f, X, y: partial(f.shap_values, X, background=X[:100])),
 }
 
 

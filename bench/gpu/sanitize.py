@@ -75,6 +75,8 @@ def exercise(case: Case, cupy: Any) -> None:
     forest.proximity(few, X)
     forest.proximity(few, X, n_neighbors=3)
     forest.shap_values(few)
+    forest.shap_interaction_values(few[:3])
+    forest.shap_values(few[:3], background=few[-5:])
     if hasattr(forest, "predict_quantiles"):
         forest.predict_quantiles(few, [0.1, 0.9])
 

@@ -17,6 +17,8 @@ from narwhals.dependencies import is_into_dataframe
 from gpuforest.engines.devices import to_host
 from gpuforest.estimators.base import BaseForest
 from gpuforest.estimators.isolation import IsolationForest
+from gpuforest.explain import shap_model
+from gpuforest.explain.shap_explanation import side_by_side
 from gpuforest.export import ExportError
 from gpuforest.inputs.names import headings_of
 from gpuforest.interop.path_lengths import path_regressor
@@ -27,21 +29,39 @@ MOST_NODES = 2**15 - 1  # with background data, shap numbers a tree's nodes in 1
 class ForestExplainer(shap.TreeExplainer):
     """A TreeExplainer that reads tables as the forest does.
 
-    Plain SHAP values come from `forest.shap_values`. For background data, interactions,
+    The forest computes SHAP values, with or without background data, and interactions. For a loss,
     `approximate` and `tree_limit`, shap works on its own copy of the trees.
     """
 
     expected_value: Any
 
-    def __init__(self, model: Any, data: Any = None, *args: Any, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        model: Any,
+        data: Any = None,
+        model_output: str = "raw",
+        feature_perturbation: str = "auto",
+        *args: Any,
+        **kwargs: Any,
+    ) -> None:
         self._forest = copy.copy(model)  # a refit must not change the explainer
-        self._schema = model._fitted_model().facts.schema
-        if data is None:
+        self._fitted = model._fitted_model()
+        self._schema, self._background = self._fitted.facts.schema, None
+        masker = None if data is None else self._read_background(data)
+        outputs = ("raw", "probability") if self._fitted.facts.classes else ("raw",)
+        # With background data, shap's path-dependent values weigh the nodes by that.
+        is_reweighed = data is not None and feature_perturbation == "tree_path_dependent"
+        self._is_own = model_output in outputs and not is_reweighed
+        if self._is_own:
             # One leaf lets shap check its arguments without a copy of the trees.
-            super().__init__(_one_leaf(_joined(model.expected_value_)), None, *args, **kwargs)
-            del self.model
+            start = side_by_side(shap_model.expected_value(self._fitted, model, self._background))
+            trees = _one_leaf(start) | self._units()
         else:
-            super().__init__(self._trees(np.float32), self._background(data), *args, **kwargs)
+            trees = self._trees(masker)
+        super().__init__(trees, masker, model_output, feature_perturbation, *args, **kwargs)
+        if self._is_own:
+            self.expected_value = start if len(start) > 1 else start[0]
+            del self.model
         self._expected_value = self.expected_value
         if not hasattr(self, "data_feature_names") and self._schema.names:
             self.data_feature_names = list(self._schema.names)
@@ -49,7 +69,7 @@ class ForestExplainer(shap.TreeExplainer):
     @cached_property
     def model(self) -> Any:
         """shap's copy of the trees."""
-        return shap.TreeExplainer(self._trees(np.float64)).model
+        return shap.TreeExplainer(self._trees(self.masker), self.masker, self.model_output).model
 
     def __call__(self, X: Any, *args: Any, **kwargs: Any) -> shap.Explanation:
         # An Explanation keeps X for its plots, which read only NumPy and pandas.
@@ -65,21 +85,31 @@ class ForestExplainer(shap.TreeExplainer):
         *args: Any,
         **kwargs: Any,
     ) -> np.ndarray:
-        if self.data is not None or tree_limit is not None or approximate:
+        if not self._is_own or tree_limit is not None or approximate:
             return super().shap_values(self._encode(X), y, tree_limit, approximate, *args, **kwargs)
-        self.expected_value = self._expected_value  # shap changes it for a tree_limit
-        values = _joined(self._forest.shap_values(self._table(X)))
-        if values.shape[2:] == (1,):
-            values = values[..., 0]
-        return values[0] if _is_one_row(X) else values
+        return self._explain(X, pairs=False)
 
-    def shap_interaction_values(self, X: Any, *args: Any, **kwargs: Any) -> np.ndarray:
+    def shap_interaction_values(
+        self, X: Any, y: Any = None, tree_limit: int | None = None
+    ) -> np.ndarray:
         if self.feature_perturbation == "interventional":  # shap would return zeros
             raise ExportError(
                 "shap computes no interactions against background data. Make the explainer "
                 "without it: shap.TreeExplainer(forest)."
             )
-        return super().shap_interaction_values(self._encode(X), *args, **kwargs)
+        if not self._is_own or tree_limit is not None:
+            return super().shap_interaction_values(self._encode(X), y, tree_limit)
+        return self._explain(X, pairs=True)
+
+    def _explain(self, X: Any, pairs: bool) -> np.ndarray:
+        self.expected_value = self._expected_value  # shap changes it for a tree_limit
+        given = self._fitted, self._table(X), self._forest
+        values = side_by_side(
+            shap_model.explain_rows(*given, background=self._background, pairs=pairs)
+        )
+        if values.shape[2 + pairs :] == (1,):
+            values = values[..., 0]
+        return values[0] if _is_one_row(X) else values
 
     def _table(self, X: Any) -> Any:
         """The forest finds its columns by name, but shap labels the values by position."""
@@ -98,8 +128,8 @@ class ForestExplainer(shap.TreeExplainer):
         rows = self._forest.encode(self._table(X))
         return rows[0] if _is_one_row(X) else rows
 
-    def _background(self, data: Any) -> Any:
-        """Return a masker of the rows that shap would sample, as the numbers that it reads."""
+    def _read_background(self, data: Any) -> Any:
+        """Keep the rows that shap would sample. Return a masker of them, as shap's numbers."""
         options = {}
         if type(data) is shap.maskers.Independent:  # which has sampled them already
             rows, names = data.data, getattr(data, "feature_names", None)
@@ -107,22 +137,27 @@ class ForestExplainer(shap.TreeExplainer):
             options["max_samples"] = rows.shape[0]
         if isinstance(data, shap.maskers.Masker):
             return data  # which shap refuses
-        rows = self._encode(data).astype(np.float32).astype(np.float64)
-        return shap.maskers.Independent(rows, **options)
+        table = shap_model.read_background(self._table(data), self._fitted)
+        numbers = np.arange(table.shape[0])[:, None]
+        chosen = shap.maskers.Independent(numbers, **options).data[:, 0]
+        self._background = table.take(chosen)
+        rows = self._forest.encode(self._table(data))[chosen].astype(np.float32)
+        return shap.maskers.Independent(rows.astype(np.float64), max_samples=len(rows))
 
-    def _trees(self, dtype: Any) -> dict[str, Any]:
+    def _trees(self, masker: Any) -> dict[str, Any]:
         """Return the forest in shap's dictionary format. With a background it reads float32."""
         from gpuforest.export.source import ExportSource  # loads Numba
 
-        source = ExportSource(self._forest._fitted_model(), np.float64, False)
-        classifies = bool(source.classes)
-        return {
-            "trees": [_describe(tree, source, dtype) for tree in source.trees()],
-            "input_dtype": dtype,
-            # shap's loss for classifiers would take the probabilities for log odds.
-            "objective": None if classifies else "squared_error",
-            "tree_output": "probability" if classifies else "raw_value",
-        }
+        source = ExportSource(self._fitted, np.float64, False)
+        dtype = np.float64 if masker is None else np.float32
+        trees = [_describe(tree, source, dtype) for tree in source.trees()]
+        return {"trees": trees, "input_dtype": dtype} | self._units()
+
+    def _units(self) -> dict[str, Any]:
+        # shap's loss for classifiers would take the probabilities for log odds.
+        if self._fitted.facts.classes:
+            return {"objective": None, "tree_output": "probability"}
+        return {"objective": "squared_error", "tree_output": "raw_value"}
 
 
 def _describe(tree: Any, source: Any, dtype: Any) -> dict[str, np.ndarray]:
@@ -153,8 +188,9 @@ def _describe(tree: Any, source: Any, dtype: Any) -> dict[str, np.ndarray]:
 
 def _refuse(cause: str) -> NoReturn:
     raise ExportError(
-        f"{cause}, so it cannot use background data or compute more than plain SHAP values. "
-        "forest.shap_values(X) and shap.TreeExplainer(forest)(X) give those for any forest."
+        f"{cause}, so it cannot explain a loss, weigh the nodes by background data, approximate or "
+        "limit the trees. forest.shap_values(X) and forest.shap_explanation(X) work for any "
+        "forest, with or without background data."
     )
 
 
@@ -162,13 +198,7 @@ def _one_leaf(value: np.ndarray) -> dict[str, Any]:
     names = "children_left", "children_right", "children_default", "features", "thresholds"
     leaf: dict[str, Any] = {name: np.full(1, -1.0) for name in names}
     leaf |= {"values": value.reshape(1, -1), "node_sample_weight": np.ones(1)}
-    return {"trees": [leaf], "tree_output": "raw_value"}
-
-
-def _joined(values: Any) -> np.ndarray:
-    """Return values on the host, with the classes of several outputs side by side."""
-    parts = values if isinstance(values, list) else [values]
-    return np.concatenate([np.atleast_1d(to_host(part)) for part in parts], axis=-1)
+    return {"trees": [leaf]}
 
 
 def _is_one_row(X: Any) -> bool:

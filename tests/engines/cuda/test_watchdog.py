@@ -20,6 +20,8 @@ X = np.random.default_rng(0).random((96, 4))
 Y = X[:, 0] + X[:, 1] * X[:, 2]
 CALLS = {
     "add_shap": lambda forest: forest.shap_values(X[:40]),
+    "sweep_forks": lambda forest: forest.shap_interaction_values(X[:4]),
+    "mix_rows": lambda forest: forest.shap_values(X[:4], background=X[4:9]),
     "find_leaves": lambda forest: forest.apply(X),
     "add_values": lambda forest: forest.predict(X),
     "find_quantiles": lambda forest: forest.predict_quantiles(X, [0.1, 0.9]),

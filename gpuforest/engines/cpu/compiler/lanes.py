@@ -153,9 +153,8 @@ def highest(e: Emitter, x: Any) -> Any:
 
 
 @builtin(lambda x: x.dtype)
-def lane_sum(e: Emitter, x: Any) -> Any:
-    """Return the sum. Lanes 4 apart are added first, then those 2 apart."""
-    return _reduce(e, e.ir.fadd if e.result == types.float64 else e.ir.add, x)
+def lane_sum(e: Emitter, integers: Any) -> Any:
+    return _reduce(e, e.ir.add, integers)
 
 
 def _reduce(e: Emitter, combine: Callable[[Any, Any], Any], x: Any) -> Any:
