@@ -1,9 +1,9 @@
 """Exact SHAP values and interactions, on either engine. docs/shap.md gives the method."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,10 +26,12 @@ from gpuforest.runtime.threads import spans
 
 BATCH_TERMS = 2**22  # unless one tree has more
 BLOCK_VALUES = 2**24  # computed at a time, unless one row has more
+CACHED_VALUES = 2**19  # likewise, of interactions that need no new plan: they stay in the cache
 FEW_ROWS = 32  # for more, it pays to plan a tour
 
 _LEAST_COVER = 1e-100  # so that a product of two inverses is finite
-_TERM_BYTES = 256  # of a plan of forks, on the high side
+_FORK_BYTES = 64  # with those of the paths that lead to a task
+_CLASS_FORKS = 4  # per term, as each class has paths of its own
 _ROOM = 4  # times its size must be free for a plan to be kept
 
 
@@ -38,8 +40,7 @@ class _Batch(NamedTuple):
 
     n_trees: int
     scale: Array  # float64 (width,): the unit of each output's values
-    # Takes X, a Game if the plan is of forks, sums and progress. None if the trees have no term.
-    add: Callable[..., None] | None
+    plan: Any  # the Terms for a tour, or else the engine's forks. None if there is no term
 
 
 def expected_value(forest: Forest, table: LeafTable, voting: Voting, xp: ModuleType) -> Array:
@@ -86,13 +87,15 @@ def shap_values(
     game, n_cells = Game(1.0, pairs) if as_forks else None, n_columns ** len(cells)
     home = np if rows.device is None else xp
     values = home.empty((n_rows, *cells, sum(voting.n_classes) or width))
-    for part in spans(n_rows, BLOCK_VALUES // (n_cells * width)):
+    kept = _kept_forks(engine, forest, table, voting) if as_forks else None
+    n_values = CACHED_VALUES if pairs and kept else BLOCK_VALUES
+    for part in spans(n_rows, n_values // (n_cells * width)):
         block = rows if part.stop - part.start == n_rows else rows.take(part)
         sums = xp.zeros((width, n_cells, block.shape[0]))
-        for batch in (_fork_batches if as_forks else _tour_batches)(engine, forest, table, voting):
+        for batch in kept or _plan(engine, forest, table, voting, as_forks):
             for one, share in _games(engine, game, background):
                 work = partial(tally.add, share * batch.n_trees / forest.n_trees)
-                _add_batch(engine, batch, one, block, sums, work)
+                _add_batch(engine, forest, batch, one, block, sums, work)
         if background is not None:
             sums /= background.shape[0]
         means = _mean_over_trees(sums, forest.n_trees, voting).reshape(*cells, block.shape[0], -1)
@@ -128,6 +131,7 @@ def _games(
 
 def _add_batch(
     engine: Engine,
+    forest: Forest,
     batch: _Batch,
     game: Game | None,
     rows: Table,
@@ -135,25 +139,31 @@ def _add_batch(
     progress: Callable[..., None],
 ) -> None:
     """Add to float64 (width, n_cells, n_rows), but not for each output's last class."""
-    if batch.add is None:
+    if batch.plan is None:
         progress(rows.shape[0])
         return
     unit = credit_unit(batch.n_trees)
-    asked = () if game is None else (game._replace(unit=unit),)
     for block, X in rows.blocks(engine):
         credits = engine.xp.zeros((*sums.shape[:2], len(X)), np.int64)
-        batch.add(X, *asked, credits, partial(progress, len(X)))
-        part = _halve_pairs(credits, X.shape[1]) if game and game.pairs else credits
-        sums[:, :, block] += part / unit * batch.scale[:, None, None]
+        tell = partial(progress, len(X))
+        if game is None:
+            engine.add_shap(forest, batch.plan, X, credits, tell)
+        else:
+            engine.add_forks(batch.plan, X, game._replace(unit=unit), credits, tell)
+        part = (
+            _by_pairs(credits, X.shape[1]) / (2 * unit) if game and game.pairs else credits / unit
+        )
+        part *= batch.scale[:, None, None]
+        sums[:, :, block] += part
 
 
-def _halve_pairs(credits: Array, n_columns: int) -> Array:
-    """Give each pair half of its interaction, and the diagonal the rest of a column's value."""
+def _by_pairs(credits: Array, n_columns: int) -> Array:
+    """Return twice the matrices: half of each interaction, and the rest on the diagonal."""
     square = credits.reshape(len(credits), n_columns, n_columns, -1)
     both = square + square.transpose(0, 2, 1, 3)
     line_sums, flat = both.sum(axis=2), both.reshape(credits.shape)
     flat[:, :: n_columns + 1] += flat[:, :: n_columns + 1] - line_sums
-    return flat / 2
+    return flat
 
 
 def _mean_over_trees(sums: Array, n_trees: int, voting: Voting) -> Array:
@@ -167,36 +177,33 @@ def _mean_over_trees(sums: Array, n_trees: int, voting: Voting) -> Array:
     return means
 
 
-def _tour_batches(
-    engine: Engine, forest: Forest, table: LeafTable, voting: Voting
+def _plan(
+    engine: Engine, forest: Forest, table: LeafTable, voting: Voting, as_forks: bool
 ) -> Iterator[_Batch]:
     for trees in _batches(forest, table):
         terms, scale = _terms(forest, table, voting, trees, engine.xp)
-        add = partial(engine.add_shap, forest, terms) if len(terms.leaf) else None
-        yield _Batch(len(trees), scale, add)
+        if not len(terms.leaf):
+            yield _Batch(len(trees), scale, None)
+        else:
+            yield _Batch(len(trees), scale, engine.plan_forks(forest, terms) if as_forks else terms)
 
 
-def _fork_batches(
+def _kept_forks(
     engine: Engine, forest: Forest, table: LeafTable, voting: Voting
-) -> Iterable[_Batch]:
+) -> list[_Batch] | None:
     """The CPU keeps its plans with the forest, if there is room: they cost many rows' time."""
-
-    def plan(trees: range) -> tuple[int, Array, object]:
-        terms, scale = _terms(forest, table, voting, trees, engine.xp)
-        return len(trees), scale, engine.plan_forks(forest, terms) if len(terms.leaf) else None
-
+    if engine.xp is not np:
+        return None
     key = ("shap forks", voting)
-    planned_for, plans = forest.derived.get(key, (None, ()))
-    if engine.xp is not np or planned_for is not table:
-        plans = map(plan, _batches(forest, table))
-        n_bytes = _ROOM * _TERM_BYTES * _terms_per_leaf(table) * len(forest.leaf_weight)
-        if engine.xp is np and (n_bytes < UNCHECKED_BYTES or n_bytes < free_bytes()):
-            plans = list(plans)
-            forest.derived[key] = table, plans
-    return (
-        _Batch(n_trees, scale, None if one is None else partial(engine.add_forks, one))
-        for n_trees, scale, one in plans
-    )
+    planned_for, batches = forest.derived.get(key, (None, None))
+    if planned_for is not table:
+        per_leaf = _terms_per_leaf(table) * (_CLASS_FORKS if isinstance(table, Shares) else 1)
+        n_bytes = _ROOM * _FORK_BYTES * per_leaf * len(forest.leaf_weight)
+        if n_bytes >= UNCHECKED_BYTES and n_bytes > free_bytes():
+            return None
+        batches = list(_plan(engine, forest, table, voting, as_forks=True))
+        forest.derived[key] = table, batches
+    return batches
 
 
 def _terms_per_leaf(table: LeafTable) -> float:
@@ -279,14 +286,11 @@ def _total(terms: Array) -> Array:
 
 def _sum_runs(terms: Array, ends: np.ndarray, xp: ModuleType) -> Array:
     """Return the sum between each two ends, in an order that is the same on both engines."""
-    pairs, total = _sum_in_pairs(terms, xp), xp.zeros(len(ends) - 1)
-    low, high = ends[:-1] + len(terms), ends[1:] + len(terms)
+    low, high, places = ends[:-1] + len(terms), ends[1:] + len(terms), []
     while (is_open := low < high).any():
-        # The first cell holds 0.
-        total += pairs[xp.asarray(low * (low & is_open))]
-        total += pairs[xp.asarray((high - 1) * (high & is_open))]
+        places += [low * (low & is_open), (high - 1) * (high & is_open)]  # the first cell holds 0
         low, high = low + 1 >> 1, high >> 1
-    return total
+    return _total(_sum_in_pairs(terms, xp)[xp.asarray(np.stack(places, axis=1))])
 
 
 def _sum_in_pairs(cover: Array, xp: ModuleType) -> Array:

@@ -21,6 +21,9 @@ _SPLITS_PER_WALK = 4
 _PLANNING_ROWS = 16
 _PAIRS_COST = 6
 _BACKGROUND_ROWS = 100
+# For a few rows the CPU has its plan at hand, and a GPU makes one. That is taken to cost this many
+# times what its call costs in a prediction.
+_FEW_ROWS_DISCOUNT = 40
 
 
 def explain_rows(
@@ -31,10 +34,18 @@ def explain_rows(
     walks = model.n_leaves / model.n_trees / _SPLITS_PER_WALK * (_PAIRS_COST if pairs else 1)
     if others is not None:
         walks *= max(others.shape[0] / _BACKGROUND_ROWS, 1)
+    effort = Effort(walks, _PLANNING_ROWS)
+    if others is None and 0 < _guess_rows(X) <= shap.FEW_ROWS:
+        effort = Effort(walks / _FEW_ROWS_DISCOUNT)
     # GPUs that share the rows see only their own.
     n_asked = 0 if isinstance(asker.device, str) else read_rows(X, model.facts.schema).shape[0]
     explain = partial(_explain, background=others, pairs=pairs, n_asked=n_asked)
-    return ask(model, asker, explain, Effort(walks, _PLANNING_ROWS), X)
+    return ask(model, asker, explain, effort, X)
+
+
+def _guess_rows(X: Any) -> int:
+    """Return their number if X tells it without being read, or else 0."""
+    return len(X) if isinstance(X, list) else next(iter(getattr(X, "shape", ())), 0)
 
 
 def read_background(background: Any, model: Model) -> Table:

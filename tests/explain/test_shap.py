@@ -218,7 +218,7 @@ def test_the_cpu_plans_paths_of_a_thousand_levels(method):
 
 
 SMALL_PIECES = {
-    "explain.shap": {"BATCH_TERMS": 50, "BLOCK_VALUES": 1100},
+    "explain.shap": {"BATCH_TERMS": 50, "BLOCK_VALUES": 1100, "CACHED_VALUES": 1100},
     "engines.shap_terms": {"TASK_TERMS": 7},
     "engines.cpu.explain.shap": {"JOB_TASKS": 2, "JOB_ROWS": 64},
     "engines.cpu.explain.shap_forks": {"PIECE_TASKS": 2, "JOB_FORKS": 300, "JOB_CELLS": 200},

@@ -15,8 +15,9 @@ from shap import TreeExplainer
 from sklearn.base import is_classifier
 
 from gpuforest import RandomForestClassifier, RandomForestRegressor
+from gpuforest.engines import choice
 from gpuforest.engines.cpu.engine import CpuEngine
-from gpuforest.explain import shap
+from gpuforest.explain import shap, shap_model
 from gpuforest.inputs import Table
 from gpuforest.model.forest import SPLIT
 from gpuforest.model.nodes import Tree
@@ -214,6 +215,18 @@ def test_the_cpu_plans_once_if_it_has_room(monkeypatch):
     assert n_plans == 3
     for pair in zip(found, expected, strict=True):
         assert_array_equal(*pair)
+
+
+def test_auto_leaves_one_row_to_the_cpus_plan_and_gives_many_to_the_gpu(cuda, monkeypatch):
+    model, X = fit_case("regression", "auto", 2000, n_trees=20)
+    monkeypatch.setattr(choice, "_auto_has_no_gpu", False)
+    choice.ledger.started |= {"cpu", "gpu"}
+    monkeypatch.setattr(shap_model, "_explain", lambda query, **_: query.engine.name)
+    assert [model.shap_values(rows) for rows in (X[:1], X[:1].tolist(), X)] == [
+        "cpu",
+        "cpu",
+        "cuda:0",
+    ]
 
 
 @pytest.mark.parametrize("kind", [RandomForestRegressor, RandomForestClassifier])

@@ -8,7 +8,7 @@ import numpy as np
 from gpuforest.engines.cpu.explain import shap_background, shap_sweep
 from gpuforest.engines.cpu.explain.shap_plan import ForkPlan, ShapPlan, make_plan
 from gpuforest.engines.cpu.predict.walk import Walk
-from gpuforest.engines.shap_terms import Game, Terms
+from gpuforest.engines.shap_terms import SWEEP_POINTS, Game, Terms, gauss_rules
 from gpuforest.model.forest import Forest
 from gpuforest.runtime.threads import even_spans, map_in_threads, spans, stream_from_threads
 
@@ -27,15 +27,21 @@ def plan_forks(forest: Forest, terms: Terms, n_threads: int) -> ForkPlan:
     pieces = map_in_threads(plan, spans(len(output), PIECE_TASKS), n_threads)
     sizes = np.concatenate([[0], *(np.diff(piece.step_start) for piece in pieces)])
     n_columns = np.concatenate([piece.n_columns for piece in pieces])
+    most_columns = max(int(n_columns.max()), 1)
+    rules = gauss_rules(most_columns, SWEEP_POINTS)
     return ForkPlan(
         forks=np.concatenate([piece.forks[: piece.n_steps] for piece in pieces]),
         fork_start=np.cumsum(sizes),
         output=output,
         n_columns=n_columns,
-        most_columns=max(int(n_columns.max()), 1),
+        most_columns=most_columns,
         most_forks=int(sizes.max()),
         n_slots=2 * max(piece.n_frames for piece in pieces) + 2,
         walk=Walk(level_sets=np.ascontiguousarray(forest.level_sets)),
+        first_point=rules.first,
+        n_points=rules.n_points,
+        odds=rules.odds,
+        weight=rules.weight,
     )
 
 

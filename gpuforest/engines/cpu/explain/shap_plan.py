@@ -111,6 +111,10 @@ class ForkPlan(Struct):
     most_forks: int  # in one task
     n_slots: int
     walk: Walk  # for its level sets
+    first_point: Int64s  # a sweep's Rules
+    n_points: Int64s
+    odds: Floats
+    weight: Floats
 
     def count_outputs(self, tasks: range) -> int:
         return int(self.output[tasks.stop - 1] - self.output[tasks.start]) + 1

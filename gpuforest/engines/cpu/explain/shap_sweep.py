@@ -24,7 +24,7 @@ from gpuforest.engines.cpu.explain.shap_plan import (
 )
 from gpuforest.engines.cpu.grow.state import TEST
 from gpuforest.engines.cpu.predict.walk import goes_left
-from gpuforest.engines.shap_terms import SWEEP_POINTS, Game, gauss_rules
+from gpuforest.engines.shap_terms import SWEEP_POINTS, Game
 from gpuforest.model.forest import COLUMN_MASK
 
 _AHEAD = 512  # floats of the plan that are fetched early
@@ -39,10 +39,6 @@ class Sweep(Struct):
     plan: ForkPlan
     first_task: int
     end_task: int
-    first_point: Int64s  # by the number of columns on a path
-    n_points: Int64s
-    odds: Floats
-    weight: Floats
     unit: float
     n_rows: int
     n_columns: int
@@ -74,15 +70,10 @@ def sweep(plan: ForkPlan, tasks: range, X: np.ndarray, game: Game) -> np.ndarray
     (n_rows, n_columns), n_slots, n_notes = X.shape, plan.n_slots, 2 * LANES * plan.most_forks
     n_cells = n_columns * n_columns if game.pairs else n_columns
     sums = np.zeros((plan.count_outputs(tasks), n_rows, n_cells), np.int64)
-    rules = gauss_rules(plan.most_columns, LANES)
     job = Sweep(
         plan=plan,
         first_task=tasks.start,
         end_task=tasks.stop,
-        first_point=rules.first,
-        n_points=rules.n_points,
-        odds=rules.odds,
-        weight=rules.weight,
         unit=game.unit,
         n_rows=n_rows,
         n_columns=n_columns,
@@ -108,12 +99,12 @@ def sweep_tasks(s: Sweep) -> None:
         forks = plan.forks + FORK_FLOATS * plan.fork_start[task]
         n_forks = plan.fork_start[task + 1] - plan.fork_start[task]
         sums = s.sums + (plan.output[task] - plan.output[s.first_task]) * s.n_rows * s.n_cells
-        first = s.first_point[plan.n_columns[task]]
+        first = plan.first_point[plan.n_columns[task]]
         for row in range(s.n_rows):
             cells, tallies = s.cells + row * s.n_columns, s.tallies + row * s.n_columns * LANES
-            for point in range(first, first + s.n_points[plan.n_columns[task]], LANES):
-                odds = load(s.odds + point)
-                store(s.products, load(s.weight + point) * s.unit)
+            for point in range(first, first + plan.n_points[plan.n_columns[task]], LANES):
+                odds = load(plan.odds + point)
+                store(s.products, load(plan.weight + point) * s.unit)
                 _go(s, forks, n_forks, cells, odds)
                 s.rising, s.n_rising, s.rising_tallies = forks, n_forks, tallies
                 s.notes, s.rising_notes = s.rising_notes, s.notes
