@@ -89,6 +89,14 @@ def test_the_size_of_an_outlier_hardly_matters():
         assert np.abs(model.predict(X) - truth).mean() < 0.7
 
 
+def test_outliers_do_not_misplace_categories():
+    rng = np.random.default_rng(0)
+    X, effects = rng.integers(60, size=(3000, 1)), rng.permutation(60)
+    y = np.where(np.arange(3000) % 100, effects[X[:, 0]] + rng.normal(size=3000), 1e6)
+    model = forest(20, max_depth=3, categorical_features=[0]).fit(X, y)
+    assert np.abs(model.predict(np.arange(60)[:, None]) - effects).mean() < 4
+
+
 def test_an_output_counts_by_its_spread_and_not_by_its_variance():
     """Column 0 parts one output by 3, and column 1 parts four others by 1 each."""
     X = np.indices((2, 2)).reshape(2, -1).T.repeat(5, axis=0)
