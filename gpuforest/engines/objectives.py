@@ -114,6 +114,20 @@ class AbsoluteError(MeanObjective):
     def deviation_dtype(self, n_outputs: int) -> np.dtype:
         return np.dtype((np.float64, (SPLIT_MEDIANS + n_outputs,)))
 
+    def guides(self, targets: Array) -> Array:
+        """The targets, clipped at 10 times the median of their distances above 0 from theirs."""
+        clipped = targets.copy()
+        for y in clipped.T:
+            sample = y[:: len(y) // 4096 + 1].copy()
+            sample.sort()
+            median = float(sample[len(sample) // 2])
+            distances = abs(sample[sample != median] - median)
+            if len(distances):
+                distances.sort()
+                reach = 10 * float(distances[len(distances) // 2])
+                y[:] = y.clip(median - reach, median + reach)
+        return clipped
+
 
 class Poisson(MeanObjective):
     name, is_logarithmic = "poisson", True

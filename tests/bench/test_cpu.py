@@ -27,6 +27,13 @@ def test_explanations_are_timed_and_agree_with_their_peers(bench):
     assert [row[-2].endswith("met)") for row in rows(printed, "binary")] == [True, True]
 
 
+def test_medians_and_partial_dependence_agree_with_scikit_learn(bench):
+    printed = bench(f"medians:quakes medians-speed:Boston dependence:small --in-process {TINY}")
+    assert 0.7 < float(rows(printed, "quakes")[0][3].split()[0]) < 1.3
+    assert 0.7 < float(rows(printed, "Boston")[0][6]) < 1.3
+    assert rows(printed, "small")[0][-1].endswith("met)")
+
+
 def test_parameters_methods_and_files_are_timed(bench):
     printed = bench(f"options:oob_score methods:export_text files:binary --in-process {TINY}")
     assert len(rows(printed, "oob_score")) == len(rows(printed, "export_text")) == 2

@@ -7,6 +7,7 @@ out its own fold.
 import numpy as np
 
 from gpuforest.engines.interface import Engine, Visits
+from gpuforest.engines.objectives import ABSOLUTE_ERROR
 from gpuforest.engines.order_splits import place_missing
 from gpuforest.engines.orders import draw_orders, row_folds
 from gpuforest.engines.problem import FOLD_BITS, Order, Ordering, Targets
@@ -39,7 +40,10 @@ def visit_as_grown(
     if not len(tables):
         return visits
     kept = slice(None) if bags.keep is None else engine.adopt(np.flatnonzero(bags.keep))
-    targets = targets._replace(values=targets.values[kept])
+    values = targets.values[kept]
+    targets = targets._replace(
+        values=ABSOLUTE_ERROR.guides(values) if forest.has_medians else values
+    )
     ordering = _ordering(rows, kept, targets, bags, dict(tables[:, 2:].tolist()))
     counts = engine.bootstrap(bags.sampling, trees)
     orders = draw_orders(ordering, trees, counts, weigh(bags.sampling, targets, counts, xp)[0], xp)
