@@ -9,7 +9,7 @@ import numpy as np
 from bench.causal.designs import DESIGNS, PENSION_ROWS, Design, Study, friedman, pension_study
 from bench.causal.peers import forestci_means, grf_effects, grf_means
 from bench.harness import Run
-from bench.report import ABSENT, Lines, at_most, header, target
+from bench.report import Lines, at_most, header, target
 
 SIZES = {1_000: 8, 5_000: 2}  # rows, and the studies of that size
 TEST_ROWS = 500
@@ -84,13 +84,11 @@ def means(run: Run) -> Lines:
             peers = _our_means, grf_means, forestci_means
             found = [peer(X, y, X_test, run.trees or 2000, seed) for peer in peers]
             scores.append([_score(one, surface(X_test.T)) for one in found])
-        *both, (error, coverage, _) = mean = np.mean(scores, axis=0)
-        widths = (f"{one:.2f}" if np.isfinite(one) else ABSENT for one in mean[:, 2])
-        yield [name, *_compare(both), f"{error**0.5:.3f}", f"{coverage:.1%}", " / ".join(widths)]
+        each = np.mean(scores, axis=0)
+        yield [name, *(f"{mse**0.5:.3f}, {share:.1%}, {width:.2f}" for mse, share, width in each)]
 
-    yield header(
-        "Mean | RMSE | grf's | Ratio | Coverage | grf's | forestci's RMSE | Its coverage | Widths"
-    )
+    yield "Each cell holds the RMSE, and the coverage and the mean width of the 95% intervals."
+    yield header("Mean | gpuforest | grf | forestci")
     yield from run.each(surfaces, measure)
 
 

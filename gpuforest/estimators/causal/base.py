@@ -106,7 +106,7 @@ class HonestForest(DependenceMixin, Storable):
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.required = True
         return tags
 
-    def _fit(self, *data: Any) -> None:
+    def _fit_study(self, *data: Any) -> None:
         """`data` are the arguments of `read_study`."""
         work = partial(_read_and_fit, begin_honest_fit(self))
         self._adopt(*run_or_fall_back(self.device, self.n_jobs, work, *data))

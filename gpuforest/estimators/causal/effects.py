@@ -131,7 +131,7 @@ class CausalForest(HonestForest):
         >>> float(forest.oob_effect_.mean().round())
         3.0
         """
-        self._fit(X, y, sample_weight, groups, treatment, propensity, expected_outcome)
+        self._fit_study(X, y, sample_weight, groups, treatment, propensity, expected_outcome)
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Array:
@@ -191,8 +191,8 @@ class CausalForest(HonestForest):
         >>> X, dose, noise = np.random.default_rng(0).random((3, 1000))
         >>> forest = CausalForest(400, random_state=0).fit(X[:, None], dose, 4 * X * dose + noise)
         >>> forest.predict_interval([[0.25], [0.75]]).round(1)
-        array([[0.7, 1.1],
-               [2.8, 3.1]])
+        array([[0.6, 1.1],
+               [2.8, 3.2]])
         """
         return self._interval(X, coverage, oob)
 

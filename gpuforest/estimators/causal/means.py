@@ -46,8 +46,8 @@ class HonestForestRegressor(RegressorMixin, HonestForest):
     >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
     >>> forest = HonestForestRegressor(random_state=0).fit(X[2:], y[2:])
     >>> forest.confidence_interval(X[:2]).round()
-    array([[169., 245.],
-           [ 75., 103.]])
+    array([[181., 239.],
+           [ 74., 102.]])
     """
 
     min_samples_leaf: int = 2
@@ -83,7 +83,7 @@ class HonestForestRegressor(RegressorMixin, HonestForest):
         >>> round(forest.fit(*load_diabetes(return_X_y=True)).oob_score_, 2)
         0.45
         """
-        self._fit(X, y, sample_weight, groups)
+        self._fit_study(X, y, sample_weight, groups)
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Array:
@@ -110,7 +110,7 @@ class HonestForestRegressor(RegressorMixin, HonestForest):
         >>> X, y = load_diabetes(return_X_y=True)
         >>> forest = HonestForestRegressor(400, random_state=0).fit(X[1:], y[1:])
         >>> [float(one[0].round()) for one in forest.predict(X[:1], return_std=True)]
-        [208.0, 22.0]
+        [209.0, 15.0]
         """
         return self._estimate(X, return_std)
 
@@ -141,7 +141,7 @@ class HonestForestRegressor(RegressorMixin, HonestForest):
         >>> X, y = load_diabetes(return_X_y=True)
         >>> forest = HonestForestRegressor(400, random_state=0).fit(X, y)
         >>> forest.confidence_interval(X, coverage=0.9, oob=True)[0].round()
-        array([195., 234.])
+        array([192., 232.])
         """
         return self._interval(X, coverage, oob)
 

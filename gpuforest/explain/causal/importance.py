@@ -1,19 +1,19 @@
 """Which columns an honest forest's estimates depend on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils import Bunch
 
-from gpuforest.engines.devices import to_host
+from gpuforest.engines.devices import engine_holding
 from gpuforest.engines.hashes import shuffled_order
-from gpuforest.engines.interface import Engine
 from gpuforest.explain.breiman import Rises
 from gpuforest.explain.causal.average import ratio_of_sums
 from gpuforest.explain.importance import as_bunch
 from gpuforest.inputs import Table
 from gpuforest.model.fitted import Model
-from gpuforest.model.forest import COLUMN_MASK, SPLIT, Array, is_on_host
+from gpuforest.model.forest import COLUMN_MASK, SPLIT
 from gpuforest.model.honest.estimates import means_out_of_bag
 from gpuforest.model.honest.fitted import HonestModel
 from gpuforest.model.honest.moments import solve
@@ -23,24 +23,6 @@ from gpuforest.runtime.progress import progress_bar
 from gpuforest.training.totals import weighted_mean
 
 _DEPTHS = 4  # below which most splits follow noise
-
-
-class _Shuffling(Reader):
-    """Gives the rows with the cells of one column in another order."""
-
-    def __init__(self, engine: Engine, rows: Table) -> None:
-        super().__init__(engine, rows)
-        self._column, self._cells = 0, np.empty(0)
-
-    def shuffle(self, column: int, donors: np.ndarray) -> None:
-        cells = [to_host(X[:, column]).copy() for _, X in super().blocks()]
-        self._column, self._cells = column, np.concatenate(cells)[donors]
-
-    def blocks(self) -> Iterator[tuple[slice, Array]]:
-        for block, own in super().blocks():
-            X, cells = own.copy(), self._cells[block]
-            X[:, self._column] = cells if is_on_host(X) else self.engine.adopt(cells)
-            yield block, X
 
 
 def split_importances(model: Model) -> np.ndarray:
@@ -68,12 +50,12 @@ def shuffled_importances(query: Query, model: HonestModel, seeds: Sequence[int])
     before, bags, n_columns = np.square(y - effects * x), trees.facts.stages[0].bags, table.shape[1]
     rises, errors = np.empty((n_columns, len(seeds))), np.empty(n_columns)
     with engine, progress_bar("Shuffling", rises.size, "column", verbose) as progress:
-        forest, rows = trees.forest(engine), _Shuffling(engine, table)
+        forest = trees.forest(engine)
         orders = [_donors(weights, seed) for seed in seeds]
         for column in range(n_columns):
             by_row = np.zeros(len(x))
             for repeat, donors in enumerate(orders):
-                rows.shuffle(column, donors)
+                rows = Reader(engine, _shuffled(table, column, donors))
                 found = engine.to_host(solve(means_out_of_bag(rows, forest, bags), engine.xp))
                 rise = np.square(y - np.where(np.isnan(found), effects, found) * x) - before
                 rises[column, repeat] = weighted_mean(rise, weights)
@@ -83,6 +65,16 @@ def shuffled_importances(query: Query, model: HonestModel, seeds: Sequence[int])
     variance, unit = weighted_mean(x * x, weights), model.scale.unit
     found = rises / variance, errors, weighted_mean(before, weights) / variance
     return as_bunch(Rises._make(one * unit * unit for one in found), "rise in the effects' MSE")
+
+
+def _shuffled(table: Table, column: int, donors: np.ndarray) -> Table:
+    if sparse.issparse(X := table.X):
+        parts = X[:, :column], X[:, [column]][donors], X[:, column + 1 :]
+        return type(table)(sparse.hstack(parts, X.format))
+    with engine_holding(X) as home:
+        copy = X.copy()
+        copy[:, column] = X[home.adopt(donors), column]
+    return Table(copy, table.device)
 
 
 def _donors(weights: np.ndarray, seed: int) -> np.ndarray:

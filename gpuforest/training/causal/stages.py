@@ -34,6 +34,9 @@ from gpuforest.training.run import check_leaves, grow_on_host
 from gpuforest.training.targets import Answers
 
 _SPARE_COLUMNS = 20  # max_features="auto" is this many more than the root of the columns
+# In a small tree even the first cuts would get the coarse bins of small nodes. That blurs a step,
+# and leaves of 10 rows and more are too large for later cuts to sharpen it.
+_FEW_ROWS, _BINS_OF_FEW_ROWS = 4096, 128
 
 
 class HonestFit(NamedTuple):
@@ -79,10 +82,12 @@ def plan_next(study: Study, learnt: Learnt) -> Plan:
     if settings.max_features == "auto":
         root = math.ceil(math.sqrt(len(study.schema.useful_columns())))
         settings = replace(settings, max_features=root + _SPARE_COLUMNS)
+    units = drawn_units(study.samples.splitting.sampling)
+    n_drawn = (units.n_draws or 0) * study.bags.sampling.n_rows // units.n_rows
+    if n_drawn <= _FEW_ROWS:
+        settings = replace(settings, max_candidates=_BINS_OF_FEW_ROWS)
     if len(learnt) < len(study.rounds):
         bags, columns = _round_bags(study, len(learnt)), [centring.next_target(study, learnt)]
-        units = drawn_units(bags.sampling)
-        n_drawn = (units.n_draws or 0) * bags.sampling.n_rows // units.n_rows
         leaf_rows = centring.count_leaf_rows(study.rounds[len(learnt)], n_drawn)
         settings = replace(settings, min_samples_leaf=leaf_rows, max_depth=None, min_split_share=0)
     else:

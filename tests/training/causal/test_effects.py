@@ -108,6 +108,15 @@ def test_copied_rows_do_not_shrink_the_standard_error():
     assert four_times == pytest.approx(once, rel=0.25)
 
 
+def test_a_step_in_the_effect_stays_sharp_in_a_small_study():
+    rng = np.random.default_rng(0)
+    X, treated = rng.random((2000, 2)), rng.random(2000) < 0.5
+    edge = np.quantile(X[:, 0], 16.5 / 32)  # in the middle of one of 32 bins
+    y = treated * (X[:, 0] > edge) + 0.05 * rng.normal(size=2000)
+    forest = CausalForest(100, random_state=0).fit(X, treated, y)
+    assert_allclose(forest.predict([[edge - 0.01, 0.5], [edge + 0.01, 0.5]]), [0, 1], atol=0.25)
+
+
 def test_weights_choose_the_population():
     X, treated, y, effect = confounded(3000)
     weights = np.where(effect == 3, 9.0, 1.0)
