@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import narwhals as nw
 import numpy as np
 
-from gpuforest.inputs.names import find_columns, headings_of
+from gpuforest.inputs.names import match_columns
 from gpuforest.inputs.objects import factorize, make_labels, read_column
 from gpuforest.inputs.schema import Schema
 from gpuforest.inputs.sources.arrays import find_infinity
@@ -46,15 +46,11 @@ class FrameSource:
         """Take the schema's columns, in its order, if both it and X have names."""
         self.frame = nw.from_native(X, eager_only=True)
         self.keys = tuple(self.frame.columns)
-        self.names = self.keys if all(isinstance(key, str) for key in self.keys) else None
-        headings = self.names or headings_of(self.keys)
-        self.headings: tuple[str, ...] | None = headings
-        if schema and (wanted := schema.headings) and wanted != headings:
-            places = find_columns(wanted, bool(schema.names), self.keys, headings)
-            if places is not None:
-                # By place, as Polars would read names such as "*" and "^a$" as patterns.
-                self.frame, self.keys = self.frame[:, places], tuple(self.keys[j] for j in places)
-                self.names, self.headings = schema.names, wanted
+        self.headings: tuple[str, ...] | None
+        places, self.names, self.headings = match_columns(self.keys, schema)
+        if places is not None:
+            # By place, as Polars would read names such as "*" and "^a$" as patterns.
+            self.frame, self.keys = self.frame[:, places], tuple(self.keys[j] for j in places)
         self.shape: tuple[int, ...] = self.frame.shape
         self.n_threads = n_threads if self.shape[0] >= TALL_ROWS else 1
 
