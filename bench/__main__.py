@@ -79,6 +79,7 @@ OTHERS = {
     "files": ("interfaces.methods:files", "saving and loading against a pickle, and the exports"),
     "options": ("interfaces.methods:options", "parameters of fit against scikit-learn"),
     "methods": ("interfaces.methods:methods", "methods and attributes against scikit-learn"),
+    "record": ("interfaces.records:one_record", "one dict, Series or frame against a NumPy row"),
     "cli": ("interfaces.command_line:whole_runs", "the command line against a pandas script"),
     "sniffers": ("interfaces.sniffers:sniffers", "its CSV reader against other libraries'"),
     "dask": ("interfaces.cluster:overhead", "two local Dask workers against the plain estimator"),

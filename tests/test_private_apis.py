@@ -1,6 +1,7 @@
 """The private API of each library is used in one module."""
 
 import ast
+from types import SimpleNamespace
 
 import dask.dataframe as dd
 import pandas as pd
@@ -19,6 +20,10 @@ def objects_of_sklearn():
 
 def objects_of_dask():
     return dd.from_pandas(pd.DataFrame({"a": [0]})), Task("key", print)
+
+
+def objects_of_pandas():
+    return (SimpleNamespace(_mgr=pd.DataFrame()._mgr),)  # its other names are too common to tell
 
 
 def is_private(name):
@@ -43,8 +48,9 @@ def private_uses(path, libraries, attributes):
     [
         (["sklearn"], objects_of_sklearn, "runtime/sklearn_private.py"),
         (["dask", "distributed"], objects_of_dask, "dask/graphs.py"),
+        (["pandas"], objects_of_pandas, "inputs/lone_row.py"),
     ],
-    ids=["scikit-learn", "Dask"],
+    ids=["scikit-learn", "Dask", "pandas"],
 )
 def test_one_module_uses_the_private_api(libraries, objects, home):
     attributes = {name for one in objects() for name in dir(one) if is_private(name)}

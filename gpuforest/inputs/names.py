@@ -1,9 +1,20 @@
 """Column names of any type, and finding a fit's columns in a later table."""
 
 from collections.abc import Sequence
-from typing import Any
+from itertools import repeat
+from typing import Any, Protocol
 
 from gpuforest.inputs.objects import name_of
+
+
+class Named(Protocol):
+    """A schema's names."""
+
+    @property
+    def names(self) -> tuple[str, ...] | None: ...
+
+    @property
+    def headings(self) -> tuple[str, ...] | None: ...
 
 
 def heading(name: Any) -> str:
@@ -20,6 +31,19 @@ def headings_of(names: Sequence[Any]) -> tuple[str, ...]:
     texts = {name for name in names if isinstance(name, str)}  # 1 beside "1"
     pairs = zip(names, found, strict=True)
     return tuple(f"<{h}>" if h in texts and not isinstance(n, str) else h for n, h in pairs)
+
+
+def match_columns(
+    keys: tuple[Any, ...], fitted: Named | None
+) -> tuple[list[int] | None, tuple[str, ...] | None, tuple[str, ...]]:
+    """Return the places of the columns to take, or None for all, and their names and headings."""
+    names = keys if all(map(isinstance, keys, repeat(str))) else None
+    headings = names or headings_of(keys)
+    if fitted and (wanted := fitted.headings) and wanted != headings:
+        places = find_columns(wanted, bool(fitted.names), keys, headings)
+        if places is not None:
+            return places, fitted.names, wanted
+    return None, names, headings
 
 
 def find_columns(

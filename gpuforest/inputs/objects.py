@@ -24,7 +24,7 @@ from gpuforest.inputs.values import (
     read_numbers,
 )
 
-_NULL_TYPES = ("NoneType", "NAType", "NaTType")  # by name, as pandas may not be installed
+NULL_TYPES = ("NoneType", "NAType", "NaTType")  # by name, as pandas may not be installed
 _NUMBERS: Any = (Real, Decimal, np.bool_)
 _LABELS = (str, bytes, Enum, UUID)
 _TIMES = (date, np.datetime64)
@@ -38,7 +38,7 @@ def read_column(array: np.ndarray) -> Values:
         return read_numbers(array)
     items = array.tolist()
     all_types = set(map(type, items))
-    types = {kind for kind in all_types if kind.__name__ not in _NULL_TYPES}
+    types = {kind for kind in all_types if kind.__name__ not in NULL_TYPES}
     if _has_times(types):
         if str in types and all(issubclass(kind, (str, *_TIMES)) for kind in types):
             return make_labels(*factorize(items))  # such as dates among missing marks
@@ -66,7 +66,7 @@ def make_labels(distinct: list[Any], index: np.ndarray) -> Labels:
         return Labels(list(map(str, distinct)), index, kind="number")
     kind: LabelKind = "text"
     zones = 0
-    if all(issubclass(one, _NUMBERS) or one.__name__ in _NULL_TYPES for one in types):
+    if all(issubclass(one, _NUMBERS) or one.__name__ in NULL_TYPES for one in types):
         kind = "number"
     if _has_times(types):
         times = [item for item in distinct if _has_times({type(item)})]
@@ -127,7 +127,7 @@ def _label_whole_numbers(values: np.ndarray) -> Labels | None:
 
 def _has_times(types: set[type]) -> bool:
     return any(
-        issubclass(kind, _TIMES + _DURATIONS) and kind.__name__ not in _NULL_TYPES for kind in types
+        issubclass(kind, _TIMES + _DURATIONS) and kind.__name__ not in NULL_TYPES for kind in types
     )
 
 
@@ -146,7 +146,7 @@ def _spell_time(seconds: complex, kind: NumberKind) -> str:
 
 
 def _is_null(item: Any) -> bool:
-    return type(item).__name__ in _NULL_TYPES or bool(item != item)
+    return type(item).__name__ in NULL_TYPES or bool(item != item)
 
 
 def name_of(item: Any) -> str | None:

@@ -13,6 +13,7 @@ from scipy.sparse import issparse
 from gpuforest.engines.devices import is_on_device
 from gpuforest.engines.foreign import is_cudf, widened
 from gpuforest.engines.problem import MAX_COLUMNS, MAX_ROWS
+from gpuforest.inputs.lone_row import read_lone_row
 from gpuforest.inputs.names import heading
 from gpuforest.inputs.objects import as_labels
 from gpuforest.inputs.parsing.kinds import infer_kind
@@ -30,6 +31,7 @@ from gpuforest.inputs.sources.arrays import ArraySource, as_array
 from gpuforest.inputs.sources.device import DeviceSource, GpuSource
 from gpuforest.inputs.sources.frames import FrameSource, PandasSource
 from gpuforest.inputs.sources.gpu_frames import CudfSource
+from gpuforest.inputs.sources.records import RecordSource, as_records
 from gpuforest.inputs.sources.sparse import SparseSource
 from gpuforest.inputs.table import TALL_ROWS, Source, Table
 from gpuforest.inputs.values import Labels, Numbers, Values
@@ -87,11 +89,13 @@ def read_training(
 
 def read_rows(X: Any, schema: Schema, n_threads: int = 1) -> Table:
     """Read X as the training data was read. Columns go by name where both have names."""
-    return _read_like(_open_like(X, schema, n_threads), schema)
+    return read_lone_row(X, schema) or _read_like(_open_like(X, schema, n_threads), schema)
 
 
 def use_rows(X: Any, schema: Schema, use: Callable[[Table], R], n_threads: int = 1) -> R:
     """Return `use` of `read_rows`. On a GPU it starts while X is still scanned for infinity."""
+    if row := read_lone_row(X, schema):
+        return use(row)
     source = _open_like(X, schema, n_threads)
     if not isinstance(source, DeviceSource):
         return use(_read_like(source, schema))
@@ -258,6 +262,8 @@ def open_source(X: Any, schema: Schema | None, n_threads: int = 1) -> Source:
         source = SparseSource(X)
     elif is_on_device(X):
         source = DeviceSource(X)
+    elif records := as_records(X, schema):
+        source = RecordSource(records, schema)
     else:
         source = ArraySource(as_array(X), n_threads)
     if len(source.shape) != 2 or 0 in source.shape:

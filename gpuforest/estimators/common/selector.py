@@ -18,6 +18,7 @@ from gpuforest.estimators.common.saving import Storable
 from gpuforest.inputs import Schema, read_rows
 from gpuforest.inputs.sources.arrays import as_array
 from gpuforest.inputs.sources.frames import FrameSource
+from gpuforest.inputs.sources.records import RecordSource, as_records
 from gpuforest.storage.columns import describe_schema, read_schema
 from gpuforest.storage.fields import Fields, packed
 
@@ -43,7 +44,7 @@ class ForestSelector(SelectorMixin, MetaEstimatorMixin, Storable):
         Returns
         -------
         table of shape (n_samples, n_selected)
-            The same kind of table as `X`.
+            The same kind of table as `X`. Dicts and a Series give an array.
 
         Examples
         --------
@@ -60,6 +61,8 @@ class ForestSelector(SelectorMixin, MetaEstimatorMixin, Storable):
             read_rows(X, schema)  # refuses what `fit` would have refused
             if is_into_dataframe(X):
                 X = FrameSource(X, schema).frame.to_native()
+            elif records := as_records(X, schema):
+                X = RecordSource(records, schema).X
             return _take_columns(X, np.flatnonzero(self.support_))
 
         return run_or_fall_back(self.estimator.device, None, take, X)

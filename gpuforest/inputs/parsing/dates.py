@@ -18,12 +18,12 @@ from gpuforest.inputs.values import DAY, NAIVE, ZONED, Numbers, add_exactly, rea
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 _NANOSECONDS = 10**9
-_EPOCH = date(1970, 1, 1).toordinal()
+EPOCH_DAY = date(1970, 1, 1).toordinal()
 _YEARS_AHEAD = 10  # a training year of two digits seldom lies further in the future
 _LONGEST_TERM = 30  # unless the years run on from today, as those of loans do
 _CLEARLY_NEARER = 20  # years
 
-_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?", re.ASCII)
+ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?", re.ASCII)
 _D, _Y, _TH = r"(?:[0-2]?\d|3[01])", r"(?:\d{4}|\d\d)", r"(?:st|nd|rd|th|\.)?"
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _WHOLE_MONTHS = (
@@ -99,7 +99,7 @@ def duration_reader(cells: Sequence[str]) -> Callable[[str], Numbers]:
 def _read_iso(cells: Sequence[str], shapes: list[str]) -> Numbers | None:
     """Read the commonest spelling in bulk."""
     zone = next((zone for zone in ("Z", "+00:00") if cells and cells[0].endswith(zone)), "")
-    if cells and all(x.endswith(zone) and _ISO.fullmatch(x.removesuffix(zone)) for x in shapes):
+    if cells and all(x.endswith(zone) and ISO.fullmatch(x.removesuffix(zone)) for x in shapes):
         cells = [cell.removesuffix(zone) for cell in cells] if zone else cells
         with suppress(ValueError):
             return read_numbers(np.array(cells, "M8[us]"))._replace(zones=0 if zone else NAIVE)
@@ -144,7 +144,7 @@ def _count_days(days: list[tuple[date | None, bool]], years: tuple[int, int] | N
         if day:
             with suppress(ValueError):  # 29 February 1900
                 year = centuries[day.year % 100] if is_short else day.year
-                counts[i] = date(year, day.month, day.day).toordinal() - _EPOCH
+                counts[i] = date(year, day.month, day.day).toordinal() - EPOCH_DAY
     return counts
 
 

@@ -1,6 +1,8 @@
 """The disk cache, on a small package of its own."""
 
+import gc
 import os
+import runpy
 import shutil
 import subprocess
 import sys
@@ -72,3 +74,27 @@ def test_code_runs_where_no_cache_folder_can_be_made(folder):
     settings = dict.fromkeys(["HOME", "XDG_CACHE_HOME"], str(in_the_way))
     assert answer_and_cache_hits(folder, **settings) == "1 0"
     assert not list(folder.rglob("*.nbc"))
+    assert "set NUMBA_CACHE_DIR" in said_on_a_terminal(folder, **settings)
+
+
+def said_on_a_terminal(folder: Path, **settings: str) -> str:
+    env = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
+    program = f"import sys; sys.stderr.isatty = lambda: True{REPORT}"
+    options = {"cwd": folder, "env": env | settings, "capture_output": True, "text": True}
+    return subprocess.run([sys.executable, "-B", "-c", program], check=True, **options).stderr
+
+
+def test_a_terminal_is_told_once_why_it_waits(folder):
+    (folder / COMPILER / "user.py").write_text(CLOSURES)
+    (line,) = said_on_a_terminal(folder).splitlines()
+    assert "is compiling" in line and "Later runs reuse it" in line
+    assert not said_on_a_terminal(folder)
+
+
+def test_compiling_is_silent_off_a_terminal_and_leaves_the_collector_on(capfd, tmp_path):
+    jit._announce.cache_clear()
+    (tmp_path / "user.py").write_text("def answer(x):\n    return 2 * x")
+    answer = runpy.run_path(tmp_path / "user.py", run_name="__main__")["answer"]
+    assert jit.compiled(answer)(21) == 42
+    assert gc.isenabled()
+    assert not capfd.readouterr().err
