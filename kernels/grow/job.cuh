@@ -5,6 +5,7 @@
 // TARGET.
 
 #include "common/random.cuh"
+#include "sparse/sparse_rows.cuh"
 
 using Code = CODE;
 using Target = TARGET;
@@ -51,8 +52,47 @@ struct Orders {
     i64 n_orders;
 };
 
+// A column's extreme codes. Each field is a maximum, so zeroed memory is an empty range.
+struct Range {
+    u32 not_low;  // minus the lowest code that is not missing
+    u32 high;
+    u32 has_missing;
+};
+
+// A place in a hash table of columns.
+struct Pigeonhole {
+    u32 key;     // the column + 1, or 0 if the hole is free
+    u32 number;  // at first of the column's cells, and then of its FoundColumn
+};
+
+// A drawn column of a sparse table, of which a node stores some cells.
+struct FoundColumn {
+    i32 column;
+    u32 zero;  // the code of the node's other rows, or 0 if there are none
+    u32 first;
+    u32 end;
+    Range range;
+};
+
+struct FoundCell {
+    i32 position;  // in the node
+    u32 code;
+};
+
+// The SparseCodes, and lists with room for every stored cell of the batch (sparse_search.cuh).
+struct SparseTable {
+    SparseRows rows;
+    const i32* codes;
+    const i32* zeros;
+    Pigeonhole* holes;  // two for each cell
+    FoundColumn* found_columns;
+    FoundCell* found_cells;
+    u64* n_reserved;
+};
+
 struct Job {
     Orders orders;
+    SparseTable sparse;   // in place of the next two
     const Code* codes;    // (n_rows, row_stride)
     const Code* columns;  // the same as (n_columns, n_rows), for nodes above dense_rows
     const f64* values;
@@ -156,17 +196,24 @@ INLINE u64 chance_of(const Node& node, i32 column) {
     return derive(node.key, NODE_CHANCES + column);
 }
 
+INLINE u64 columns_key(const Job& job, const Node& node) {
+    return derive(derive(job.seed, job.first_tree + node.tree), TREE_COLUMNS);
+}
+
+// A column of the table, or the order of it that the node searches.
+INLINE i32 searched_as(const Job& job, const Node& node, i32 column) {
+    if (!ORDERS) return column;
+    i32 first = job.orders.choice_start[column], end = job.orders.choice_start[column + 1];
+    return job.orders.choices[first + __umulhi(chance_of(node, column) >> 32, end - first)];
+}
+
 // The column of draw `draw` in the round that began at `first_draw`, or none past the round's end.
 INLINE i32 drawn_column(const Job& job, const Node& node, i32 first_draw, i32 draw) {
     if (continues_run(node)) return draw == 0 ? node.run_column : NO_COLUMN;
     i32 column = first_draw + draw;
     if (draw >= job.max_features || column >= job.tree_features) return NO_COLUMN;
     if (job.max_features < job.tree_features) column = permute(node.key, column, job.tree_features);
-    if (job.tree_features < job.n_columns) {
-        u64 key = derive(derive(job.seed, job.first_tree + node.tree), TREE_COLUMNS);
-        column = permute(key, column, job.n_columns);
-    }
-    if (!ORDERS) return column;
-    i32 first = job.orders.choice_start[column], end = job.orders.choice_start[column + 1];
-    return job.orders.choices[first + __umulhi(chance_of(node, column) >> 32, end - first)];
+    if (job.tree_features < job.n_columns)
+        column = permute(columns_key(job, node), column, job.n_columns);
+    return searched_as(job, node, column);
 }

@@ -2,7 +2,7 @@
 // find_ranges, study_nodes if the objective asks, search_chunks, search_spread, partition_chunks,
 // settle. A node is cut into chunks. A block owns one chunk, or one tile of draws in one chunk.
 //
-// Macros: EXTRA_TARGETS, LARGE_SPILLS, LIST_ROWS, MISSING, SEARCH_BLOCKS.
+// Macros: EXTRA_TARGETS, LARGE_SPILLS, LIST_ROWS, MISSING, SEARCH_BLOCKS, SPARSE_TABLE.
 
 #include "grow/search.cuh"
 #include "grow/split.cuh"
@@ -240,7 +240,7 @@ extern "C" __global__ void __launch_bounds__(256)
             i32 i =
                 min(first + 32 * k, task.span.end - 1);  // repeating a row leaves the gap as it is
             entries[k] = entry_at(job, task.node.start + i);
-            codes[k] = code_at(source, index_in(source, entries[k].row, i));
+            codes[k] = split_code(job, source, test.window.column, entries[k].row, i);
         }
 #pragma unroll
         for (i32 k = 0; k < PARTITION_ROWS; ++k) {
@@ -278,8 +278,8 @@ extern "C" __global__ void settle(Job job, Tier tier, Crown crown, Frontier fron
         crown.n_leaves[number] = 0;
         add_node(job, crown, next, child_of(job, task.node, number, choice, n_left, false));
         add_node(job, crown, next, child_of(job, task.node, number, choice, n_left, true));
-    } else if (choice.candidate.merit == NO_CUT && has_more_draws(job, task.open.first_draw) &&
-               !scales_of(job, level, task).pure) {
+    } else if (!SPARSE_TABLE && choice.candidate.merit == NO_CUT &&
+               has_more_draws(job, task.open.first_draw) && !scales_of(job, level, task).pure) {
         reopen(next, number, task.node.n_rows, task.open.first_draw + job.max_features);
     }
 }

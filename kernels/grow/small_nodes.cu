@@ -2,11 +2,12 @@
 // settle into the cache and no launch or sync is spent on it. Warps take subtrees until none is
 // left.
 //
-// Macros: CATEGORIES, MULTIWAY, SMALL_SPILLS, STUDIES, SUBTREE_BLOCKS, SUBTREE_WARPS.
+// Macros: CATEGORIES, MULTIWAY, SMALL_SPILLS, SPARSE_TABLE, STUDIES, SUBTREE_BLOCKS, SUBTREE_WARPS.
 
 #include "grow/search.cuh"
 #include "grow/split.cuh"
 #include "grow/tiny_nodes.cuh"
+#include "sparse/sparse_search.cuh"
 
 // A subtree of n rows has fewer than n splits and at most n leaves, so it writes them, in their
 // final order, from the place of its first entry on.
@@ -45,6 +46,14 @@ INLINE Channels number_channels(const Job& job, const Node& node, const Scales& 
     return {channel_of, n_present};
 }
 
+INLINE Histogram<Sum> warp_histogram(const Job& job, const Tier& tier, const Team<false>& team,
+                                     Channels channels, u64* slab) {
+    Histogram<Sum> histogram = histogram_in((Sum*)(slab + tier.cells_at), job, tier, team.draw);
+    if (SPARSE_CHANNELS)
+        histogram.channels = channels.count, histogram.channel_of = channels.channel_of;
+    return histogram;
+}
+
 INLINE void search_tile(const Job& job, const Tier& tier, const Node& node, const Team<false>& team,
                         const Scales& scales, i32 tile, i32 column, Channels channels, u64* slab,
                         Choice* choice) {
@@ -52,9 +61,7 @@ INLINE void search_tile(const Job& job, const Tier& tier, const Node& node, cons
     Window window = window_of(job, node, team.seated(), column,
                               find_range(job, node, span, team, tile, column));
     if (!__any_sync(ALL_LANES, window.n_slots)) return;
-    Histogram<Sum> histogram = histogram_in((Sum*)(slab + tier.cells_at), job, tier, team.draw);
-    if (SPARSE_CHANNELS)
-        histogram.channels = channels.count, histogram.channel_of = channels.channel_of;
+    Histogram<Sum> histogram = warp_histogram(job, tier, team, channels, slab);
     fill_histogram(job, node, span, team, tile, scales, window, histogram);
     search_histogram(job, tier, node, team, tile, scales, window, histogram, choice);
     __syncwarp();
@@ -109,7 +116,8 @@ INLINE void search_round(const Job& job, const Tier& tier, const Node& node,
 
 // Whether the node splits. If so, *choice says how.
 INLINE bool choose_split(const Job& job, const Tier& tier, const Node& node,
-                         const Team<false>& team, i32 tiny_rows, u64* slab, Choice* choice) {
+                         const Team<false>& team, i32 tiny_rows, i64 lists_at, u64* slab,
+                         Choice* choice) {
     if (must_stop(job, node)) return false;
     __syncwarp();
     survey(job, node, {0, node.n_rows, 32}, [&](i32 word, u64 value) { slab[word] = value; });
@@ -119,6 +127,12 @@ INLINE bool choose_split(const Job& job, const Tier& tier, const Node& node,
     if (STUDIES) __syncwarp();
     Scales scales = scales_of(job, node, slab);
     if (scales.pure) return false;
+    if (SPARSE_TABLE) {
+        Channels channels = SPARSE_CHANNELS ? number_channels(job, node, scales, slab) : Channels{};
+        search_sparse<false>(job, tier, node, scales, lists_at, slab,
+                             warp_histogram(job, tier, team, channels, slab), choice);
+        return will_split(*choice);
+    }
     for (i32 first_draw = 0;; first_draw += job.max_features) {
         bool is_tiny = !MULTIWAY && node.n_rows <= tiny_rows;
         search_round(job, tier, node, team, is_tiny, scales, first_draw, slab, choice);
@@ -137,7 +151,7 @@ INLINE i32 partition(const Job& job, const Node& node, const Choice& choice, Gap
     for (i32 i = lane_id(); i - lane_id() < node.n_rows; i += 32) {
         i32 place = min(i, node.n_rows - 1);  // repeating a row leaves the gap as it is
         Entry entry = entry_at(job, node.start + place);
-        u32 code = code_at(source, index_in(source, entry.row, place));
+        u32 code = split_code(job, source, test.window.column, entry.row, place);
         bool left = goes_left(test, code);
         narrow_gap(gap, code, left);
         place_entries(job, node, entry, __ballot_sync(ALL_LANES, i == place && left),
@@ -152,10 +166,11 @@ INLINE i32 grow_subtree(const Job& job, const Tier& tier, const Subtrees& work, 
                         const Team<false>& team, Node* stack, u64* slab, Choice* choice) {
     u32 first = in_first_half(job, node.start);
     i32 n_splits = 0, n_leaves = 0;
+    i64 lists_at = SPARSE_TABLE ? reserve_lists(job, Crew<false>{node, 1.0, nullptr}) : 0;
     while (true) {
         // A large node comes here only as a leaf.
         if (node.n_rows <= work.small_rows &&
-            choose_split(job, tier, node, team, work.tiny_rows, slab, choice)) {
+            choose_split(job, tier, node, team, work.tiny_rows, lists_at, slab, choice)) {
             Gap gap = {0, 0};
             i32 n_left = partition(job, node, *choice, gap);
             if (lane_id() == 0) {

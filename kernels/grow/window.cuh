@@ -3,7 +3,7 @@
 // A team is one warp or one block. It searches a *tile* of up to 32 draws at a time. Each lane
 // keeps one draw, so a warp's load takes several columns of a few rows and touches few sectors.
 //
-// Macros: COARSE_ROWS, FOLD_BITS, LOADS_IN_FLIGHT, MISSING, ORDERS, RANDOM_CUTS.
+// Macros: COARSE_ROWS, FOLD_BITS, LOADS_IN_FLIGHT, MISSING, ORDERS, RANDOM_CUTS, SPARSE_TABLE.
 
 #include "grow/job.cuh"
 #include "grow/threshold.cuh"
@@ -133,6 +133,15 @@ INLINE u32 code_at(const Source& source, u32 index) {
     return ORDERS ? place_of(source.placer, code, index) : code;
 }
 
+// The code of a row in a column that a node was split on.
+INLINE u32 split_code(const Job& job, const Source& source, i32 column, u32 row, u32 position) {
+    if (!SPARSE_TABLE) return code_at(source, index_in(source, row, position));
+    i64 cell = find_cell(job.sparse.rows, row, table_column(job, column));
+    u32 code =
+        cell == ABSENT ? job.sparse.zeros[table_column(job, column)] : job.sparse.codes[cell];
+    return ORDERS ? place_of(source.placer, code, row) : code;
+}
+
 // Call visit(position, code, load, is_own) in every lane, for a row of the span and the lane's
 // draw. is_own holds once for each row in an active draw; otherwise the lane repeats a row, which
 // keeps branches out of the loop. A lane first reads one entry and turns it into a load, by
@@ -166,13 +175,6 @@ INLINE void sweep(const Job& job, const Node& node, Span span, const Team& team,
         base = next_base;
     }
 }
-
-// A column's extreme codes. Each field is a maximum, so zeroed memory is an empty range.
-struct Range {
-    u32 not_low;  // minus the lowest code that is not missing
-    u32 high;
-    u32 has_missing;
-};
 
 struct NoLoad {
     INLINE NoLoad from_lane(i32) const { return {}; }

@@ -26,11 +26,14 @@ def words(n_rows, n_columns, n_words=4):
     return X, ((X[:, 7] > 0) + rng.integers(2, size=n_rows)).astype(np.int32)
 
 
-def grow_sparse(engine, problem, trees=range(2)):
-    """Grow from the stored cells alone, however many they are."""
+def rank_stored(problem):
+    """Return codes of the stored cells alone, however many they are."""
     with patch.object(codes, "DENSE_SHARE", 2):
-        ranked = codes.rank_sparse(sparse.csr_array(problem.X), problem.n_levels)
-    ranked = problem.prepare(engine, engine.adopt_codes(ranked))
+        return codes.rank_sparse(sparse.csr_array(problem.X), problem.n_levels)
+
+
+def grow_sparse(engine, problem, trees=range(2)):
+    ranked = problem.prepare(engine, engine.adopt_codes(rank_stored(problem)))
     assert ranked.is_sparse
     targets = problem.targets._replace(values=engine.adopt(problem.targets.values))
     return engine.grow(ranked, targets, problem.rule, problem.sampling, trees, silent)

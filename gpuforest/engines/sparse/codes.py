@@ -1,12 +1,12 @@
 """Ranking a sparse table, on the host, in time and memory that follow its stored values."""
 
 from itertools import pairwise
-from types import ModuleType
 
 import numpy as np
 from scipy import sparse
 
-from gpuforest.engines.problem import SPARE_CELLS, CellRuns, Codes, SparseCodes
+from gpuforest.engines.interface import Engine
+from gpuforest.engines.problem import FEW_LEVELS, SPARE_CELLS, CellRuns, Codes, SparseCodes
 from gpuforest.model.forest import Array
 from gpuforest.runtime.memory import require_memory
 
@@ -25,7 +25,7 @@ def rank_sparse(X: sparse.csr_array, n_levels: np.ndarray) -> Codes:
     purpose = f"Fitting a sparse X of {X.shape[0]:,} rows and {X.shape[1]:,} columns"
     n_bytes = _CELL_BYTES * (X.nnz + X.shape[1])
     require_memory(n_bytes, purpose, "Use fewer rows, or drop some columns.")
-    X = _only_nonzero(X)
+    X = _with_zeros(_only_nonzero(X), np.flatnonzero(n_levels > FEW_LEVELS))
     numbers = np.arange(X.nnz, dtype=X.indptr.dtype)
     turned = sparse.csr_array((numbers, X.indices, X.indptr), shape=X.shape).tocsc()
     by_row, by_column, sources = _runs(X), _runs(turned), turned.data
@@ -51,8 +51,8 @@ def rank_sparse(X: sparse.csr_array, n_levels: np.ndarray) -> Codes:
         values[np.arange(len(listed)) + shifts.repeat(sizes)] = listed
     stored = SparseCodes(X, zeros, by_row, by_column)
     has_missing = not by_row.codes[: X.nnz].all()
-    cells = stored if is_mostly_zeros(X) else fill_in(stored)
-    return Codes(cells, values, value_start, n_levels, has_missing)
+    table = stored if is_mostly_zeros(X) else fill_in(stored)
+    return Codes(table, values, value_start, n_levels, has_missing)
 
 
 def _only_nonzero(X: sparse.csr_array) -> sparse.csr_array:
@@ -62,6 +62,16 @@ def _only_nonzero(X: sparse.csr_array) -> sparse.csr_array:
     X.sum_duplicates()
     X.eliminate_zeros()
     return X
+
+
+def _with_zeros(X: sparse.csr_array, columns: np.ndarray) -> sparse.csr_array:
+    """Return X with every cell of these columns stored."""
+    if not len(columns):
+        return X
+    given, n_rows = X.tocoo(), X.shape[0]
+    rows = np.concatenate([given.row, np.arange(n_rows).repeat(len(columns))])
+    places = rows, np.concatenate([given.col, np.tile(columns, n_rows)])
+    return sparse.csr_array((np.pad(given.data, (0, len(rows) - X.nnz)), places), shape=X.shape)
 
 
 def _runs(X: sparse.csr_array | sparse.csc_array) -> CellRuns:
@@ -97,20 +107,27 @@ def _rank_columns(
 def fill_in(stored: SparseCodes) -> np.ndarray:
     """Return a code for every cell, of codes on the host."""
     start, columns, codes = stored.by_row
-    cells = np.empty(stored.X.shape, np.min_scalar_type(max(codes.max(), stored.zeros.max())))
+    n_rows, n_columns = stored.X.shape
+    dtype = np.min_scalar_type(max(codes.max(), stored.zeros.max()))
+    purpose = f"A code for every cell of {n_rows:,} rows and {n_columns:,} columns"
+    require_memory(n_rows * n_columns * dtype.itemsize, purpose, "Drop the rarest columns.")
+    cells = np.empty(stored.X.shape, dtype)
     cells[:] = stored.zeros
     rows = np.arange(len(cells), dtype=np.int32).repeat(np.diff(start))
     cells[rows, columns[: len(rows)]] = codes[: len(rows)]
     return cells
 
 
-def column_of(codes: Codes, j: int, xp: ModuleType) -> Array:
-    """Return a copy of one column's codes, whether the table is sparse or not."""
+def with_every_cell(engine: Engine, codes: Codes) -> Codes:
+    """Return the engine's own dense codes, for work that moves cells from row to row."""
+    if codes.is_sparse:
+        codes = codes._replace(codes=fill_in(codes.moved(engine.to_host).codes))
+    return engine.adopt_codes(codes)
+
+
+def column_of(engine: Engine, codes: Codes, j: int) -> Array:
+    """Return a copy of the codes of a column of many categories, whether X is sparse or not."""
     if not codes.is_sparse:
         return codes.codes[:, j].copy()
-    stored = codes.codes
-    start, rows, found = stored.by_column
-    cells = slice(int(start[j]), int(start[j + 1]))
-    column = xp.full(stored.X.shape[0], int(stored.zeros[j]), np.uint32)
-    column[rows[cells]] = found[cells]
-    return column
+    start, _, found = codes.codes.by_column
+    return engine.adopt(found[start[j] : start[j + 1]].astype(np.uint32))

@@ -55,8 +55,6 @@ class SparseCodeTable(Struct):
     rows: Int32s
     column_codes: Int32s
     is_categorical: Bytes  # by column, also if it has orders
-    ordered: Int32s  # the columns that have
-    n_ordered: int
     ones: Int64s  # (n_rows,), if a tally counts rows
     round_cost: float  # of going through one round's columns
     row_cost: float  # of going through one row

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpuforest.engines.cuda.grow.bootstrap import bootstrap, tally_rows
 from gpuforest.engines.cuda.grow.columns import DenseColumns
+from gpuforest.engines.cuda.grow.sparse import LIST_BYTES, cells_per_row, sparse_table
 from gpuforest.engines.cuda.grow.variant import (
     LIST_ROWS,
     GrowthProblem,
@@ -86,11 +87,12 @@ def _entry_bytes(problem: GrowthProblem) -> int:
     large, tuning = variant.large, problem.tuning
     entries, drafts, tree = 2 * 16, 16 + 4, 16 + 28 + 12 * problem.n_outputs
     tree += problem.rule.objective.deviation_dtype(problem.n_outputs).itemsize - 4
-    staged = _staged_draws(problem, variant) * problem.codes.codes.itemsize
+    staged = _staged_draws(problem, variant) * problem.code_type.itemsize
     level_sets = 2 * 32 * problem.has_categories
     histograms = 8 * large.n_cells * large.n_tiles / tuning.chunk_rows
     nodes = (400 + large.n_tiles * (104 + 12 * large.tile_draws)) / tuning.small_rows
-    return int(entries + drafts + tree + staged + level_sets + histograms + nodes)
+    lists = LIST_BYTES * cells_per_row(problem.codes)
+    return int(entries + drafts + tree + staged + level_sets + histograms + nodes + lists)
 
 
 def _order_bytes(problem: GrowthProblem) -> int:
@@ -114,7 +116,7 @@ def start_batch(problem: GrowthProblem, columns: DenseColumns, trees: range) -> 
     n_entries = int(tree_rows.sum())
     ordering = problem.codes.ordering
     orders = ordering and draw_orders(ordering, trees, counts, weighing.factors, cp)
-    job = _job(problem, columns, variant, trees, n_entries, weighing, orders)
+    job = _job(problem, columns, variant, trees, counts, n_entries, weighing, orders)
     if job.fields["n_lookup"]:
         variant.kernels.launch_each("tabulate", job.fields["n_lookup"], job)
     cursors = upload((np.cumsum(tree_rows) - tree_rows).astype(np.uint64))
@@ -145,6 +147,7 @@ def _job(
     columns: DenseColumns,
     variant: Variant,
     trees: range,
+    counts: Array,
     n_entries: int,
     weighing: Weighing,
     orders: TreeOrders | None,
@@ -157,7 +160,8 @@ def _job(
     return variant.kernels.struct(
         "Job",
         orders=_orders(variant.kernels, codes.ordering, orders),
-        codes=codes.codes,
+        sparse=sparse_table(variant.kernels, codes, counts),
+        codes=None if codes.is_sparse else codes.codes,
         columns=columns.codes,
         values=codes.values,
         value_start=codes.value_start,
@@ -169,14 +173,14 @@ def _job(
         lookup=cp.empty(n_lookup, np.float64) if n_lookup else None,
         n_lookup=n_lookup,
         entries=variant.kernels.empty("Entry", 2 * n_entries),
-        staged=cp.empty(n_entries * staged_draws, codes.codes.dtype) if staged_draws else None,
+        staged=cp.empty(n_entries * staged_draws, problem.code_type) if staged_draws else None,
         level_sets=cp.empty((n_entries if problem.has_categories else 0, 8), np.uint32),
         seed=sampling.seed,
         min_weight_fraction=rule.min_weight_fraction_leaf,
         min_decrease=rule.min_impurity_decrease,
         factor_stride=0 if factors is None or len(factors) == 1 else sampling.n_rows,
         n_entries=n_entries,
-        row_stride=codes.codes.shape[1],
+        row_stride=0 if codes.is_sparse else codes.codes.shape[1],
         first_tree=trees.start,
         n_rows=sampling.n_rows,
         n_columns=len(codes.n_levels),

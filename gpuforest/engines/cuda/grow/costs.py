@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from gpuforest.engines.cuda.grow.batch import Batch
 from gpuforest.engines.cuda.grow.crown import Crown
+from gpuforest.engines.cuda.grow.sparse import cells_per_row
 from gpuforest.engines.cuda.grow.variant import SUBTREE_WARPS, GrowthProblem
 from gpuforest.engines.cuda.runtime.launch import device_limits
 from gpuforest.engines.cuda.runtime.watchdog import (
@@ -16,6 +17,7 @@ from gpuforest.engines.cuda.runtime.watchdog import (
 )
 
 SUBTREE_LEVELS = 12  # through which a row of a subtree passes, on average
+CHAIN_LEVELS = 128  # the same in a sparse table, whose splits peel off a few rows
 SUBTREE_CLASSES = 32  # that a small node holds, on average, where there are more
 FEWEST_SMALL_ROWS = 32
 
@@ -46,6 +48,8 @@ def _subtree_row_cycles(problem: GrowthProblem) -> float:
     if problem.family.has_sparse_channels:
         channels = min(channels, SUBTREE_CLASSES * problem.n_outputs)
     level = _level_cycles(problem, channels, cuts_per_row=1)
+    if problem.codes.is_sparse:
+        return min(CHAIN_LEVELS, rule.max_depth) * level
     # A node of equal rows draws every column before it gives up.
     return min(SUBTREE_LEVELS, rule.max_depth) * level + rule.tree_features
 
@@ -67,4 +71,8 @@ def _level_cycles(problem: GrowthProblem, channels: int, cuts_per_row: float) ->
     has_lookup = objective.has_classes and not is_weighted
     term = 50 if objective.is_logarithmic and not has_lookup else 3  # float64 instructions
     cut = 2 * (channels + 1) * term * FLOAT64 * (1 + problem.codes.has_missing)
-    return 2 * GATHER + problem.rule.max_features * (2 * problem.n_outputs + cuts_per_row * cut)
+    gathers, draws = 2.0, float(problem.rule.max_features)
+    if problem.codes.is_sparse:  # a row's cells are listed, and those that are drawn are searched
+        n_cells = cells_per_row(problem.codes)
+        gathers, draws = gathers + 3 * n_cells, 1 + n_cells * draws / problem.rule.tree_features
+    return gathers * GATHER + draws * (2 * problem.n_outputs + cuts_per_row * cut)

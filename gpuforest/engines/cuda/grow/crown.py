@@ -6,6 +6,7 @@ import cupy as cp
 import numpy as np
 
 from gpuforest.engines.cuda.grow.batch import Batch, most_teams
+from gpuforest.engines.cuda.grow.sparse import free_lists
 from gpuforest.engines.cuda.runtime.launch import CStruct, Program
 
 
@@ -62,24 +63,38 @@ def _grow_level(
     batch: Batch, tier: CStruct, crown: Crown, frontier: CStruct, tally: FrontierSize
 ) -> CStruct:
     """Split the open nodes, and return the next frontier."""
-    kernels, large = batch.variant.kernels, batch.variant.large
+    kernels = batch.variant.kernels
     common = (batch.job, tier, crown.struct, frontier, _empty_level(batch, tally))
-    n_tasks = tally.n_chunks * large.n_tiles
-    kernels.launch("find_ranges", n_tasks, *common)
+    if batch.problem.codes.is_sparse:
+        free_lists(batch.job)
+        _launch_search(batch, "search_sparse_nodes", tally.n_open, common)
+    else:
+        _search_dense(batch, tally, common)
+    kernels.launch("partition_chunks", tally.n_chunks, *common)
+    following = _empty_frontier(batch, crown, 2 * tally.n_open)
+    kernels.launch_each("settle", tally.n_open, *common, tally.n_open, following)
+    return following
+
+
+def _search_dense(batch: Batch, tally: FrontierSize, common: tuple[CStruct, ...]) -> None:
+    kernels, n_tiles = batch.variant.kernels, batch.variant.large.n_tiles
+    kernels.launch("find_ranges", tally.n_chunks * n_tiles, *common)
     if (family := batch.problem.family).studies:
         room = 8 * family.room_words
         kernels.launch(
             "study_nodes", tally.n_open, batch.job, *common[2:], threads=512, shared=room
         )
+    _launch_search(batch, "search_chunks", tally.n_chunks * n_tiles, common)
+    kernels.launch("search_spread", tally.n_spread * n_tiles, *common)
+
+
+def _launch_search(batch: Batch, kernel: str, n_tasks: int, common: tuple[CStruct, ...]) -> None:
+    """Start a kernel whose blocks each have a slab, and take tasks in turn if those spill."""
+    large = batch.variant.large
     shared = 0 if large.spills else 8 * large.slab_words
     blocks = min(n_tasks, _spill_blocks(batch)) if large.spills else n_tasks
     threads = 512 if shared > 48 * 1024 else 256  # few such blocks fit a multiprocessor
-    kernels.launch("search_chunks", blocks, *common, n_tasks, threads=threads, shared=shared)
-    kernels.launch("search_spread", tally.n_spread * large.n_tiles, *common)
-    kernels.launch("partition_chunks", tally.n_chunks, *common)
-    following = _empty_frontier(batch, crown, 2 * tally.n_open)
-    kernels.launch_each("settle", tally.n_open, *common, tally.n_open, following)
-    return following
+    batch.variant.kernels.launch(kernel, blocks, *common, n_tasks, threads=threads, shared=shared)
 
 
 def _spill_blocks(batch: Batch) -> int:
@@ -105,12 +120,13 @@ def _empty_frontier(batch: Batch, crown: Crown, most_open: int) -> CStruct:
 def _empty_level(batch: Batch, tally: FrontierSize) -> CStruct:
     kernels, large = batch.variant.kernels, batch.variant.large
     n_tiles, problem = tally.n_open * large.n_tiles, batch.problem
+    n_spread = 0 if problem.codes.is_sparse else tally.n_spread
     return kernels.struct(
         "Level",
         surveys=cp.zeros(tally.n_open * problem.family.survey_words(problem.n_outputs), np.uint64),
         ranges=kernels.zeros("Range", n_tiles * large.tile_draws),
         choices=kernels.zeros("Choice", n_tiles),
         progress=kernels.zeros("Progress", tally.n_open),
-        histograms=cp.zeros(tally.n_spread * large.n_tiles * large.n_cells, np.uint64),
+        histograms=cp.zeros(n_spread * large.n_tiles * large.n_cells, np.uint64),
         histogram_cells=large.n_cells,
     )

@@ -11,6 +11,7 @@ from gpuforest.engines.cuda.grow.columns import DenseColumns, copy_columns
 from gpuforest.engines.cuda.grow.costs import subtree_launches, within_watchdog
 from gpuforest.engines.cuda.grow.crown import Crown, grow_crown
 from gpuforest.engines.cuda.grow.finished import FinishedTrees
+from gpuforest.engines.cuda.grow.sparse import free_lists
 from gpuforest.engines.cuda.grow.variant import SUBTREE_WARPS, GrowthProblem
 from gpuforest.engines.cuda.runtime.arrays import upload
 from gpuforest.engines.cuda.runtime.launch import CStruct, blocks_for, device_limits
@@ -111,6 +112,8 @@ def _grow_subtrees(batch: Batch, crown: Crown) -> CStruct:
     )
     arguments = (batch.job, batch.tier_struct(small, warps), crown.struct, subtrees)
     shared = 0 if small.spills else 8 * small.slab_words * SUBTREE_WARPS
+    if batch.problem.codes.is_sparse:
+        free_lists(batch.job)
     for nodes in subtree_launches(batch, crown):
         taken = (cp.zeros(1, np.int32), nodes.start, nodes.stop)
         kernels.launch(

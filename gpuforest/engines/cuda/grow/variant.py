@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from gpuforest.engines.cuda.grow.objectives import Family, family_of
 from gpuforest.engines.cuda.runtime.arrays import type_name
 from gpuforest.engines.cuda.runtime.launch import Program, blocks_for, device_limits, program
@@ -21,6 +23,7 @@ from gpuforest.engines.problem import (
 from gpuforest.engines.sampling import counts_each_once
 
 SOURCES = ("grow/large_nodes.cu", "grow/small_nodes.cu", "grow/assemble.cu")
+SPARSE_SOURCES = (*SOURCES, "sparse/sparse_nodes.cu")
 SUBTREE_WARPS = 4  # per block of grow_subtrees
 LIST_ROWS = 8  # per thread of list_rows
 
@@ -63,7 +66,13 @@ class GrowthProblem(NamedTuple):
     @property
     def stages_codes(self) -> bool:
         """Whether writing the drawn codes and reading them back beats gathering them twice."""
-        return not self.tuning.is_lean and 2 * self.rule.max_features <= self.codes.codes.shape[1]
+        if self.tuning.is_lean or self.codes.is_sparse:
+            return False
+        return 2 * self.rule.max_features <= self.codes.codes.shape[1]
+
+    @property
+    def code_type(self) -> np.dtype:
+        return np.dtype(np.uint32 if self.codes.is_sparse else self.codes.codes.dtype)
 
     def buckets(self, n_rows: int) -> int:
         auto = COARSE_BUCKETS if n_rows <= COARSE_ROWS else FINE_BUCKETS
@@ -92,11 +101,13 @@ class Variant(NamedTuple):
 
 def choose_variant(problem: GrowthProblem, highest_count: int, real_weights: bool) -> Variant:
     rule, tuning, family = problem.rule, problem.tuning, problem.family
-    wide = real_weights or highest_count > family.narrow_count
+    is_sparse = problem.codes.is_sparse  # one block then adds up a node of any size
+    wide = is_sparse or real_weights or highest_count > family.narrow_count
     cell_bytes = 8 if wide else 4
     renumbered = problem.n_channels * family.has_sparse_channels
     header = family.survey_words(problem.n_outputs) + blocks_for(renumbered, 2)
-    buckets = max(problem.buckets(tuning.small_rows), min(problem.most_levels, tuning.tile_levels))
+    levels = problem.most_levels if is_sparse else min(problem.most_levels, tuning.tile_levels)
+    buckets = max(problem.buckets(tuning.small_rows), levels)
     small = _tier(problem, buckets, cell_bytes, header, tuning.warp_shared, SUBTREE_WARPS)
     buckets = max(problem.buckets(MAX_ROWS), problem.most_levels)
     large = _tier(problem, buckets, cell_bytes, 0, tuning.block_shared, 1)
@@ -113,14 +124,15 @@ def choose_variant(problem: GrowthProblem, highest_count: int, real_weights: boo
         "MONOTONIC": rule.monotonic is not None,
         "MARKS": rule.objective.marks_rows,
         "STUDIES": family.studies,
+        "SPARSE_TABLE": is_sparse,
         "SMALL_SPILLS": small.spills,
         "LARGE_SPILLS": large.spills,
     }
     kernels = program(
-        *SOURCES,
+        *(SPARSE_SOURCES if is_sparse else SOURCES),
         OBJECTIVE=f"objectives/{rule.objective.name}.cuh",
         TARGET=type_name(problem.targets.values.dtype),
-        CODE=type_name(problem.codes.codes.dtype),
+        CODE=type_name(problem.code_type),
         SUM="u64" if wide else "u32",
         ENTRY="LongEntry" if wide else family.narrow_entry,
         FIXED_CHANNELS=problem.n_channels if few_channels else 0,
@@ -147,6 +159,7 @@ def _tier(
     n_slots, lone_slots = (buckets + 1) | 1, (max(buckets, problem.most_levels) + 1) | 1
     n_planes = problem.counts_rows + problem.family.weight_planes + problem.n_channels
     n_planes += problem.rule.objective.marks_rows
+    header += (n_planes + 1) * problem.codes.is_sparse  # see sparse_search.cuh
     spare = 2 * problem.has_categories  # planes and cells: see levels.cuh
     draw_cells, lone_cells = (n * (n_planes + spare) + spare for n in (n_slots, lone_slots))
     most = device_limits().block_shared // teams
@@ -154,7 +167,7 @@ def _tier(
     n_cells = max(draws * draw_cells, lone_cells)
     words = header + max(blocks_for(n_cells * cell_bytes, 8), problem.family.room_words)
     spills = 8 * words > min(problem.tuning.spill_bytes, most)
-    n_tiles = blocks_for(problem.rule.max_features, draws)
+    n_tiles = 1 if problem.codes.is_sparse else blocks_for(problem.rule.max_features, draws)
     return Tier(draws, n_tiles, n_slots, lone_slots, n_planes, n_cells, header, words, spills)
 
 
