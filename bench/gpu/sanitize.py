@@ -15,6 +15,7 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse
 
 from bench.causal.designs import DESIGNS
 from bench.data import REGRESSION, generate
@@ -100,10 +101,17 @@ def exercise_auto(cupy: Any) -> None:
     forest.fit(cupy.asarray(X), y - y.mean()).predict_interval(X, 0.5)
 
 
+def exercise_sparse(cupy: Any) -> None:
+    X, y, *_ = problem = generate(N_ROWS, 8 * N_COLUMNS, 3, 0, 1)
+    rows = scipy.sparse.csr_array(X * (X > 3))
+    problem.forest("gpuforest", n_estimators=3, device="cuda").fit(rows, y).predict(rows)
+
+
 # Estimators that `exercise` cannot drive.
 OTHER_KINDS: dict[str, Callable[[Any], None]] = {
     "auto": exercise_auto,
     "causal": exercise_causal,
+    "sparse": exercise_sparse,
     "survival": exercise_survival,
 }
 

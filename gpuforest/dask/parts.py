@@ -23,6 +23,7 @@ from gpuforest.dask.cluster import Cluster
 from gpuforest.dask.pairing import loading
 from gpuforest.engines.devices import to_host
 from gpuforest.engines.foreign import is_cudf
+from gpuforest.engines.sparse.codes import DENSE_SHARE
 from gpuforest.inputs.reading import open_source
 from gpuforest.inputs.values import longest_order
 from gpuforest.runtime.threads import even_runs
@@ -108,7 +109,10 @@ class Data:
         shapes = X.shapes if X.blocks else [open_source(X.value, None).shape]
         n_bytes = X.cluster.count_bytes(X.blocks) if X.blocks else sizeof(X.value)
         n_cells = sum(map(prod, shapes))
-        # Dask cannot weigh every kind of table, and a sparse one is dense once it is ranked.
+        if n_bytes < n_cells:  # perhaps because most cells are not stored
+            each = X.cluster.gather(X.cluster.map(_most_codes, X.blocks)) if X.blocks else []
+            n_cells = min(n_cells, sum(each) if each else _most_codes(X.value))
+        # Dask cannot weigh every kind of table.
         return Size(sum(shape[0] for shape in shapes), n_cells, max(n_bytes, 4 * n_cells))
 
     def whole(self) -> list[Sequence[Future | None]]:
@@ -228,6 +232,11 @@ def _run_on(task: Callable[..., Any], rows: range, values: list[Any], inputs: li
 
 def _has_rows(value: Any) -> bool:
     return np.iterable(value) or is_cudf(value)  # which refuses to be iterated
+
+
+def _most_codes(X: Any) -> int:
+    """Bound the cells that a fit holds a code for."""
+    return int(X.nnz / DENSE_SHARE) if sparse.issparse(X) else prod(shape_of(X))
 
 
 def shape_of(value: Any) -> tuple[int, ...]:

@@ -139,7 +139,7 @@ class Ordering(NamedTuple):
 
 
 class CellRuns(NamedTuple):
-    """The cells of a sparse table that are not 0, row by row or column by column."""
+    """The stored cells of a sparse table, row by row or column by column."""
 
     start: Array  # int64 (n + 1,): run i is start[i]:start[i + 1] of the other two
     crossings: Array  # int32: each cell's column or row, ascending within a run
@@ -147,12 +147,15 @@ class CellRuns(NamedTuple):
 
 
 class SparseCodes(NamedTuple):
-    """What `Codes.codes` is for a table of mostly zeros."""
+    """What `Codes.codes` is for a table of mostly zeros.
+
+    A column of more than FEW_LEVELS categories stores its zeros too, as an order can part them.
+    """
 
     X: Any  # the table, as a CSR array on the host. A part of it is ranked afresh
     zeros: Array  # int32 (n_columns,): the code of an absent cell
     by_row: CellRuns
-    by_column: CellRuns
+    by_column: CellRuns  # always on the host
 
 
 class Codes(NamedTuple):
@@ -189,8 +192,8 @@ class Codes(NamedTuple):
         """Return the codes with `move` applied to each array that an engine holds."""
         cells = self.codes
         if self.is_sparse:
-            runs = (CellRuns._make(map(move, one)) for one in (cells.by_row, cells.by_column))
-            cells = SparseCodes(cells.X, move(cells.zeros), *runs)
+            by_row = CellRuns._make(map(move, cells.by_row))
+            cells = cells._replace(zeros=move(cells.zeros), by_row=by_row)
         else:
             cells = move(cells)
         values, value_start = move(self.values), move(self.value_start)

@@ -16,11 +16,12 @@ from gpuforest.engines.objectives import VARIANCE
 from gpuforest.engines.problem import Targets
 from gpuforest.explain.breiman import Rises, own_loss_rises, own_score_falls, spread, standard_error
 from gpuforest.explain.permutation import Trial, permutation_importances, scored_importances
+from gpuforest.inputs.sources.sparse import SparseTable
 from gpuforest.model.bags import weighted_rows
 from gpuforest.model.fitted import TREE_PARAMS, Facts, Model
-from gpuforest.model.forest import Array, is_on_host
+from gpuforest.model.forest import Array, Forest, is_on_host
 from gpuforest.model.query import Query
-from gpuforest.model.visiting import CHUNK_CELLS, Reader
+from gpuforest.model.visiting import CHUNK_CELLS, Reader, only_tested_columns
 from gpuforest.model.voting import Voting, leaf_votes, vote_table
 from gpuforest.runtime.progress import progress_bar
 from gpuforest.runtime.threads import spans
@@ -46,6 +47,7 @@ class _Question(NamedTuple):
     """A call that has passed every check."""
 
     model: Model
+    forest: Forest  # its trees, on the columns of `rows`
     rows: Reader
     truth: Truth
     labels: Answers  # numbered among themselves
@@ -78,8 +80,13 @@ def permutation_importance(
         truth = _as_truth(engine, labels, weights, model.facts)
         if bagged:
             model = _bagged_model(query, Targets(*truth[:2]), bagged)
-        question = _Question(model, Reader(engine, rows), truth, labels, weights, scoring, seeds)
-        rises = (_out_of_bag if bagged else _held_out)(question, verbose)
+        forest, tested = model.forest(engine), None
+        if isinstance(rows, SparseTable):
+            forest, rows, tested = only_tested_columns(engine, forest, rows)
+        asked = Reader(engine, rows), truth, labels, weights, scoring, seeds
+        rises = (_out_of_bag if bagged else _held_out)(_Question(model, forest, *asked), verbose)
+    if tested is not None:
+        rises = _among_all(rises, tested, query.rows.shape[1])
     return as_bunch(rises, _describe(scoring, bool(bagged), model.facts))
 
 
@@ -165,8 +172,8 @@ def _bagged_model(query: Query, targets: Targets, settings: Settings) -> Model:
 
 
 def _held_out(question: _Question, verbose: int) -> Rises:
-    model, rows, truth, labels, weights, scoring, seeds = question
-    trial = Trial(model.forest(rows.engine), model.table(rows.engine), rows, truth)
+    model, forest, rows, truth, labels, weights, scoring, seeds = question
+    trial = Trial(forest, model.table(rows.engine), rows, truth)
     total = rows.shape[0] * rows.shape[1] * len(seeds)
     with progress_bar("Shuffling", total, "cell", verbose) as progress:
         if scoring is None:
@@ -184,9 +191,8 @@ def _held_out(question: _Question, verbose: int) -> Rises:
 
 
 def _out_of_bag(question: _Question, verbose: int) -> Rises:
-    model, rows, truth, _, _, scoring, seeds = question
-    facts, forest = model.facts, model.forest(rows.engine)
-    trial = Trial(forest, forest.values, rows, truth)
+    model, forest, rows, truth, _, _, scoring, seeds = question
+    facts, trial = model.facts, Trial(forest, forest.values, rows, truth)
     # The engines' own loss is the MSE, and for trees that each name one class, the error rate.
     is_accuracy = scoring == "accuracy" and len(facts.classes) == 1
     if is_accuracy:
@@ -200,7 +206,7 @@ def _out_of_bag(question: _Question, verbose: int) -> Rises:
 
 
 def _scored_out_of_bag(question: _Question, trial: Trial, verbose: int) -> Rises:
-    model, _, _, labels, weights, scoring, seeds = question
+    model, _, _, _, labels, weights, scoring, seeds = question
     facts = model.facts
     table: Array = model.table(devices.cpu_engine(1))
     judge, true = Judge(scoring, facts), _true_labels(labels, facts)
@@ -216,6 +222,14 @@ def _scored_out_of_bag(question: _Question, trial: Trial, verbose: int) -> Rises
 
     with progress_bar("Shuffling", model.n_trees, "tree", verbose) as progress:
         return own_score_falls(trial, facts.all_bags, score, seeds, progress)
+
+
+def _among_all(rises: Rises, tested: np.ndarray, n_columns: int) -> Rises:
+    """Add the columns that no split tests, whose shuffles change nothing."""
+    by_repeat = np.zeros((n_columns, rises.by_repeat.shape[1]))
+    errors = np.full(n_columns, np.nan if np.isnan(rises.standard_error).all() else 0.0)
+    by_repeat[tested], errors[tested] = rises.by_repeat, rises.standard_error
+    return Rises(by_repeat, errors, rises.loss)
 
 
 def as_bunch(rises: Rises, measure: str) -> Bunch:

@@ -8,16 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest.engines.objectives import LN_2
-from gpuforest.inputs import Table
-from gpuforest.inputs.sources.sparse import SparseTable
 from gpuforest.model.fitted import Facts, Model, Stage
-from gpuforest.model.forest import COLUMN_MASK, Array, Forest
+from gpuforest.model.forest import Array
 from gpuforest.model.query import Query
 from gpuforest.model.voting import mean_votes
 
 AUTO_OFFSET = -0.5  # the score of a path as long as the usual one
 
-_SPLITS_PER_COLUMN = 2  # with more, most columns are used
 _SERIES = list(accumulate((LN_2 / k for k in range(1, 14)), mul))[::-1]
 
 
@@ -37,21 +34,8 @@ def score_rows(query: Query) -> Array:
     model, rows, engine, _ = query
     with engine:
         forest, voting = model.forest(engine), model.facts.voting
-        if (
-            isinstance(rows, SparseTable)
-            and 0 < len(forest.splits) < _SPLITS_PER_COLUMN * rows.shape[1]
-        ):
-            forest, rows = _without_unused_columns(model.host_forest(), rows)
         lengths = mean_votes(engine, forest, forest.values, voting, rows)
         return query.deliver(scores_of(lengths[:, 0], engine.xp))
-
-
-def _without_unused_columns(forest: Forest, rows: Table) -> tuple[Forest, Table]:
-    """Sparse rows are made dense to be walked, and small trees read few of a wide table's cells."""
-    splits, tested = forest.splits.copy(), forest.splits[:, 2] & COLUMN_MASK
-    used, places = np.unique(tested, return_inverse=True)
-    splits[:, 2] += places.astype(np.uint32) - tested
-    return forest._replace(splits=splits), rows.take_columns(used)
 
 
 def scores_of(lengths: Array, xp: ModuleType) -> Array:

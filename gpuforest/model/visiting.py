@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from gpuforest.engines.interface import Engine, Visits
 from gpuforest.inputs import Table
 from gpuforest.inputs.sources.sparse import SparseTable
-from gpuforest.model.forest import Array, Forest
+from gpuforest.model.forest import COLUMN_MASK, Array, Forest, is_on_host
 from gpuforest.runtime.threads import spans
 
 CHUNK_CELLS = 2**25  # of the largest array that is held for a run of rows
@@ -37,6 +39,11 @@ class Reader:
     def blocks(self) -> Iterator[tuple[slice, Array]]:
         return self.table.blocks(self.engine)
 
+    def columns(self, chosen: list[int]) -> Array:
+        """Return all rows of a few columns."""
+        few = Reader(self.engine, self.table.take_columns(np.array(chosen, np.intp)))
+        return few[: self.shape[0]]
+
     def walk_blocks(self) -> Iterator[tuple[slice, Array]]:
         return self.table.walk_blocks(self.engine)
 
@@ -48,6 +55,21 @@ class Reader:
         ]
         leaves = parts[0] if len(parts) == 1 else self.engine.xp.concatenate(parts, axis=1)
         return Visits(leaves, forest.leaf_start[trees.start : trees.stop])
+
+
+def only_tested_columns(
+    engine: Engine, forest: Forest, rows: Table
+) -> tuple[Forest, Table, np.ndarray]:
+    """Return the forest and the table without the columns that no split tests, and those kept.
+
+    For work that makes rows dense. Most columns of a wide sparse table are never tested.
+    """
+    splits = forest.splits.copy()
+    tested = engine.to_host(splits[:, 2] & np.uint32(COLUMN_MASK))
+    kept = np.union1d(tested, 0)  # a table needs a column
+    shifts = kept.searchsorted(tested).astype(np.uint32) - tested
+    splits[:, 2] += shifts if is_on_host(splits) else engine.adopt(shifts)
+    return forest._replace(splits=splits), rows.take_columns(kept), kept
 
 
 def find_leaves(engine: Engine, forest: Forest, rows: Table) -> Array:

@@ -69,7 +69,8 @@ def check_count(value: Any, name: str, least: int = 1) -> None:
 
 def cells(rows: Table, columns: Any = slice(None)) -> np.ndarray:
     """Return some columns as the forest reads them: float64 (n_rows, n_chosen), on the host."""
-    parts = [np.array(X[:, columns], np.float64) for _, X in rows.blocks(cpu_engine(1))]
+    few = rows.take_columns(np.arange(rows.shape[1])[columns])
+    parts = [np.array(X, np.float64) for _, X in few.blocks(cpu_engine(1))]
     return np.concatenate(parts)
 
 

@@ -157,7 +157,7 @@ def intervals(
     if is_ranked:
         x = mean.argsort(kind="stable").argsort() + 1.0
     else:
-        x = _jittered(schema, j, cells(read_rows(X, schema), j))
+        x = _jittered(schema, j, cells(read_rows(X, schema), [j])[:, 0])
     shown = spread_rows(len(x), MAX_POINTS)
     shown = shown[np.argsort(x[shown], kind="stable")]
     is_curve = not _count_categories(schema, j) and schema.n_columns == 1

@@ -20,19 +20,50 @@ INLINE u32 scramble(u64 key, u32 i) {
     return x ^ x >> 13;
 }
 
-// Item i of the key's shuffle of 0..n-1.
-INLINE u32 permute(u64 key, u32 i, u32 n) {
+// What a key's shuffle of 0..n-1 is made of.
+struct Feistel {
+    u32 w0;
+    u32 w1;
+    u32 w2;
+    u32 w3;
+    i32 low_bits;
+    i32 high_bits;
+    u32 turn;
+};
+
+INLINE Feistel feistel_of(u64 key, u32 n) {
     u64 more = derive(key, NODE_SHUFFLE);
+    i32 bits = max(bit_length(n - 1), 2);
     u32 w0 = u32(key), w1 = u32(key >> 32), w2 = u32(more), w3 = u32(more >> 32);
-    i32 bits = max(bit_length(n - 1), 2), low_bits = bits / 2, high_bits = bits - low_bits;
+    return {w0, w1, w2, w3, bits / 2, bits - bits / 2, __umulhi((w0 ^ w2) * 0x9E3779B1u, n)};
+}
+
+// Item i of that shuffle.
+INLINE u32 permute(u64 key, u32 i, u32 n) {
+    Feistel f = feistel_of(key, n);
     do {
-        u32 low = i & ((1u << low_bits) - 1), high = i >> low_bits;
-        high ^= (low * w0 + w1) >> (32 - high_bits);
-        low ^= (high * w1 + w2) >> (32 - low_bits);
-        high ^= (low * w2 + w3) >> (32 - high_bits);
-        low ^= (high * w3 + w0) >> (32 - low_bits);
-        i = high << low_bits | low;
+        u32 low = i & ((1u << f.low_bits) - 1), high = i >> f.low_bits;
+        high ^= (low * f.w0 + f.w1) >> (32 - f.high_bits);
+        low ^= (high * f.w1 + f.w2) >> (32 - f.low_bits);
+        high ^= (low * f.w2 + f.w3) >> (32 - f.high_bits);
+        low ^= (high * f.w3 + f.w0) >> (32 - f.low_bits);
+        i = high << f.low_bits | low;
     } while (i >= n);
-    i += __umulhi((w0 ^ w2) * 0x9E3779B1u, n);
+    i += f.turn;
     return i < n ? i : i - n;
+}
+
+// The i of which this is the item.
+INLINE u32 unpermute(u64 key, u32 item, u32 n) {
+    Feistel f = feistel_of(key, n);
+    item = item < f.turn ? item + n - f.turn : item - f.turn;
+    do {
+        u32 low = item & ((1u << f.low_bits) - 1), high = item >> f.low_bits;
+        low ^= (high * f.w3 + f.w0) >> (32 - f.low_bits);
+        high ^= (low * f.w2 + f.w3) >> (32 - f.high_bits);
+        low ^= (high * f.w1 + f.w2) >> (32 - f.low_bits);
+        high ^= (low * f.w0 + f.w1) >> (32 - f.high_bits);
+        item = high << f.low_bits | low;
+    } while (item >= n);
+    return item;
 }

@@ -7,6 +7,7 @@ from typing import Any
 
 import cupy as cp
 import numpy as np
+from scipy.sparse import issparse
 
 from gpuforest.engines.cuda.explain import hazards, proximity, quantiles, shap, shap_forks
 from gpuforest.engines.cuda.grow import bootstrap, encode
@@ -20,7 +21,6 @@ from gpuforest.engines.interface import Distributions, Visits
 from gpuforest.engines.problem import Codes, Rule, Sampling, Targets
 from gpuforest.engines.ranked import listed
 from gpuforest.engines.shap_terms import Terms
-from gpuforest.engines.sparse.codes import fill_in
 from gpuforest.model.forest import Array, Forest, LeafTable
 
 DEFAULT_TUNING = Tuning()
@@ -113,13 +113,10 @@ class CudaEngine:
         return self.encode(X, np.zeros(X.shape[1], np.int32))
 
     def adopt_codes(self, codes: Codes) -> Codes:
-        cells, values, value_start = listed(codes)[:3]
-        if codes.is_sparse:
-            cells = fill_in(cells)
-        if isinstance(cells, np.ndarray):
-            cells = encode.upload_codes(cells[:, : len(codes.n_levels)])
-        cells, values, value_start = map(self.adopt, (cells, values, value_start))
-        return codes._replace(codes=cells, values=values, value_start=value_start)
+        codes = listed(codes)
+        if isinstance(codes.codes, np.ndarray):
+            codes = codes._replace(codes=encode.upload_codes(codes.codes[:, : len(codes.n_levels)]))
+        return codes.moved(self.adopt)
 
     def grow(
         self,
@@ -163,7 +160,7 @@ class CudaEngine:
 
     def _rows(self, X: Array) -> Array:
         """Host rows stay where they are, to be streamed."""
-        return X if isinstance(X, np.ndarray) else self.adopt(X)
+        return X if isinstance(X, np.ndarray) or issparse(X) else self.adopt(X)
 
 
 @cache

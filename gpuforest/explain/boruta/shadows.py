@@ -10,6 +10,7 @@ from gpuforest.engines.hashes import shuffled_order
 from gpuforest.engines.interface import Engine
 from gpuforest.engines.problem import Codes, Groups
 from gpuforest.engines.ranked import listed, take_columns
+from gpuforest.engines.sparse.codes import with_every_cell
 from gpuforest.explain.boruta.gains import gain_shares
 from gpuforest.inputs import Table
 from gpuforest.model.forest import Array
@@ -53,7 +54,7 @@ class ShadowFits:
 
     def __init__(self, engine: Engine, settings: Settings, plan: Plan) -> None:
         self._engine, self._settings, self._n_given = engine, settings, plan.rows.shape[0]
-        self._whole = listed(engine.adopt_codes(rank_table(engine, plan).codes))
+        self._whole = listed(with_every_cell(engine, rank_table(engine, plan).codes))
         bags, y = plan.bags, engine.adopt(plan.targets.values)
         if not (bags.copies_sought or bags.sampling.groups):
             bags = seek_copies(plan.rows, plan.facts.schema, y, bags.keep).applied_to(bags)

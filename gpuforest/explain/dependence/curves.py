@@ -122,8 +122,7 @@ def _lay_out(
     rows: Reader, schema: Schema, request: DependenceRequest
 ) -> tuple[list[GridAxis], list[np.ndarray]]:
     columns, to_host = list(request.columns), rows.engine.to_host
-    parts = [to_host(X[:, columns]) for _, X in rows.blocks()]
-    cells = list(np.concatenate(parts, dtype=np.float64).T)
+    cells = list(to_host(rows.columns(columns)).astype(np.float64).T)
     axes = [
         request.custom.get(j)
         or choose_axis(schema, j, own, request.resolution, request.percentiles)

@@ -31,7 +31,7 @@ class SparseTable(Table):
         return engine.adopt_codes(rank_sparse(self.X, schema.n_levels))
 
     def walk_blocks(self, engine: Engine) -> Iterator[tuple[slice, Array]]:
-        if engine.xp is np and is_mostly_zeros(self.X):
+        if is_mostly_zeros(self.X):
             return iter([(slice(0, self.shape[0]), self.X)])
         return self.blocks(engine)
 

@@ -82,7 +82,7 @@ def _ordering(
 ) -> Ordering:
     """Return an Ordering with an order by mean for these columns, and nothing to choose from."""
     engine, xp = rows.engine, rows.engine.xp
-    numbers = xp.concatenate([engine.adopt(X[:, list(n_codes)]) for _, X in rows.blocks()])[kept]
+    numbers = rows.columns(list(n_codes))[kept]
     codes = list(xp.where(xp.isnan(numbers), 0, numbers + 1).astype(np.int32).T)
     starts = np.cumsum([0, *n_codes.values()]).tolist()
     orders = [Order(j, n, first_place=starts[i]) for i, (j, n) in enumerate(n_codes.items())]

@@ -50,13 +50,13 @@ def with_orders(
 
     def ordered(quiet: Mapping[int, int]) -> Codes:
         orders, choices = _choose_orders(codes.n_levels, many, quiet)
-        by_mean = [column_of(codes, j, engine.xp) for j in many if j not in quiet]
+        by_mean = [column_of(engine, codes, j) for j in many if j not in quiet]
         ordering = Ordering(orders, *choices, sampling.seed, by_mean, scores, has_classes, numbers)
         return with_ordering(engine, codes, ordering, n_places)
 
     def without_effect(columns: list[int], all_scores: list[Array]) -> list[int]:
         return [
-            j for j in columns if not has_effect(column_of(codes, j, engine.xp), all_scores, engine)
+            j for j in columns if not has_effect(column_of(engine, codes, j), all_scores, engine)
         ]
 
     quiet = without_effect(many, tested)

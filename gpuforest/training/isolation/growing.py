@@ -34,8 +34,8 @@ def grow_isolating(
     bags, parts, source = stage.bags, [], SampleSource(engine, rows, stage.bags, rarities)
     depth = stage.tree_params["max_depth"]
     rule = Rule(VARIANCE, 1, stage.max_features, depth, random_cuts=True)
-    for trees, used, sampling in _batches(engine, rows, bags):
-        codes = engine.encode_for_cuts(source.numbers(used))
+    for trees, used, sampling in _batches(engine, rows, bags, source.stays_sparse):
+        codes = source.codes(used)
         # With one cut on offer, targets choose nothing. They differ so that no node is pure.
         targets = Targets(engine.xp.arange(len(used), dtype=np.float64)[:, None], ())
         grown = engine.grow(codes, targets, rule, sampling, trees, progress)
@@ -49,14 +49,16 @@ def grow_isolating(
 
 
 def _batches(
-    engine: Engine, rows: Table, bags: Bags
+    engine: Engine, rows: Table, bags: Bags, stays_sparse: bool
 ) -> Iterator[tuple[range, np.ndarray, Sampling]]:
     """Yield some trees, which of the rows with weight they need, and how they draw from those."""
     sampling, n_draws = bags.sampling, bags.sampling.n_draws or 1
-    if sampling.n_rows <= _WHOLE_SAMPLES * n_draws and not isinstance(rows, SparseTable):
+    is_as_needed = stays_sparse or not isinstance(rows, SparseTable)
+    if sampling.n_rows <= _WHOLE_SAMPLES * n_draws and is_as_needed:
         yield bags.trees, np.arange(sampling.n_rows), sampling
         return
-    n_trees = min(math.isqrt(_BATCH_CELLS // n_draws), _BATCH_CELLS // (n_draws * rows.shape[1]))
+    width = (rows.stored_shape if stays_sparse else rows.shape)[1]
+    n_trees = min(math.isqrt(_BATCH_CELLS // n_draws), _BATCH_CELLS // (n_draws * width))
     for span in spans(len(bags.trees), n_trees):
         trees = bags.trees[span]
         drawn = engine.to_host(engine.draw_rows(sampling, trees))

@@ -1,11 +1,14 @@
-"""The numbers that isolation trees cut: dense, with heights for categories, and none missing."""
+"""The numbers that isolation trees cut: with heights for categories, and none missing."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 
 from gpuforest.engines.hashes import GOLDEN, mix
 from gpuforest.engines.interface import Engine
+from gpuforest.engines.problem import Codes
+from gpuforest.engines.sparse.codes import is_mostly_zeros, rank_sparse
 from gpuforest.inputs import Table
 from gpuforest.inputs.sources.sparse import SparseTable
 from gpuforest.model.bags import Bags
@@ -24,6 +27,20 @@ class SampleSource:
         self._engine, self._rows, self._rarities = engine, rows, rarities
         self._kept = None if bags.keep is None else np.flatnonzero(bags.keep)
         self._n_kept, self._seed = bags.sampling.n_rows, np.uint64(bags.sampling.seed)
+
+    @cached_property
+    def stays_sparse(self) -> bool:
+        """Whether the table is mostly zeros, and has no cell to replace."""
+        X = self._rows.X
+        is_sparse = isinstance(self._rows, SparseTable) and is_mostly_zeros(X)
+        return is_sparse and not self._rarities and not np.isnan(X.data).any()
+
+    def codes(self, used: np.ndarray) -> Codes:
+        """Return these rows, which ascend, for random cuts."""
+        if not self.stays_sparse:
+            return self._engine.encode_for_cuts(self.numbers(used))
+        numeric = np.zeros(self._rows.shape[1], np.int32)
+        return self._engine.adopt_codes(rank_sparse(self._take(used).X, numeric))
 
     def numbers(self, used: np.ndarray) -> Array:
         """Return these rows, which ascend: on the host, unless the table and engine are not."""

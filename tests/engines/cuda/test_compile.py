@@ -14,6 +14,7 @@ from emulator import emulated_cuda
 from emulator.nvrtc import compile_for
 from tests.engines.cuda.engines import CPU
 from tests.engines.cuda.problems import RECIPES
+from tests.engines.sparse_problems import rank_stored
 
 ARCHITECTURES = [75, 80, 90, 120]
 
@@ -31,6 +32,7 @@ VARIANTS = [
     ("logrank", 90),
     ("medians", 80),
     ("spilled", 120),
+    ("sparse", 90),
 ]
 HOT_IN_GROWTH = ["find_ranges", "search_chunks", "partition_chunks", "grow_subtrees"]
 HOT_IN_PREDICTION = ["find_leaves", "add_values", "add_shares"]
@@ -44,9 +46,10 @@ def growth_program(name: str):
         from gpuforest.engines.cuda.runtime import tuning
 
         sizes = tuning.Tuning(spill_bytes=0) if name == "spilled" else tuning.Tuning()
-        recipe = RECIPES["variance" if name == "spilled" else name]
+        recipe = RECIPES["variance" if name in ("spilled", "sparse") else name]
         made = X, n_levels, targets, rule, sampling = recipe.make(500)
-        codes = made.prepare(CPU, CPU.encode(X, n_levels))
+        codes = rank_stored(made) if name == "sparse" else CPU.encode(X, n_levels)
+        codes = made.prepare(CPU, codes)
         problem = variant.GrowthProblem(codes, targets, rule, sampling, sizes)
         return variant.choose_variant(problem, 1, sampling.weights is not None).kernels
 

@@ -61,7 +61,7 @@ def test_the_growers_know_an_objective_only_by_its_contract():
     def text(pattern: str) -> str:
         return "".join(path.read_text() for path in KERNELS.glob(pattern))
 
-    growers = set(re.findall(r"\w+", re.sub("//.*", "", text("grow/*"))))
+    growers = set(re.findall(r"\w+", re.sub("//.*", "", text("grow/*") + text("sparse/*"))))
     definition = r"^(?:INLINE \w+|struct|constexpr \w+) (\w+)"
     defined = set(re.findall(definition, text("objectives/*"), re.M))
     contract = set(re.findall(r"\w+", text("objectives/contract.cuh")))

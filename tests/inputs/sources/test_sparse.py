@@ -1,11 +1,18 @@
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from gpuforest import QuantileForestRegressor, RandomForestClassifier, RandomForestRegressor
+from gpuforest import (
+    BorutaSelector,
+    OOBFeatureSelector,
+    QuantileForestRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 from gpuforest.engines.cpu.engine import CpuEngine
 from gpuforest.engines.ranked import listed, take_columns, take_rows
 from gpuforest.engines.sparse.codes import fill_in
@@ -118,6 +125,21 @@ def test_the_methods_answer_as_for_the_dense_table(forest):
             found += [forest.permutation_importance(rows, y, oob=oob, random_state=0).importances]
         results.append(np.concatenate(found, axis=None))
     assert_array_equal(*results)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("selector", "result"),
+    [
+        (partial(BorutaSelector, max_iter=8), "importance_history_"),
+        (OOBFeatureSelector, "support_"),
+    ],
+)
+def test_the_selectors_choose_as_from_the_dense_table(selector, result):
+    X, y = words(150, 60)
+    forest = RandomForestClassifier(10, random_state=0, device="cpu")
+    fits = [selector(forest).fit(rows, y) for rows in (X, sparse.csr_array(X))]
+    assert_array_equal(*(getattr(one, result) for one in fits))
 
 
 def test_a_part_of_a_ranked_table_is_ranked_as_a_dense_one():

@@ -90,7 +90,7 @@ def test_a_sparse_table_with_categories_gives_the_dense_ones_forest():
 def test_a_wide_sparse_table_gets_the_dense_ones_scores(device):
     wide = sparse.csr_array(np.random.default_rng(0).normal(size=(70, 300)).clip(1.5) - 1.5)
     fitted = forest(device="cpu").fit(wide)
-    wanted = fitted.score_samples(wide.toarray())
+    wanted = forest(device="cpu").fit(wide.toarray()).score_samples(wide.toarray())
     assert_array_equal(fitted.set_params(device=device).score_samples(wide), wanted)
 
 

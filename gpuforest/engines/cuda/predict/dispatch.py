@@ -4,12 +4,13 @@ from contextlib import suppress
 
 import cupy as cp
 import numpy as np
+from scipy.sparse import issparse
 
 from gpuforest.engines.cuda.predict.derived import fastest_table, shares_struct
 from gpuforest.engines.cuda.predict.find_leaves import LeafFinder
+from gpuforest.engines.cuda.predict.sparse import SparseLeafFinder
 from gpuforest.engines.cuda.predict.streamed import TreeRun, tree_runs
 from gpuforest.engines.cuda.runtime.launch import PLAIN_SHARED_BYTES, THREADS, blocks_for
-from gpuforest.engines.cuda.runtime.streaming import stream_rows
 from gpuforest.engines.cuda.runtime.tuning import Tuning
 from gpuforest.engines.cuda.runtime.watchdog import FLOAT64, WALK, most_items
 from gpuforest.engines.grid import Grid
@@ -19,10 +20,10 @@ ORDER_BYTES = 16  # per row, for `walking_order`
 
 
 def apply(forest: Forest, X: Array, trees: range, in_bag: Array | None, tuning: Tuning) -> Array:
-    leaves = cp.empty((len(trees), len(X)), np.int32)
+    leaves = cp.empty((len(trees), X.shape[0]), np.int32)
     for run in tree_runs(forest, None, trees, tuning):
-        finder = LeafFinder(run.forest, run.trees, X, tuning)
-        for rows, chunk in stream_rows(X, _chunk_rows(run.trees, tuning), tuning):
+        finder = _finder(run.forest, run.trees, X, tuning)
+        for rows, chunk in finder.chunks(X, _chunk_rows(run.trees, tuning)):
             own = run.place, rows
             finder.find(chunk, leaves[own], None if in_bag is None else in_bag[own])
         del run, finder  # so that the next can take their memory
@@ -53,25 +54,30 @@ def grid_votes(forest: Forest, table: LeafTable, X: Array, grid: Grid, tuning: T
     return sums
 
 
+def _finder(forest: Forest, trees: range, X: Array, tuning: Tuning) -> LeafFinder:
+    return (SparseLeafFinder if issparse(X) else LeafFinder)(forest, trees, X, tuning)
+
+
 def _add_run(run: TreeRun, X: Array, sums: Array, centre: Array | None, tuning: Tuning) -> None:
     forest, table, trees, _ = run
-    finder = LeafFinder(forest, trees, X, tuning)
+    finder = _finder(forest, trees, X, tuning)
     kernels, walked = finder.kernels, finder.trees
     most_rows = _chunk_rows(trees, tuning, table_width(table))
-    table = fastest_table(kernels, table, len(X) * len(trees))
+    table = fastest_table(kernels, table, X.shape[0] * len(trees))
     leaves = _leaf_buffer(len(trees), most_rows, X, tuning)
-    for rows, chunk in stream_rows(X, leaves.shape[1], tuning):
+    for rows, chunk in finder.chunks(X, leaves.shape[1]):
         visits = finder.find(chunk, leaves, order=finder.walking_order(chunk))
+        n_rows = chunk.shape[0]
         if isinstance(table, Shares):
             shared = 8 * THREADS * table.width
             staged = shared <= PLAIN_SHARED_BYTES
             arguments = (walked, visits, shares_struct(kernels, table), staged, sums[rows])
-            blocks = blocks_for(len(chunk), THREADS)
+            blocks = blocks_for(n_rows, THREADS)
             kernels.launch("add_shares", blocks, *arguments, shared=shared * staged)
         else:
             width, middle = table.shape[1], None if centre is None else centre[rows]
             kernels.launch_each(
-                "add_values", len(chunk) * width, walked, visits, table, width, middle, sums[rows]
+                "add_values", n_rows * width, walked, visits, table, width, middle, sums[rows]
             )
 
 
@@ -83,8 +89,8 @@ def _chunk_rows(trees: range, tuning: Tuning, width: int = 0) -> int:
 
 def _leaf_buffer(n_trees: int, most_rows: int, X: Array, tuning: Tuning) -> Array:
     """Return room for the leaves of a chunk, which is smaller if memory is short."""
-    n_rows = min(most_rows, max(1, len(X)))
-    row_bytes = X.shape[1] * X.itemsize * isinstance(X, np.ndarray)
+    n_rows = min(most_rows, max(1, X.shape[0]))
+    row_bytes = X.shape[1] * X.dtype.itemsize * isinstance(X, np.ndarray)
     # Asking the driver what is free would take longer than a small prediction.
     while n_rows > 1:
         with suppress(MemoryError):

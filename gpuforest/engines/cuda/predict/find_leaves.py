@@ -1,9 +1,11 @@
 """Finding rows' leaves on the device."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import cupy as cp
 import numpy as np
+from scipy.sparse import issparse
 
 from gpuforest.engines.cuda.predict.derived import packed_forest, trees_struct
 from gpuforest.engines.cuda.runtime.arrays import rows_struct, type_name
@@ -15,10 +17,16 @@ from gpuforest.engines.cuda.runtime.launch import (
     device_limits,
     program,
 )
+from gpuforest.engines.cuda.runtime.streaming import stream_rows
 from gpuforest.engines.cuda.runtime.tuning import Tuning
 from gpuforest.model.forest import Array, Forest
 
-SOURCES = ("predict/packed_trees.cu", "predict/order_rows.cu", "predict/votes.cu")
+SOURCES = (
+    "predict/packed_trees.cu",
+    "predict/order_rows.cu",
+    "predict/votes.cu",
+    "sparse/sparse_leaves.cu",
+)
 FIRST_BITS = 10  # most that the first tree's leaf gives to the number by which rows are ordered
 BIN_BITS = 20
 MOST_ORDERED_COLUMNS = 256  # with more, trees seldom test the same columns
@@ -45,7 +53,11 @@ class LeafFinder:
         self.kernels, self._tuning = predict_program(X.dtype), tuning
         self.trees = trees_struct(self.kernels, forest, trees)
         self._tree_splits = np.diff(forest.split_start[trees.start : trees.stop + 1])
-        self._packed = packed_forest(self.kernels, forest, X)
+        self._packed = None if issparse(X) else packed_forest(self.kernels, forest, X)
+
+    def chunks(self, X: Array, max_rows: int) -> Iterator[tuple[slice, Array]]:
+        """Yield runs of rows as `find` takes them."""
+        return stream_rows(X, max_rows, self._tuning)
 
     def find(
         self, X: Array, leaves: Array, in_bag: Array | None = None, order: Array | None = None
@@ -61,9 +73,13 @@ class LeafFinder:
             in_bag=None if in_bag is None else Strided(in_bag),
             leaves_stride=leaves.strides[0] // 4,
             in_bag_stride=0 if in_bag is None else in_bag.strides[0] // 4,
-            n_rows=len(X),
+            n_rows=X.shape[0],
         )
-        tile = _tile_for(X.shape[1] * X.itemsize, len(leaves), self._tree_splits.max(initial=0))
+        self._walk(X, visits, len(leaves))
+        return visits
+
+    def _walk(self, X: Array, visits: CStruct, n_trees: int) -> None:
+        tile = _tile_for(X.shape[1] * X.itemsize, n_trees, self._tree_splits.max(initial=0))
         column_step = tile.rows + tile.padded
         shared = column_step * X.shape[1] * X.itemsize
         if shared > min(self._tuning.walk_shared, device_limits().block_shared):
@@ -77,18 +93,17 @@ class LeafFinder:
         tiling = self.kernels.struct(
             "Tiling",
             row_bits=tile.rows.bit_length() - 1,
-            block_trees=min(tile.trees, len(leaves)),
+            block_trees=min(tile.trees, n_trees),
             row_tiles=row_tiles,
             column_step=column_step,
             copy_bits=copiers.bit_length() - 1,
             by_fours=by_fours,
         )
-        blocks = row_tiles * blocks_for(len(leaves), tile.trees)
+        blocks = row_tiles * blocks_for(n_trees, tile.trees)
         name, arguments = "find_leaves", [rows_struct(self.kernels, X), self.trees, tiling, visits]
         if self._packed is not None and shared:
             name, arguments = "find_packed_leaves", [*arguments, self._packed]
         self.kernels.launch(name, blocks, *arguments, threads=tile.threads, shared=shared)
-        return visits
 
     def walking_order(self, X: Array) -> Array | None:
         """Return the rows sorted by their leaves in the first two trees, if that pays."""

@@ -71,7 +71,7 @@ def _read_columns(g: Grower, first: int) -> None:
         drawn[n_used] = column = drawn[i]
         prefetch(table.rows + starts[column])
         prefetch(table.column_codes + starts[column])
-        n_used += (starts[column + 1] > starts[column]) | (g.steps.search != 0)
+        n_used += starts[column + 1] > starts[column]
     node_start, n_rows, place_of = g.node.start, g.node.n_rows, found.place_of
     rows, codes, own_places, own_codes = table.rows, table.column_codes, found.places, found.codes
     for i in range(n_used):
@@ -101,9 +101,6 @@ def _list_cells(g: Grower) -> int:
             store(found.listed_codes + (n + k), load(table.row_codes + (first + k)))
             store(found.listed_places + (n + k), i)
         n += size
-    for i in range(table.n_ordered):  # an order can part rows that all lack the column
-        draws[n] = columns[n] = table.ordered[i]
-        n += 1
     number_draws(g, draws, n)
     store(draws + n, g.rule.tree_features)
     return n

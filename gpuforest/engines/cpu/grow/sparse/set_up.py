@@ -21,9 +21,8 @@ def set_sparse_table(table: SparseCodeTable, codes: Codes, rule: Rule) -> None:
     table.row_start, table.columns, table.row_codes = by_row
     table.column_start, table.rows, table.column_codes = by_column
     orders = codes.ordering.orders if codes.ordering else ()
-    table.ordered = np.unique(np.array([order.column for order in orders], np.int32))
-    table.n_ordered, table.is_categorical = len(table.ordered), codes.n_levels > 0
-    table.is_categorical[table.ordered] = True
+    table.is_categorical = codes.n_levels > 0
+    table.is_categorical[[order.column for order in orders]] = True
     table.ones = np.ones(X.shape[0] * rule.limits_rows, np.int64)
     n_used = np.count_nonzero(by_column.start[1:] > by_column.start[:-1])
     cells = _USED_COLUMN_COST * n_used + _COLUMN_CELL_COST * X.nnz
@@ -42,7 +41,7 @@ def sparse_steps(table: SparseCodeTable) -> dict[str, GrowthStep | None]:
 
 def make_room_for_cells(g: Grower, n_rows: int) -> None:
     """Pages that stay untouched take no memory, and only small nodes list their cells."""
-    n_stored, n_drawn = int(g.sparse.row_start[-1]) + g.sparse.n_ordered, g.rule.max_features
+    n_stored, n_drawn = int(g.sparse.row_start[-1]), g.rule.max_features
     found = dict.fromkeys(["places", "codes", "lanes", "slots", "tallies"], LANES * n_rows)
     found |= dict.fromkeys(["listed_columns", "listed_codes", "listed_places", "links"], n_stored)
     found |= dict.fromkeys(["draws", "walking", "homes"], max(n_stored, n_drawn))
