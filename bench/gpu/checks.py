@@ -22,9 +22,13 @@ NEEDS = {"cli": "python_calamine", "dask": "distributed", "export": "treelite"}
 TREE_ARRAYS = "children_left feature threshold missing_go_to_left n_node_samples value"
 
 
+def _left_out() -> list[str]:
+    return [folder for folder, module in NEEDS.items() if not find_spec(module)]
+
+
 def _command(run: Run, name: str) -> list[str]:
     if name == "tests":
-        absent = [f"--ignore=tests/{name}" for name in NEEDS if not find_spec(NEEDS[name])]
+        absent = [f"--ignore=tests/{folder}" for folder in _left_out()]
         options = ["-q", "-rfE", "--tb=short", "--durations=5", f"-n{min(12, os.cpu_count() or 1)}"]
         marker = "emulated" if run.rehearse else "gpu"
         pytest = [sys.executable, "-m", "pytest", "-m", marker]
@@ -75,6 +79,8 @@ def checks(run: Run) -> Lines:
     with ThreadPoolExecutor(len(commands)) as pool:
         for name, cells in zip(commands, pool.map(check, commands.values()), strict=True):
             yield [name, *cells]
+    for folder in _left_out() if "tests" in commands else []:
+        yield [f"tests/{folder}", "", f"FAILED: did not run, for lack of {NEEDS[folder]}"]
 
 
 def parity(run: Run) -> Lines:

@@ -5,7 +5,7 @@ from functools import cache, partial
 from typing import Any
 
 from bench.data import REGRESSION, SKLEARN, Problem, generate, to_host
-from bench.gpu.fit import WORKLOADS, GpuWorkload
+from bench.gpu.workloads import WORKLOADS, GpuWorkload
 from bench.harness import Run
 from bench.internals import out_of_bag
 from bench.report import Lines, against, duration, header, shape

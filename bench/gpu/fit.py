@@ -1,146 +1,93 @@
-"""The six headline workloads, and their fit against cuML's."""
+"""The fit on the GPU against cuML's and XGBoost's, and the first fit of all."""
 
-import gc
 import os
 import shutil
-import sys
 import tempfile
-from collections.abc import Iterator
+from collections import defaultdict
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
-from typing import Any, NamedTuple
 
-import numpy as np
-
-from bench.data import REGRESSION, Array, Problem, flights, flights_columns
+from bench.data import REGRESSION
+from bench.gpu.peers import CASES, FIT_COLUMNS, Fit, Trial
+from bench.gpu.workloads import GpuWorkload
 from bench.harness import Run, attempt, in_fresh_process, peak_memory
-from bench.report import ABSENT, Lines, at_least, duration, header, size, times, within
+from bench.report import Lines, at_least, at_most, duration, header, times, within
 
-N_STREAMS = 8  # trees that cuML grows at a time; faster on an H100 than its default of 4, or 16
-POOL_BYTES = 2**34  # at the start, or half the free memory if that is less; the pool can grow
-
-
-class GpuWorkload(NamedTuple):
-    title: str
-    max_depth: int | None
-    sizes: tuple[int, int, int] | None = None  # rows, columns, classes; None is the flights table
-    noise: float = 0.0
-
-    def load(self, run: Run) -> Problem:
-        if self.sizes is None:
-            return run.cut(flights(run.data)).moved(run.xp.asarray)
-        n_test = min(1_000_000, 2**28 // self.sizes[1])  # these rows are also the batch to predict
-        return run.generate_on_device(*self.sizes, self.noise, n_test)
-
-
-WORKLOADS = {
-    "small": GpuWorkload("50k x 128, 2 classes", None, (50_000, 128, 2)),
-    "flights": GpuWorkload("flights, 262k x 12, regression", None),
-    "multiclass": GpuWorkload("1.5M x 16, 10 classes", 16, (1_500_000, 16, 10)),
-    "regression": GpuWorkload("2M x 128, regression", 16, (2_000_000, 128, REGRESSION)),
-    "wide": GpuWorkload("250k x 1,024, 2 classes", 16, (250_000, 1024, 2)),
-    "deep": GpuWorkload("10M x 28, 2 classes, 10% flipped", None, (10_000_000, 28, 2), 0.1),
-}
-
-
-class Fit(NamedTuple):
-    seconds: float
-    workload: str
-    n_trees: int
-    error: float
-    peak_bytes: int
-    checksum: float  # shows whether two processes made the same data
-
-    @classmethod
-    def of(cls, name: str, problem: Problem, seconds: float, forest: Any, peak: int) -> "Fit":
-        checksum = float(problem.X.sum(dtype=np.float64) + problem.y.sum(dtype=np.float64))
-        error = problem.error(forest.predict(problem.X_test))
-        return cls(seconds, name, forest.n_estimators, error, peak, checksum)
-
-    def cells(self) -> list[str]:
-        return [duration(self.seconds), f"{self.error:.4f}", size(self.peak_bytes)]
+ON_AVERAGE, ON_EACH = 20, 5
 
 
 def against_cuml(run: Run) -> Lines:
-    """Time cuML first, and then our forest at the full number of trees and at cuML's."""
-    peers: list[Fit] = []
-    ratios, error_ratios = [], []
+    return _against(run, "cuml_fits", {"pool": 230, "no pool": 190})
 
-    def time_cuml(pool: bool) -> Lines:
-        limited, earlier = run.within(130 if pool else 100), {p.workload: p.n_trees for p in peers}
-        for one in in_fresh_process(f"{__name__}:cuml_fits", limited, pool, earlier):
+
+def against_xgboost(run: Run) -> Lines:
+    return _against(run, "xgboost_fits", {"one_output_per_tree": 320, "multi_output_tree": 100})
+
+
+def _against(run: Run, peer: str, seconds_by_setting: dict[str, float]) -> Lines:
+    """Time the peer under each setting, and then our forest with as many trees. Its best counts."""
+    peers: list[Fit] = []
+    pairs: dict[str, list[tuple[Fit, Fit]]] = defaultdict(list)
+
+    def time_peer(setting: str) -> Lines:
+        limited = run.within(seconds_by_setting[setting])
+        earlier = {one.workload: one.n_trees for one in peers}
+        for one in in_fresh_process(f"bench.gpu.peers:{peer}", limited, setting, earlier):
             if isinstance(one, Fit):
                 peers.append(one)
-                one = [one.workload, "pool" if pool else "no pool", one.n_trees, *one.cells()]
+                one = [one.workload, one.library, setting, one.n_trees, *one.cells()]
             yield one
 
     def measure(name: str, workload: GpuWorkload) -> Lines:
-        problem, rivals = workload.load(run), [peer for peer in peers if peer.workload == name]
-        for n_trees in sorted({run.trees or 100, *(peer.n_trees for peer in rivals)}):
-            work = partial(problem.fit, run.device, n_trees, max_depth=workload.max_depth)
-            with peak_memory(on_device=not run.rehearse) as peak:
-                work()  # also the warm-up
-            ours = Fit.of(name, problem, *run.time_on_device(work), peak())
-            cells = [ABSENT] * 4
-            if peer := min((peer for peer in rivals if peer.n_trees == n_trees), default=None):
-                if abs(ours.checksum - peer.checksum) > 1e-9 * abs(ours.checksum):
-                    raise AssertionError("cuML's process made other data.")
-                ratios.append(peer.seconds / ours.seconds)
-                error_ratios.append(ours.error / peer.error)
-                cells = [*peer.cells(), times(ratios[-1])]
-            yield [workload.title, workload.max_depth or "full", n_trees, *ours.cells(), *cells]
-
-    yield header("Workload | cuML's memory | Trees | Fit | Error | Memory")
-    for pool in (True, False):
-        yield from attempt("cuML", partial(time_cuml, pool))
-    yield header("Data | Depth | Trees | Fit | Error | Memory | cuML | Error | Memory | Speed-up")
-    yield from run.each(WORKLOADS, measure)
-    if ratios:
-        yield (
-            f"Against the faster cuML: {at_least(geometric_mean(ratios), 4)} on the geometric "
-            f"mean, and at least {at_least(min(ratios), 2)}. The error is "
-            f"{geometric_mean(error_ratios):.3f} times cuML's, and at most {max(error_ratios):.3f}."
+        rivals = sorted(one for one in peers if one.workload == name)
+        if not rivals:
+            raise LookupError("The peer gave no time.")
+        problem, n_trees = workload.load(run), rivals[0].n_trees
+        fit = partial(problem.fit, run.device, max_depth=workload.max_depth)
+        with peak_memory(on_device=not run.rehearse) as peak:
+            warm = fit(n_trees)
+        warm.predict(problem.X_test)
+        del warm
+        ours = Trial(run, name, problem).time(
+            "gpuforest", n_trees, fit, lambda forest: forest.predict(problem.X_test)
         )
+        first = [workload.title, workload.max_depth or "full", n_trees]
+        yield [*first, ours.library, *ours._replace(peak_bytes=peak()).cells()]
+        for library, theirs in sorted({one.library: one for one in reversed(rivals)}.items()):
+            if abs(ours.checksum - theirs.checksum) > 1e-9 * abs(ours.checksum):
+                raise AssertionError("The peer's process made other data.")
+            pairs[library].append((ours, theirs))
+            yield [*first, library, *theirs.cells(), times(theirs.seconds / ours.seconds)]
+
+    yield header("Workload | Library | Setting | Trees", FIT_COLUMNS)
+    for setting in seconds_by_setting:
+        yield from attempt(setting, partial(time_peer, setting))
+    yield header("Data | Depth | Trees | Library", FIT_COLUMNS, "Speed-up")
+    yield from run.each(CASES, measure)
+    for library, measured in pairs.items():
+        yield _verdict(library, measured)
 
 
-def cuml_fits(run: Run, pool: bool, n_trees_of: dict[str, int]) -> Iterator[Any]:
-    """Yield a Fit per workload. cuML replaces CuPy's allocator, so this needs its own process."""
-    if run.cuml:  # first, since a packed cuML brings its own stand-in for Numba
-        sys.path.insert(0, str(run.cuml))
-    import cuml
-    import rmm.statistics
-
-    if pool:
-        half_of_free = run.xp.cuda.runtime.memGetInfo()[0] // 2**21 * 2**20
-        rmm.reinitialize(pool_allocator=True, initial_pool_size=min(POOL_BYTES, half_of_free))
-    rmm.statistics.enable_statistics()
-    print("cuML", cuml.__version__, flush=True)
-
-    def measure(name: str, workload: GpuWorkload) -> Iterator[Fit]:
-        def fit(X: Array, n_trees: int) -> Any:
-            settings = {"max_depth": workload.max_depth, "n_streams": N_STREAMS}
-            forest = problem.forest("cuml", n_estimators=n_trees, **settings)
-            return forest.fit(X, problem.y[: len(X)])
-
-        def timed(n_trees: int) -> tuple[float, Any, int]:
-            gc.collect()
-            rmm.statistics.push_statistics()
-            seconds, forest = run.time_on_device(partial(fit, X, n_trees))
-            return seconds, forest, rmm.statistics.pop_statistics().peak_bytes
-
-        problem, most_trees = workload.load(run), run.trees or 100
-        X = run.xp.asfortranarray(problem.X)  # the layout that cuML trains fastest on
-        fit(X[:5000].copy(order="F"), N_STREAMS)  # loads the kernels
-        n_trees = n_trees_of.get(name, min(most_trees, N_STREAMS))
-        found = timed(n_trees)
-        affordable = min(most_trees, n_trees * int(run.peer_seconds / found[0]))
-        if name not in n_trees_of and affordable > n_trees:
-            found = timed(affordable)
-        yield Fit.of(name, problem, *found)
-
-    yield from run.each(WORKLOADS, measure)
+def _verdict(library: str, pairs: list[tuple[Fit, Fit]]) -> str:
+    fits = [theirs.seconds / ours.seconds for ours, theirs in pairs]
+    errors = [ours.error / theirs.error for ours, theirs in pairs]
+    whole = [
+        theirs.with_prediction / ours.with_prediction
+        for ours, theirs in pairs
+        if theirs.with_prediction and ours.with_prediction
+    ]
+    text = (
+        f"Against {library}, on {len(pairs)} of {len(CASES)} workloads: the fit is "
+        f"{at_least(geometric_mean(fits), ON_AVERAGE)} on the geometric mean, and at least "
+        f"{at_least(min(fits), ON_EACH)}. The error is {at_most(geometric_mean(errors), 1)} times "
+        f"its own, and at most {max(errors):.3f}."
+    )
+    if whole:
+        mean, least = times(geometric_mean(whole)), times(min(whole))
+        text += f" With the first prediction, the speed-ups are {mean} and {least}."
+    return text
 
 
 def first_fit(run: Run) -> Lines:
@@ -157,9 +104,3 @@ def first_fit(run: Run) -> Lines:
             yield [task, within(first, 15), duration(again)]
         with suppress(OSError):
             shutil.copytree(empty, usual, dirs_exist_ok=True)
-
-
-def save_data(run: Run) -> Lines:
-    run.data.mkdir(parents=True, exist_ok=True)
-    np.savez_compressed(run.data / "flights.npz", columns=flights_columns())
-    yield f"Wrote {run.data / 'flights.npz'}."

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bench.data import Array, Problem, to_host
-from bench.gpu.fit import WORKLOADS, GpuWorkload
+from bench.gpu.workloads import WORKLOADS, GpuWorkload
 from bench.harness import Run
 from bench.report import Lines, against, at_least, header
 
@@ -57,7 +57,8 @@ def against_nvforest(run: Run) -> Lines:
         "Data | Trees | Nodes | Rows | Predict | nvForest | Speed-up | Agreement | Layout | Chunk"
     )
     yield from run.each(WORKLOADS, measure)
-    yield f"Geometric mean: {at_least(geometric_mean(ratios), 2)}."
+    mean, least = at_least(geometric_mean(ratios), 3.5), at_least(min(ratios), 2)
+    yield f"The speed-up is {mean} on the geometric mean, and at least {least}."
 
 
 def _grow(run: Run, problem: Problem, max_depth: int | None) -> Any:

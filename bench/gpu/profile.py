@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from bench.gpu.fit import WORKLOADS, GpuWorkload
+from bench.gpu.workloads import WORKLOADS, GpuWorkload
 from bench.harness import Run, attempt
 from bench.internals import around_launches, around_ranking, tuned, tuning
 from bench.report import ABSENT, Lines, header

@@ -44,15 +44,15 @@ def explanation(model: Model, X: Any, asker: Asker, background: Any, pairs: bool
     base = side_by_side(shap_model.expected_value(model, asker, others))
     blocks = read_rows(X, schema).on_host().blocks(cpu_engine(1))
     data = np.concatenate([block for _, block in blocks], dtype=np.float64)
-    shown = data.astype(object) if schema.special else None
-    for j, column in schema.special.items() if shown is not None else ():
+    shown = data.astype(object) if schema.special else data
+    for j, column in schema.special.items():
         data[:, j], shown[:, j] = _for_plots(column, data[:, j])
     has_outputs = values.ndim > 2 + pairs
     return Explanation(
         values,
         base_values=np.tile(base, (len(values), 1) if has_outputs else len(values)),
         data=data,
-        display_data=shown,
+        display_data=shown if schema.special else None,
         feature_names=[column_name(schema, j) for j in range(schema.n_columns)],
         output_names=_output_names(model.facts) if has_outputs else None,
         compute_time=time.perf_counter() - start,

@@ -14,15 +14,22 @@ EMULATED = "--rehearse emulator --scale 0.0001"
 
 
 @pytest.mark.emulated
-def test_the_faster_cuml_counts_and_only_at_equal_trees(bench):
+def test_the_faster_cuml_counts_with_and_without_its_import_at_equal_trees(bench):
     printed = bench(f"gpu-fit:multiclass {EMULATED} --trees 9 --peer-seconds 0 --cuml", FAKES)
-    pool, plain = rows(printed, "multiclass")
-    assert (pool[1:3], plain[1:3]) == (["pool", "8"], ["no pool", "8"])
-    assert pool[4] != plain[4]
-    equal, more = rows(printed, "1.5M x 16, 10 classes")
-    assert (equal[2], equal[6:9]) == ("8", pool[3:])
-    assert (more[2], more[6:]) == ("9", ["-"] * 4)
-    assert "on the geometric mean" in printed
+    shipped, bare, plain, _ = rows(printed, "multiclass")
+    assert shipped[1:4] == ["cuML", "pool", "8"] and plain[1:4] == ["cuML", "no pool", "8"]
+    assert bare[1:4] == ["cuML without its import", "pool", "8"]
+    assert bare[6] == shipped[6] != plain[6]
+    ours, *theirs = rows(printed, "1.5M x 16, 10 classes")
+    assert ours[2:4] == ["8", "gpuforest"]
+    assert [row[4:-1] for row in theirs] == [shipped[4:], bare[4:]]
+    assert "Against cuML without its import, on 1 of 9 workloads" in printed
+    assert "OpenMP" in rows(printed, "cuML fake")[0][1]
+
+
+def test_each_part_of_the_gpu_check_ends_within_nine_minutes(bench):
+    limits = re.findall(r"^  gpu-\d +at most (\d+) s", bench("--help"), re.M)
+    assert limits and max(map(int, limits)) < 540
 
 
 def test_nvforest_must_agree(bench):
@@ -40,10 +47,12 @@ def test_a_check_that_runs_no_test_fails(bench):
 
 def test_the_other_steps_run_on_the_cpu(bench):
     names = "features break-even:binary kinds:missing,categories,frame-with-strings gpu-start"
-    names += " auto:few-rows"
+    names += " auto:few-rows gpu-goals:tall gpu-ratios:4-outputs"
     printed = bench(f"{names} --rehearse cpu --scale 0.0001 --trees 3 --in-process")
     for name in ("oob", "shap", "predict, binary", "frame-with-strings", "classifier", "few-rows"):
         assert rows(printed, name)
+    assert "target 15.0 s" in rows(printed, "100M x 28, 2 classes")[0][3]
+    assert "target at most 2.5" in rows(printed, "4-outputs")[0][3]
 
 
 @pytest.mark.emulated

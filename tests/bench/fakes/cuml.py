@@ -16,7 +16,11 @@ class RandomForestClassifier:
     def fit(self, X, y):
         assert X.flags.f_contiguous and len(X) == len(y)
         time.sleep(0 if rmm.has_pool else 0.2)
+        self.as_nvforest()
         return self
+
+    def as_nvforest(self):
+        time.sleep(0.1)
 
     def predict(self, X):
         return X[:, 0] * 0 - (not rmm.has_pool)
