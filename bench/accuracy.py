@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bench.data import FLIGHTS_COLUMNS, SKLEARN, Array, Table, hold_out, ordinal
+from bench.data import FLIGHTS_COLUMNS, SKLEARN, Array, Problem, Table, hold_out, ordinal
 from bench.harness import Run
 from bench.report import ABSENT, Lines, at_most, header, shape, target
 
@@ -61,20 +61,25 @@ class Ratio(NamedTuple):
         return f"{self} {target(f'{most} within noise', self.value - self.noise <= most)}"
 
 
+def errors_of(library: str, problem: Problem, settings: dict) -> tuple[float, float]:
+    """Return the RMSE or error rate, and the Brier score, NaN in regression."""
+    forest = problem.forest(library, n_jobs=-1, **settings).fit(problem.X, problem.y)
+    if problem.is_regression:
+        return problem.error(forest.predict(problem.X_test)), np.nan
+    shares = forest.predict_proba(problem.X_test)
+    brier = ((shares - (problem.y_test[:, None] == forest.classes_)) ** 2).sum(axis=1).mean()
+    return problem.error(forest.classes_[shares.argmax(axis=1)]), brier
+
+
 def held_out(
     run: Run, library: str, table: Table, X: Array, y: np.ndarray, max_depth: int | None = None
 ) -> np.ndarray:
-    """Return (2, n_seeds): the RMSE or error rate, and the Brier score, NaN in regression."""
+    """Return `errors_of` for each seed: (2, n_seeds)."""
     n_seeds = run.seeds or 10
     errors = np.full((max(n_seeds, n_seeds * FEW_ROWS // len(y)), 2), np.nan)
     for seed, found in enumerate(errors):
-        problem = hold_out(X, y, table.is_regression, seed)
         settings = {"n_estimators": run.trees or 100, "max_depth": max_depth, "random_state": seed}
-        forest = problem.forest(library, n_jobs=-1, **settings).fit(problem.X, problem.y)
-        found[0] = problem.error(forest.predict(problem.X_test))
-        if not table.is_regression:
-            truth = problem.y_test[:, None] == forest.classes_
-            found[1] = ((forest.predict_proba(problem.X_test) - truth) ** 2).sum(axis=1).mean()
+        found[:] = errors_of(library, hold_out(X, y, table.is_regression, seed), settings)
     return errors.T
 
 

@@ -71,14 +71,14 @@ FITS = {
     "quantiles": (QuantileForestRegressor(), TABLE.iloc[TWICE], AMOUNTS[TWICE], {}),
 }
 DIGESTS = {
-    "gini": "a6b73e56913154ad",
-    "entropy": "071eaf5749d121c3",
-    "variance": "63db1c41afa17cd7",
-    "poisson": "769521806a1f310e",
-    "medians": "ee811e84e3ca0834",
+    "gini": "f1b5d5eddb5131ee",
+    "entropy": "6744b4f19020ae67",
+    "variance": "f042ec4be180cef6",
+    "poisson": "b5856d01427c747f",
+    "medians": "1d61fb47bd208b49",
     "extra classes": "dc82ed2ca165ca5c",
     "extra sparse": "2be6aaaa58c57a4a",
-    "quantiles": "6772b385ae968b65",
+    "quantiles": "09139d043e717348",
 }
 
 

@@ -1,4 +1,4 @@
-"""Fit and predict beside scikit-learn, scikit-learn-intelex and YDF.
+"""Fit and predict beside scikit-learn, scikit-learn-intelex, YDF, fastforest and ranger.
 
 All get the same tables, settings and cores, each in a fresh process, after a warm-up. The times
 include validation, binning and copies. `taskset` chooses the cores.
@@ -12,9 +12,11 @@ from collections import defaultdict
 from statistics import geometric_mean
 from typing import Any
 
+import joblib
+
 from bench import report
 from bench.cpu.libraries import OURS, Result, measure
-from bench.cpu.workloads import WORKLOADS, CpuWorkload
+from bench.cpu.workloads import PEERS, WORKLOADS, CpuWorkload
 from bench.data import Problem
 from bench.harness import Run
 from bench.report import ABSENT, Lines, against, at_least, duration, header, shape, size, times
@@ -22,10 +24,11 @@ from bench.report import ABSENT, Lines, against, at_least, duration, header, sha
 FASTEST = "the fastest peer"
 # The least speed-up on the geometric mean, and on the worst workload.
 TARGETS = {
-    ("fit", FASTEST): (3, 2),
+    ("fit", FASTEST): (10, 3),
     ("fit", "scikit-learn"): (8, None),
-    ("predict", FASTEST): (2.5, 1.2),
+    ("predict", FASTEST): (6, 2),
 }
+THREAD_TARGETS = {2: 1.8, 16: 11}  # the least speed-up of a fit over one thread
 FIRST_FIT = """
 import time
 start = time.perf_counter()
@@ -42,7 +45,7 @@ def _settings(run: Run, n_trees: int, **more: Any) -> dict[str, Any]:
 
 
 def peers(run: Run) -> Lines:
-    speed_ups = defaultdict(list)
+    speed_ups, run.peers = defaultdict(list), run.peers or PEERS
 
     def compare(name: str, workload: CpuWorkload) -> Lines:
         problem = run.cut(workload.load())
@@ -99,10 +102,18 @@ def rows(run: Run) -> Lines:
 def threads(run: Run) -> Lines:
     def compare(name: str, workload: CpuWorkload) -> Lines:
         problem = run.cut(workload.load())
-        one, two = _in_turns(run, [(problem, _settings(run, 100, n_jobs=n)) for n in (1, 2)])
-        yield [name, *against(two.fit, one.fit, 1.8), times(one.predict / two.predict)]
+        one, *more = _in_turns(
+            run, [(problem, _settings(run, 100, n_jobs=n)) for n in [1, *counts]]
+        )
+        for n, many in zip(counts, more, strict=True):
+            fits = against(many.fit, one.fit, THREAD_TARGETS[n])
+            yield [name, n, *fits, times(one.predict / many.predict)]
 
-    yield header("Workload | Fit on two threads | On one | Speed-up | Speed-up of predict")
+    n_cores = min(len(os.sched_getaffinity(0)), joblib.cpu_count(only_physical_cores=True))
+    counts = [n for n in THREAD_TARGETS if n <= max(n_cores, 2)]
+    if untimed := [f"{n} threads" for n in THREAD_TARGETS if n not in counts]:
+        yield f"Not timed, with only {n_cores} physical cores: {', '.join(untimed)}."
+    yield header("Workload | Threads | Fit | On one thread | Speed-up | Speed-up of predict")
     yield from run.each({name: WORKLOADS[name] for name in ("diamonds", "binary", "wide")}, compare)
 
 

@@ -75,9 +75,9 @@ def _counts() -> Problem:
     return problem._replace(y=y, y_test=y_test)
 
 
-def _grid() -> Problem:
-    """Each of 20 classes is cut up by the deciles of two columns."""
-    X, y, X_test, y_test, _ = generated(10_000, 28, 20, 2000)
+def by_deciles(problem: Problem) -> Problem:
+    """Cut each class into 100, by the deciles of two columns."""
+    X, y, X_test, y_test, _ = problem
     for column in (1, 2):
         deciles = np.quantile(X[:, column], np.arange(1, 10) / 10)
         y = 10 * y + np.searchsorted(deciles, X[:, column])
@@ -98,7 +98,9 @@ WORKLOADS = {
     "wide": CpuWorkload("2 classes", partial(generated, 5000, 2000, 2, 5000), 24),
     "classes": CpuWorkload("200 classes", partial(generated, 20_000, 28, 200, 20_000), 10),
     "mixed": CpuWorkload("200 classes, depth 8", partial(generated, 50_000, 5, 200), 20, _SHALLOW),
-    "grid": CpuWorkload("up to 2,000 classes", _grid, 2),
+    "grid": CpuWorkload(
+        "up to 2,000 classes", lambda: by_deciles(generated(10_000, 28, 20, 2000)), 2
+    ),
     "integers": CpuWorkload("2 classes, integers from -3 to 3", _integers, 16),
     "entropy": CpuWorkload("entropy, float64", _doubles, 12, {"criterion": "entropy"}, _NO_INTELEX),
     "weights": CpuWorkload("sample weights, no bootstrap", smaller, 12, {"bootstrap": False}),

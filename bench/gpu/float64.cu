@@ -28,5 +28,7 @@ extern "C" __global__ void row(Job job, Node node, Scales scales, u64* out) {
 }
 
 extern "C" __global__ void multiplier(Job job, Node node, u32* out) {
-    *out = bucket_multiplier(job, node, *out);
+    Window window = {};
+    lay_buckets(job, node, *out, window);
+    *out = window.multiplier;
 }

@@ -33,7 +33,7 @@ class QuantileForestRegressor(ForestRegressor):
     >>> forest = QuantileForestRegressor(min_samples_leaf=5, random_state=0).fit(X, y)
     >>> low, high = forest.predict_interval(X[:2]).T
     >>> low, high
-    (array([91., 45.]), array([303., 134.]))
+    (array([90., 45.]), array([303., 143.]))
     """
 
     _sklearn_name = "RandomForestRegressor"
@@ -83,9 +83,9 @@ class QuantileForestRegressor(ForestRegressor):
         >>> forest = QuantileForestRegressor(min_samples_leaf=5, random_state=0)
         >>> pipeline = make_pipeline(StandardScaler(), forest).fit(X, y)
         >>> pipeline.predict(X[:1], quantiles=[0.1, 0.5, 0.9])
-        array([[128., 202., 281.]])
+        array([[122., 198., 280.]])
         >>> pipeline.predict(X[:1], coverage=0.8)
-        array([[124., 281.]])
+        array([[121., 281.]])
         """
         if bool(return_std) + (quantiles is not None) + (coverage is not None) > 1:
             raise ValueError("Pass only one of return_std, quantiles and coverage.")
@@ -126,7 +126,7 @@ class QuantileForestRegressor(ForestRegressor):
         >>> X, y = load_diabetes(return_X_y=True)
         >>> forest = QuantileForestRegressor(min_samples_leaf=5, random_state=0).fit(X, y)
         >>> forest.predict_quantiles(X[:1], [0.1, 0.5, 0.9])
-        array([[128., 202., 281.]])
+        array([[122., 198., 280.]])
         """
         levels = read_levels(quantiles)
         return find_quantiles(self._fitted_model(), self, X, levels, oob=oob)
@@ -159,7 +159,7 @@ class QuantileForestRegressor(ForestRegressor):
         >>> X, y = load_diabetes(return_X_y=True)
         >>> forest = QuantileForestRegressor(min_samples_leaf=5, random_state=0).fit(X, y)
         >>> forest.predict_interval(X[:1], coverage=0.8)
-        array([[124., 281.]])
+        array([[121., 281.]])
         """
         return find_interval(self._fitted_model(), self, X, coverage, oob)
 

@@ -112,7 +112,7 @@ class RandomForestRegressor(ForestRegressor):
     >>> round(forest.oob_score_, 2)
     0.44
     >>> forest.predict(X[:2]).round()
-    array([180.,  81.])
+    array([181.,  76.])
     """
 
     _sklearn_name = "RandomForestRegressor"

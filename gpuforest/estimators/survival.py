@@ -299,8 +299,8 @@ class RandomSurvivalForest(SurvivalForest):
     >>> round(forest.oob_score_, 2)
     0.68
     >>> forest.predict_survival_function(X[:2], return_array=True, times=[365, 1825]).round(2)
-    array([[0.96, 0.76],
-           [0.74, 0.1 ]])
+    array([[0.97, 0.78],
+           [0.78, 0.13]])
     """
 
     _sklearn_name = "RandomForestRegressor"

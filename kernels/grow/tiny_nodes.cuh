@@ -118,7 +118,7 @@ INLINE Window tiny_window(const Job& job, const Node& node, const Seat& seat, i3
     u32 low = 0 - seat.highest(0 - code), high = seat.highest(code);
     Window window = {0.0, column, 0, low, 0, has_missing, 0};
     if (!RANDOM_CUTS) {
-        window.multiplier = bucket_multiplier(job, node, high - low + 1);
+        lay_buckets(job, node, high, window);
         return window;
     }
     bool left = false;

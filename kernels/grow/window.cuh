@@ -218,22 +218,35 @@ struct Window {
     u32 multiplier;  // 0 for a random cut
     i32 has_missing;
     i32 categorical;
+    u32 high;    // with `n_ends`
+    i32 n_ends;  // the extra buckets at each end
 };
 
 constexpr u32 ONE_CODE_PER_BUCKET = 1u << 31;
 
 INLINE u32 bucket_of(const Window& window, u32 code) {
     if (RANDOM_CUTS && window.multiplier == 0) return code > window.low;
-    return __umulhi((code - window.low) << 1, window.multiplier);
+    i32 shift = __clz(window.multiplier) - window.n_ends & 31, fewest = 32 - window.n_ends;
+    i32 near_low = max(__clz(code - window.low >> shift), fewest);
+    i32 near_high = max(__clz(window.high - code >> shift), fewest);
+    return __umulhi((code - window.low) << 1, window.multiplier) +
+           (window.n_ends + near_high - near_low);
 }
 
 INLINE u32 slot_of(const Window& window, u32 code) {
     return MISSING && code == 0 ? 0 : bucket_of(window, code) + 1;
 }
 
-INLINE u32 bucket_multiplier(const Job& job, const Node& node, u32 width) {
-    u32 buckets = node.n_rows <= COARSE_ROWS ? job.coarse_buckets : job.fine_buckets;
-    return fraction_of(buckets, max(width, buckets));
+// Share the buckets between even ones and those that halve towards each end.
+INLINE void lay_buckets(const Job& job, const Node& node, u32 high, Window& window) {
+    i32 buckets = node.n_rows <= COARSE_ROWS ? job.coarse_buckets : job.fine_buckets;
+    i32 reach = bit_length(high - window.low);
+    if (job.min_rows_in_leaf > 1)
+        reach = min(reach, bit_length(node.n_rows) - bit_length(job.min_rows_in_leaf));
+    window.high = high;
+    window.n_ends = min(max(reach - bit_length(buckets - 1), 0), buckets >> 2);
+    u32 even = buckets - 2 * window.n_ends;
+    window.multiplier = fraction_of(even, max(high - window.low + 1, even));
 }
 
 INLINE void draw_random_cut(const Job& job, const Node& node, u32 high, Window& window) {
@@ -256,7 +269,7 @@ INLINE Window window_of(const Job& job, const Node& node, bool seated, i32 colum
     window.categorical = is_categorical(job, column);
     if (window.categorical) window.low = 1, window.multiplier = ONE_CODE_PER_BUCKET;
     else if (RANDOM_CUTS) draw_random_cut(job, node, range.high, window);
-    else window.multiplier = bucket_multiplier(job, node, range.high - window.low + 1);
+    else lay_buckets(job, node, range.high, window);
     window.n_slots = bucket_of(window, range.high) + 2;
     return window;
 }

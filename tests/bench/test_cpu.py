@@ -46,6 +46,11 @@ def test_errors_are_compared_on_real_tables(bench):
     assert [0.8 < float(ratio.split()[0]) < 1.2 for ratio in ratios] == [True] * 3
 
 
+def test_errors_are_compared_on_districts(bench):
+    printed = bench("borders:districts --in-process --scale 0.1 --trees 5 --seeds 2")
+    assert 0.7 < float(rows(printed, "50 districts")[0][6].split()[0]) < 1.3
+
+
 def test_categories_are_compared(bench):
     names = "categories:VerbAgg category-costs:VerbAgg"
     printed = bench(f"{names} category-noise:mlc_churn --in-process {TINY} --trees 30")

@@ -54,7 +54,8 @@ device : {"auto", "cpu", "cuda", "cuda:N"} or list of str, default="auto"
     GPUs. Every device gives the same forest.
 max_candidates : "auto" or int, default="auto"
     The maximum number of bins per feature at each node, from 2 to 256. Bins are laid over the
-    node's own values. "auto" is 256 for nodes of over 1,024 samples, and 32 for the rest.
+    node's own values, and are finer at both ends. "auto" is 256 for nodes of over 1,024 samples,
+    and 32 for the rest.
 categorical_features : "from_dtype", array-like or None, default="from_dtype"
     The categorical features, as names, indices or a boolean mask, or None for no such features.
     "from_dtype" takes category and enum columns, and text that spells no numbers or dates.

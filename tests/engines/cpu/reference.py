@@ -314,8 +314,15 @@ class Search:
         codes = {row: self.tree.codes[column][row] for row in value}
         low, high = min(codes.values()), max(codes.values())
         n_buckets = self.rule.max_candidates or (32 if len(self.rows) <= 1024 else 256)
-        multiplier = min(2**31, n_buckets * 2**31 // (high - low + 1))
-        return {row: (code - low) * multiplier >> 31 for row, code in codes.items()}, None
+        reach, fewest = (high - low).bit_length(), self.rule.min_samples_leaf
+        if fewest > 1:
+            reach = min(reach, len(self.rows).bit_length() - fewest.bit_length())
+        n_ends = min(max(reach - (n_buckets - 1).bit_length(), 0), n_buckets // 4)
+        multiplier = min(2**31, (n_buckets - 2 * n_ends) * 2**31 // (high - low + 1))
+        steps = [2 ** (31 - multiplier.bit_length() - i) for i in range(n_ends)]
+        edges = [edge for step in steps for edge in (low + step, high + 1 - step)]
+        even = {row: (code - low) * multiplier >> 31 for row, code in codes.items()}
+        return {row: even[row] + sum(codes[row] >= edge for edge in edges) for row in even}, None
 
     def level_cuts(self, column):
         codes = self.tree.codes[column]

@@ -58,6 +58,12 @@ def bit_length(e: Emitter, n: Any) -> Any:
     return e.ir.sub(WORD(64), e.ir.ctlz(*e.alike(n, kind=e.result), BIT(0)))
 
 
+@builtin(lambda x: x)
+def leading_zeros(e: Emitter, x: Any) -> Any:
+    """Return how many bits lie above the highest that is set, in lanes of int32."""
+    return e.intrinsic(f"ctlz.v{LANES}i32", x, BIT(0))
+
+
 @_returns(types.int64)
 def lowest_bit(e: Emitter, mask: Any) -> Any:
     """Return the position of the lowest set bit."""

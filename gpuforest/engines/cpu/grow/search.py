@@ -5,7 +5,7 @@ Categorical columns and random cuts only set a lane's codes. The search is the s
 
 import numpy as np
 
-from gpuforest.engines.cpu.compiler.bits import as_int, choose, least, most
+from gpuforest.engines.cpu.compiler.bits import choose, least, most
 from gpuforest.engines.cpu.compiler.jit import inner
 from gpuforest.engines.cpu.compiler.keys import scramble
 from gpuforest.engines.cpu.compiler.lanes import (
@@ -28,10 +28,10 @@ from gpuforest.engines.cpu.grow.state import LOOSE_ROWS, BestCut, Grower
 from gpuforest.engines.cpu.grow.tallies import (
     accumulate,
     bucket_of,
-    last_code_of,
-    multiplier_of,
+    lay_buckets,
     send_missing_left,
     tally_rows,
+    windows_of,
 )
 from gpuforest.engines.problem import COARSE_ROWS
 
@@ -57,10 +57,8 @@ def search_columns(g: Grower) -> None:
             call(steps.order_categories, g)
         if steps.draw_cuts:
             call(steps.draw_cuts, g)
-        low, high = load(lanes.low), load(lanes.high)
-        multiplier = multiplier_of(load(lanes.n_buckets), low, high)
-        store(lanes.multiplier, multiplier)
-        n_slots = highest(bucket_of(high, low, multiplier)) + 1
+        window = lay_buckets(g, load(lanes.n_buckets))
+        n_slots = highest(bucket_of(load(lanes.high), window)) + 1
         any_missing = any_lane(load(lanes.any_missing) > 0)
         if n_slots + any_missing < 2:
             continue
@@ -161,16 +159,15 @@ def _keep_column(g: Grower, ranked: bool) -> None:
     best.column, best.n_cells = lanes.columns[lane], 0
     best.drawn_threshold = lanes.thresholds[lane]
     block, slots, last = lanes.block + lane, g.histogram.slots + lane, spread(np.int32(0))
+    window = windows_of(g, spread(lane))
     for i in range(0, g.node.n_rows, LANES):
         some = load_from(block + i * step, lane_numbers() * step)
         store(codes + i, some)
         if ranked:
-            left = load_from(slots + i * LANES, lane_numbers() * LANES) <= slot
-            last = most(last, choose(left & in_node(g, i), some, 0))
-    if ranked:
-        best.last_code = highest(last)
-    else:
-        last_code = last_code_of(slot, as_int(lanes.low[lane]), lanes.multiplier[lane])
-        best.last_code = least(last_code, lanes.high[lane])
+            own = load_from(slots + i * LANES, lane_numbers() * LANES)
+        else:
+            own = bucket_of(some, window)
+        last = most(last, choose((own <= slot) & in_node(g, i), some, 0))
+    best.last_code = highest(last)
     if g.table.n_categories[best.column]:
         call(g.steps.record_categories, g)

@@ -217,7 +217,7 @@ def _make_room_for_search(g: Grower, width: int) -> None:
     rule, n_slots = g.rule, max(g.rule.fine_buckets, N_CODES) + 2
     if not g.steps.search_rounds or rule.tree_features < g.table.n_columns:
         g.tree.columns = np.arange(rule.tree_features + LANES, dtype=np.int32)
-    by_lane = ["n_buckets", "low", "high", "multiplier", "any_missing", "thresholds"]
+    by_lane = ["n_buckets", "low", "high", "multiplier", "n_ends", "any_missing", "thresholds"]
     lanes = {"drawn": rule.max_features} | dict.fromkeys(by_lane, LANES)
     lengths = {"slots": CHUNK_ROWS, "places": CHUNK_ROWS, "scores": n_slots, "middles": n_slots}
     lengths |= {"tallies": n_slots * width, "whole": width, "nothing": width}

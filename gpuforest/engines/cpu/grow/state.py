@@ -235,6 +235,7 @@ class ColumnLanes(Struct):
     low: Int32s
     high: Int32s
     multiplier: Int64s
+    n_ends: Int32s  # the extra buckets at each end
     any_missing: Int32s
     thresholds: Floats  # ExtraTrees
 

@@ -2,7 +2,16 @@
 
 import numpy as np
 
-from gpuforest.engines.cpu.compiler.bits import as_float, as_int, as_int32, choose, least, most
+from gpuforest.engines.cpu.compiler.bits import (
+    as_float,
+    as_int,
+    as_int32,
+    bit_length,
+    choose,
+    leading_zeros,
+    least,
+    most,
+)
 from gpuforest.engines.cpu.compiler.jit import inner
 from gpuforest.engines.cpu.compiler.keys import LOW_32
 from gpuforest.engines.cpu.compiler.lanes import (
@@ -11,6 +20,7 @@ from gpuforest.engines.cpu.compiler.lanes import (
     any_lane,
     lane_numbers,
     load,
+    load_from,
     spread,
     store,
 )
@@ -21,6 +31,9 @@ from gpuforest.engines.cpu.grow.state import CHUNK_ROWS, SUMS, WEIGHT, Grower
 
 _ONE = 2**31  # of the buckets' fixed-point multiplier
 
+# How codes fall into buckets: the `low`, `high`, `multiplier` and `n_ends` of ColumnLanes.
+Window = tuple[Lanes, Lanes, Lanes, Lanes]
+
 
 @inner
 def multiplier_of(n_buckets: Lanes, low: Lanes, high: Lanes) -> Lanes:
@@ -29,22 +42,53 @@ def multiplier_of(n_buckets: Lanes, low: Lanes, high: Lanes) -> Lanes:
 
 
 @inner
-def bucket_of(codes: Lanes, low: Lanes, multiplier: Lanes) -> Lanes:
+def even_bucket_of(codes: Lanes, low: Lanes, multiplier: Lanes) -> Lanes:
     # The masks change nothing, but allow a faster instruction.
     return as_int32((as_int(codes - low) & LOW_32) * (multiplier & LOW_32) >> 31)
 
 
 @inner
-def last_code_of(bucket: int, low: int, multiplier: int) -> int:
-    """Return the highest code that would fall in the bucket."""
-    return low + as_int(((bucket + 1) * _ONE - 1) / multiplier)
+def lay_buckets(g: Grower, n_buckets: Lanes) -> Window:
+    """Share the buckets between even ones and those that halve towards each end."""
+    lanes, fewest = g.lanes, g.rule.min_samples_leaf
+    low, high = load(lanes.low), load(lanes.high)
+    reach = bit_length(g.node.n_rows) - bit_length(fewest) if fewest > 1 else 32
+    halvings = leading_zeros(n_buckets - 1) - most(leading_zeros(high - low), 32 - reach)
+    n_ends = least(most(halvings, 0), n_buckets >> 2)
+    multiplier = multiplier_of(n_buckets - 2 * n_ends, low, high)
+    store(lanes.multiplier, multiplier)
+    store(lanes.n_ends, n_ends)
+    return low, high, multiplier, n_ends
+
+
+@inner
+def windows(g: Grower) -> Window:
+    lanes = g.lanes
+    return load(lanes.low), load(lanes.high), load(lanes.multiplier), load(lanes.n_ends)
+
+
+@inner
+def windows_of(g: Grower, chosen: Lanes) -> Window:
+    """Return the windows of the lanes with these numbers."""
+    lanes = g.lanes
+    low, high = load_from(lanes.low, chosen), load_from(lanes.high, chosen)
+    return low, high, load_from(lanes.multiplier, chosen), load_from(lanes.n_ends, chosen)
+
+
+@inner
+def bucket_of(codes: Lanes, window: Window) -> Lanes:
+    low, high, multiplier, n_ends = window
+    shift, fewest = leading_zeros(as_int32(multiplier)) - n_ends, 32 - n_ends
+    near_low = most(leading_zeros(codes - low >> shift), fewest)
+    near_high = most(leading_zeros(high - codes >> shift), fewest)
+    return even_bucket_of(codes, low, multiplier) + n_ends + (near_high - near_low)
 
 
 @inner
 def tally_rows(g: Grower, n_slots: int, any_missing: bool, ranked: bool) -> None:
     """Add each row to the tally of its slot. Missing values take slot n_slots."""
     lanes, slots, places = g.lanes, g.histogram.slots, g.histogram.places
-    low, multiplier = load(lanes.low), load(lanes.multiplier)
+    low, _, multiplier, _ = window = windows(g)
     slot_size, numbers, step = g.survey.width * LANES, as_int32(lane_numbers()), lanes.stride
     missing, used = numbers + n_slots * slot_size, used_lanes(g)
     first, merges_codes = 0, any_lane(multiplier < _ONE)
@@ -58,7 +102,7 @@ def tally_rows(g: Grower, n_slots: int, any_missing: bool, ranked: bool) -> None
         else:
             for i in range(n):
                 codes = load(block + i * step) & used
-                slot = bucket_of(codes, low, multiplier) if merges_codes else codes - low
+                slot = bucket_of(codes, window) if merges_codes else codes - low
                 place = slot * slot_size + numbers
                 store(places + i * LANES, choose(codes == 0, missing, place))
         _add_rows(g, first, n, n_slots + any_missing)
@@ -70,10 +114,10 @@ def _rank_buckets(g: Grower) -> None:
     """Number the buckets by the rows below them, so that a node of n rows has only n slots."""
     lanes = g.lanes
     n, block, buckets, slots = g.node.n_rows, lanes.block, g.histogram.places, g.histogram.slots
-    low, multiplier = load(lanes.low), load(lanes.multiplier)
+    window = windows(g)
     for i in range(n):
         codes = load(block + i * LANES)
-        store(buckets + i * LANES, choose(codes == 0, NO_CODE, bucket_of(codes, low, multiplier)))
+        store(buckets + i * LANES, choose(codes == 0, NO_CODE, bucket_of(codes, window)))
     for i in range(0, n, 4):  # four rows at once, to mispredict fewer ends of the inner loop
         at, ranks = buckets + i * LANES, slots + i * LANES
         a, b, c, d = load(at), load(at + LANES), load(at + 2 * LANES), load(at + 3 * LANES)

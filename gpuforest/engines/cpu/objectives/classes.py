@@ -16,7 +16,8 @@ _FEW_CLASSES = 4  # are summed one after another, eight rows at a time
 @struct
 class ClassRoom(Struct):
     sums: Int64s  # by class; zero between uses
-    sorted_rows: Int64s  # see gini.py
+    sorted_rows: Int64s  # these two for gini.py
+    slots: Int32s
 
 
 class_room = cast_to(ClassRoom)
@@ -28,7 +29,7 @@ def make_room(g: Grower) -> None:
     g.reserve(np.zeros, survey=by_class, own={"sums": n_classes})
     g.survey.has_rest = True
     if g.steps.score_rows:
-        g.own.reserve(np.empty, sorted_rows=g.planes.size)
+        g.own.reserve(np.empty, sorted_rows=g.planes.size, slots=g.planes.size)
 
 
 def survey_classes(g: Grower) -> None:

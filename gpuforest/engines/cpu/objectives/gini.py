@@ -9,7 +9,7 @@ cannot matter.
 from gpuforest.engines.cpu.compiler.bits import as_float, as_int, choose
 from gpuforest.engines.cpu.compiler.jit import inner
 from gpuforest.engines.cpu.compiler.keys import LOW_32
-from gpuforest.engines.cpu.compiler.lanes import LANES, load, store
+from gpuforest.engines.cpu.compiler.lanes import LANES, lane_numbers, load, load_from, spread, store
 from gpuforest.engines.cpu.grow.rows import labels_of
 from gpuforest.engines.cpu.grow.scores import (
     NOT_ALLOWED,
@@ -18,7 +18,7 @@ from gpuforest.engines.cpu.grow.scores import (
     side_by_squares,
 )
 from gpuforest.engines.cpu.grow.state import SUMS, WEIGHT, Grower
-from gpuforest.engines.cpu.grow.tallies import bucket_of
+from gpuforest.engines.cpu.grow.tallies import bucket_of, windows_of
 from gpuforest.engines.cpu.objectives.classes import (
     class_room,
     make_room,
@@ -74,25 +74,23 @@ def _sort_rows(g: Grower, lane: int) -> None:
     """Fill `sorted_rows` with slot << 48 | channel << 32 | weight, by a counting sort."""
     lanes, histogram = g.lanes, g.histogram
     n, codes, step, starts = g.node.n_rows, lanes.block + lane, lanes.stride, histogram.places
-    low, multiplier = lanes.low[lane], lanes.multiplier[lane]
+    slots, window = class_room(g.own).slots, windows_of(g, spread(lane))
     missing = 0 if histogram.missing_left else histogram.n_slots
+    for i in range(0, n, LANES):
+        some = load_from(codes + i * step, lane_numbers() * step)
+        store(slots + i, choose(some == 0, missing, bucket_of(some, window)))
     for slot in range(histogram.n_slots + 2):
         starts[slot] = 0
     for i in range(n):
-        starts[_slot_of(codes[i * step], low, multiplier, missing) + 1] += 1
+        starts[slots[i] + 1] += 1
     for slot in range(histogram.n_slots):
         starts[slot + 1] += starts[slot]
     labels, channel_of, weights = labels_of(g, 0), g.survey.channel_of, g.survey.weights
     rows = class_room(g.own).sorted_rows
     for i in range(n):
-        slot = _slot_of(codes[i * step], low, multiplier, missing)
+        slot = as_int(slots[i])
         rows[starts[slot]] = slot << 48 | as_int(channel_of[labels[i]]) << 32 | weights[i]
         starts[slot] += 1
-
-
-@inner
-def _slot_of(code: int, low: int, multiplier: int, missing: int) -> int:
-    return choose(code == 0, missing, as_int(bucket_of(code, low, multiplier)))
 
 
 @inner

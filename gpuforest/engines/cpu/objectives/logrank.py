@@ -21,7 +21,7 @@ from gpuforest.engines.cpu.compiler.lanes import (
 from gpuforest.engines.cpu.compiler.structs import Int32s, Int64s, Struct, cast_to, struct
 from gpuforest.engines.cpu.grow.rows import NO_CODE, in_node, plane
 from gpuforest.engines.cpu.grow.state import WEIGHT, Grower
-from gpuforest.engines.cpu.grow.tallies import bucket_of, multiplier_of
+from gpuforest.engines.cpu.grow.tallies import even_bucket_of, multiplier_of
 from gpuforest.engines.cpu.objectives import means, variance
 from gpuforest.engines.cpu.objectives.weights import weigh_rows
 from gpuforest.engines.problem import TOP_TARGET
@@ -92,7 +92,7 @@ def _place_rows(g: Grower, first: int, last: int) -> None:
     for i in range(0, g.node.n_rows, LANES):
         codes = _time_codes(g, i)
         ranks = least(codes >> 1, last)
-        bins = choose(ranks < first, 0, bucket_of(ranks, first, multiplier) + 1)
+        bins = choose(ranks < first, 0, even_bucket_of(ranks, first, multiplier) + 1)
         store(cells + i, 2 * bins + (codes & 1))
 
 

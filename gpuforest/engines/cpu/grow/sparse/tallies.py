@@ -25,7 +25,7 @@ from gpuforest.engines.cpu.grow.random_cuts import draw_thresholds
 from gpuforest.engines.cpu.grow.rows import NO_CODE, labels_of
 from gpuforest.engines.cpu.grow.search import buckets_in, score_lanes
 from gpuforest.engines.cpu.grow.state import SUMS, WEIGHT, Grower
-from gpuforest.engines.cpu.grow.tallies import amounts_of, bucket_of, multiplier_of
+from gpuforest.engines.cpu.grow.tallies import amounts_of, bucket_of, lay_buckets, windows_of
 
 _WORD_BUCKETS = 61  # that one word has bits for
 
@@ -72,17 +72,15 @@ def _find_windows(g: Grower, zeros: Lanes, has_zero: Lanes) -> None:
 def _find_slots(g: Grower, zeros: Lanes, has_zero: Lanes) -> int:
     """Fill `slots` and `zero_slots`, and return the most that a lane has. Missing is -1."""
     found, lanes, n = g.found, g.lanes, g.found.n_cells
-    slots, low, high = found.slots, load(lanes.low), load(lanes.high)
+    slots, high = found.slots, load(lanes.high)
     if g.rule.random_cuts:
         return _find_sides(g, zeros)
-    multiplier = multiplier_of(spread(as_int32(buckets_in(g))), low, high)
-    store(lanes.multiplier, multiplier)
+    window = lay_buckets(g, spread(as_int32(buckets_in(g))))
     for i in range(0, n, LANES):
         codes, owners = load(found.codes + i), load(found.lanes + i)
-        lows, multipliers = load_from(lanes.low, owners), load_from(lanes.multiplier, owners)
-        store(slots + i, choose(codes == 0, -1, bucket_of(codes, lows, multipliers)))
-    store(found.zero_slots, choose(has_zero, bucket_of(zeros, low, multiplier), 0))
-    n_buckets = highest(bucket_of(high, low, multiplier)) + 1
+        store(slots + i, choose(codes == 0, -1, bucket_of(codes, windows_of(g, owners))))
+    store(found.zero_slots, choose(has_zero, bucket_of(zeros, window), 0))
+    n_buckets = highest(bucket_of(high, window)) + 1
     return _close_gaps(g) if 2 < n_buckets <= _WORD_BUCKETS else n_buckets
 
 
