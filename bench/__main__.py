@@ -63,10 +63,13 @@ OTHERS = {
     "registers": ("gpu.counts:registers", "the hot kernels' registers and occupancy, with no GPU"),
     "float64": ("gpu.float64:float64", "the growers' float64 instructions on a consumer card"),
     "save-data": ("gpu.workloads:save_data", "writes the real table that `gpu` needs to --data"),
-    "cpu": ("cpu.forests:peers", "fit and predict against scikit-learn, intelex and YDF"),
+    "cpu": ("cpu.forests:peers", "fit and predict against scikit-learn and four other forests"),
     "full": ("cpu.forests:full", "memory and one-row prediction of 100 full trees"),
     "rows": ("cpu.forests:rows", "the cost of ten times the rows"),
-    "threads": ("cpu.forests:threads", "two threads against one"),
+    "threads": (
+        "cpu.forests:threads",
+        "two threads against one, and 16 where there are as many cores",
+    ),
     "start": ("cpu.forests:start", "the first fit after installing, and in a later process"),
     "permutation": ("cpu.explain:permutation", "permutation importance against scikit-learn"),
     "quantiles": ("cpu.explain:quantiles", "quantiles against quantile-forest"),
@@ -115,6 +118,7 @@ OTHERS = {
     "boruta-power": ("boruta:power", "the true and false features that both find"),
     "boruta-noise": ("boruta:noise", "how often both confirm a feature of pure noise"),
     "accuracy": ("accuracy:numeric", "held-out error against scikit-learn's, on real data"),
+    "borders": ("borders:errors", "the same for many classes, sharp borders and useless features"),
     "raw-tables": ("accuracy:raw_tables", "the same on tables with strings and missing values"),
     "categories": ("categories:errors", "error with many categories, against TargetEncoder"),
     "category-noise": ("categories:noise", "the error that a useless categorical feature adds"),
@@ -140,7 +144,7 @@ def parse() -> Run:
     add("--scale", type=float, default=1.0, help="the share of the rows to use")
     add("--trees", type=int, help="in place of each case's own number")
     add("--seeds", type=int, help="in place of each comparison's own number; at least 2")
-    add("--peers", nargs="+", default=["scikit-learn", "intelex", "YDF"], help="for `cpu`")
+    add("--peers", nargs="+", help="for `cpu` (default: all five)")
     add("--seconds", type=float, help="a limit for the whole run")
     add("--commit", help="the commit to name, for a copy that has no .git")
     add("--cache", type=Path, help="a folder in which `tuning` keeps each result for later runs")
