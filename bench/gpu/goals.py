@@ -17,14 +17,14 @@ TIMES = {
     "deep": (WORKLOADS["deep"], 100, 0.8),
     "tall": (GpuWorkload("100M x 28, 2 classes", 20, (100_000_000, 28, 2), 0.1), 100, 15.0),
 }
-_TALL = {"shape": (10_000_000, 28)}
+_TALL = (10_000_000, 28)
 # A kind of fit, the plainer one that it is set against, and the most that it may cost over that.
 RATIOS = {
     "ExtraTrees": (KINDS["ExtraTrees"], KINDS["binary"], 1.3),
     "categories": (KINDS["categories"], KINDS["binary"], 1.3),
     "balanced_subsample": (KINDS["balanced_subsample"], KINDS["binary"], 1.3),
     "4-outputs": (KINDS["4-outputs"], KINDS["regression"], 2.5),
-    "frame-with-strings": (KINDS["frame-with-strings"]._replace(**_TALL), Kind(**_TALL), 2.0),
+    "frame-with-strings": (KINDS["frame-with-strings"]._replace(shape=_TALL), Kind(shape=_TALL), 2),
 }
 
 

@@ -55,7 +55,7 @@ def predict(model: Any, X: Any) -> Any:
     """
     check_forest(model)
     facts = _facts_of(model)
-    dtype = np.result_type(*facts.classes or [np.float64])
+    dtype = np.result_type(*facts.classes) if facts.classes else np.dtype(np.float64)
     width = (facts.n_outputs,) if facts.n_outputs > 1 else ()
     return _lazily(_Predictor(model, "predict", width, dtype), X)
 

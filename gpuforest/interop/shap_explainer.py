@@ -20,6 +20,7 @@ from gpuforest.estimators.isolation import IsolationForest
 from gpuforest.explain import shap_model
 from gpuforest.explain.shap_explanation import side_by_side
 from gpuforest.export import ExportError
+from gpuforest.inputs import Table
 from gpuforest.inputs.names import headings_of
 from gpuforest.interop.path_lengths import path_regressor
 
@@ -34,6 +35,7 @@ class ForestExplainer(shap.TreeExplainer):
     """
 
     expected_value: Any
+    _background: Table | None
 
     def __init__(
         self,

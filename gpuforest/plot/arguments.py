@@ -110,3 +110,7 @@ def read_answers(y: Any, n_rows: int, facts: Facts) -> tuple[np.ndarray, list[An
     if numbers.min() >= len(known):
         raise ValueError(f"y holds none of the forest's classes, {facts.classes[0]}.")
     return numbers, list(number)
+
+
+def judged_rows(X: Any, true: np.ndarray) -> str:
+    return f"{len(true):,} {'out-of-bag ' * (X is None)}row{'s' * (len(true) > 1)}"

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuforest.export.wording import percent
 from gpuforest.plot import canvas
-from gpuforest.plot.arguments import check_count, classifier_facts, read_shares
+from gpuforest.plot.arguments import check_count, classifier_facts, judged_rows, read_shares
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -63,8 +63,7 @@ def confusion_matrix(
     ax = canvas.axes(ax, max(side, 4.6) + 0.4, max(side, 3.8))
     _draw_cells(ax, counts, hits)
     _name_classes(ax, names)
-    where = "out-of-bag rows" if X is None else "rows"
-    ax.set_title(f"Accuracy {hits.sum() / len(true):.1%} on {len(true):,} {where}", fontsize=10)
+    ax.set_title(f"Accuracy {hits.sum() / len(true):.1%} on {judged_rows(X, true)}", fontsize=10)
     return ax
 
 

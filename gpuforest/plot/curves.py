@@ -8,7 +8,7 @@ import numpy as np
 from sklearn import metrics
 
 from gpuforest.plot import canvas
-from gpuforest.plot.arguments import check_count, classifier_facts, read_shares
+from gpuforest.plot.arguments import check_count, classifier_facts, judged_rows, read_shares
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -66,7 +66,7 @@ def roc_curve(forest: Any, X: Any, y: Any, *, max_classes: int = 7, ax: Axes | N
         texts.append(f"{names[k]}: AUC {metrics.auc(*rates):.3f}")
     canvas.add_legend(ax, lines, texts, loc="lower right")
     _unit_square(ax, "False positive rate", "True positive rate")
-    title = _rows_text(X, true)
+    title = judged_rows(X, true)
     if len(shown) < len(ranked):
         title += f", the {len(shown)} most frequent of {len(ranked):,} classes"
     ax.set_title(title, fontsize=10)
@@ -123,7 +123,7 @@ def calibration_curve(
     (line,) = ax.plot(predicted, observed, marker="o", ms=4)
     ax.vlines(predicted, *_wilson_interval(observed, n), color=line.get_color(), lw=0.8)
     _unit_square(ax, f"Predicted probability of {subject}", "Observed frequency")
-    ax.set_title(_rows_text(X, true), fontsize=10)
+    ax.set_title(judged_rows(X, true), fontsize=10)
     return ax
 
 
@@ -154,10 +154,6 @@ def middle_ranks(ascending: np.ndarray, values: np.ndarray) -> np.ndarray:
 def _wilson_interval(share: np.ndarray, n: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     middle, reach = n * share + _Z**2 / 2, _Z * np.sqrt(n * share * (1 - share) + _Z**2 / 4)
     return (middle - reach) / (n + _Z**2), (middle + reach) / (n + _Z**2)
-
-
-def _rows_text(X: Any, true: np.ndarray) -> str:
-    return f"{len(true):,} {'out-of-bag ' * (X is None)}row{'s' * (len(true) > 1)}"
 
 
 def _unit_square(ax: Axes, across: str, up: str) -> None:

@@ -273,7 +273,9 @@ def test_without_matplotlib_the_import_works_and_each_plot_says_what_to_install(
         fresh = import_module("gpuforest.plot")
         calls = dict.fromkeys(fresh.__all__, (X,))
         calls |= dict.fromkeys(["confusion_matrix", "roc_curve", "calibration_curve"], (X, LABELS))
-        for name, data in (calls | dict.fromkeys(["importance", "oob_curve", "tree"], ())).items():
+        calls |= dict.fromkeys(["boruta", "importance", "oob_curve", "tree"], ())
+        calls["partial_dependence"] = X, 0
+        for name, data in calls.items():
             with pytest.raises(ImportError, match=r"gpuforest\[plot\]"):
                 getattr(fresh, name)(classifier, *data)
 

@@ -47,11 +47,12 @@ def test_thousands_of_categories_are_told_apart(kind):
 
 
 @pytest.mark.parametrize("n_classes", [2, 7, 60])
-def test_each_category_gets_its_class(n_classes, rng):
+@pytest.mark.parametrize("columns", [["shop", "noise"], ["noise", "shop"]], ids="-".join)
+def test_each_category_gets_its_class(n_classes, columns, rng):
     shop, answer = rng.integers(1500, size=15_000), rng.integers(n_classes, size=1500)
-    X = pd.DataFrame({"shop": labels(shop), "noise": rng.normal(size=15_000)})
-    forest = RandomForestClassifier(40, random_state=0).fit(X[:12_000], answer[shop][:12_000])
-    assert forest.score(X[12_000:], answer[shop][12_000:]) > 0.97
+    X = pd.DataFrame({"shop": labels(shop), "noise": rng.normal(size=15_000)})[columns]
+    forest = RandomForestClassifier(random_state=0).fit(X[:12_000], answer[shop][:12_000])
+    assert forest.score(X[12_000:], answer[shop][12_000:]) > 0.975
 
 
 def test_each_of_several_outputs_is_learnt(rng):
