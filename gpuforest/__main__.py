@@ -4,14 +4,15 @@ import gc
 import io
 import sys
 
+from gpuforest.cli.start import import_sklearn
 from gpuforest.storage.atomic import announce_stops
 
 
 def main() -> None:
     announce_stops()
-    # Python's search for cycles walks every object of every library, again and again.
-    gc.set_threshold(100_000)
+    gc.disable()  # the search for cycles would walk every object of every library, again and again
     try:
+        import_sklearn()
         from gpuforest.cli.commands import run
     except ModuleNotFoundError as error:
         if (error.name or "").startswith("gpuforest"):  # a broken install, not a missing extra
@@ -20,6 +21,9 @@ def main() -> None:
             f"Error: The command line needs {error.name}. Install it with: "
             'pip install "gpuforest[cli]"'
         )
+    gc.freeze()
+    gc.set_threshold(100_000)
+    gc.enable()
     if isinstance(sys.stdout, io.TextIOWrapper):  # whose encoding may lack a table's letters
         sys.stdout.reconfigure(errors="backslashreplace")
     status = run(sys.argv[1:])

@@ -48,7 +48,7 @@ def private_uses(path, libraries, attributes):
     [
         (["sklearn"], objects_of_sklearn, "runtime/sklearn_private.py"),
         (["dask", "distributed"], objects_of_dask, "dask/graphs.py"),
-        (["pandas"], objects_of_pandas, "inputs/lone_row.py"),
+        (["pandas"], objects_of_pandas, "inputs/sources/pandas_blocks.py"),
     ],
     ids=["scikit-learn", "Dask", "pandas"],
 )

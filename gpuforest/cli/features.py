@@ -33,6 +33,7 @@ def choose_features(
     forced = {table.find([name])[0] for name in categorical}
     kinds: dict[int, Kind] = {}
     empty = []
+    columns.look_for_numbers(sorted({*range(len(table.names))} - forced - left_out | {target}))
     for j, name in enumerate(table.names):
         if j in left_out:
             continue
@@ -70,11 +71,18 @@ def training_frame(columns: ColumnReader, places: Sequence[int], keep_case: bool
                 f"Column {quote(name)} counts the rows. If they are sorted by the target, it "
                 "gives the answer away: leave it out with --ignore."
             )
-    return pl.DataFrame(found)
+    return _frame(found)
+
+
+def _frame(columns: dict[str, pl.Series]) -> pl.DataFrame:
+    """Polars takes a list three times as fast as a dict, but would rename a column with no name."""
+    if "" in columns:
+        return pl.DataFrame(columns)
+    return pl.DataFrame([column.alias(name) for name, column in columns.items()])
 
 
 def _counts_rows(values: pl.Series) -> bool:
-    if not values.dtype.is_numeric() or values[0] not in (0, 1):
+    if values[0] not in (0, 1) or not values.dtype.is_numeric() or not values.is_sorted():
         return False
     return np.array_equal(values.to_numpy(), np.arange(len(values)) + int(values[0]))
 
@@ -94,7 +102,7 @@ def read_known(
         for j, column in zip(places, known, strict=True)
     ]
     names = schema.headings or map(str, range(len(places)))
-    return pl.DataFrame(dict(zip(names, found, strict=True))), columns
+    return _frame(dict(zip(names, found, strict=True))), columns
 
 
 def wanted_names(schema: Schema) -> tuple[str, ...]:

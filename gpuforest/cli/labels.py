@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -19,8 +20,17 @@ from gpuforest.inputs.schema import category_numbers
 _NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
 
 
-def learn_labels(columns: ColumnReader, j: int, keep_case: bool) -> pl.Series:
+def learn_labels(
+    columns: ColumnReader, j: int, keep_case: bool, dtype: Any = pl.String
+) -> pl.Series:
     """Return a training column's labels, each in one spelling."""
+    return by_row(columns.labels(j), learn_spellings(columns, j, keep_case)[0], dtype)
+
+
+def learn_spellings(
+    columns: ColumnReader, j: int, keep_case: bool
+) -> tuple[list[str | None], list[int]]:
+    """Return what each of `columns.labels(j)` is read as, and its number of rows."""
     text = columns.labels(j)
     labels, counts = _cleaned(text.labels, columns.given), text.count_rows().tolist()
     merged = _merge_spellings(labels, counts, keep_case)
@@ -32,14 +42,14 @@ def learn_labels(columns: ColumnReader, j: int, keep_case: bool) -> pl.Series:
             f"({counted(sum(counts[i] for i in changed), 'row')} in all)."
             + ("" if keep_case else " Pass --keep-case if letter case tells labels apart.")
         )
-    return by_row(text, merged)
+    return merged, counts
 
 
 def learn_categories(columns: ColumnReader, j: int, keep_case: bool) -> pl.Series:
     """Return a training column in a type that stays categories, whatever they spell."""
     stored = columns.table.columns[j]
     if not isinstance(stored.dtype, pl.Enum):
-        return learn_labels(columns, j, keep_case).cast(pl.Categorical)
+        return learn_labels(columns, j, keep_case, pl.Categorical)
     order = stored.dtype.categories.to_list()
     kept = [one for one, clean in zip(order, _cleaned(order, columns.given), strict=True) if clean]
     return stored.cast(pl.String).cast(pl.Enum(kept), strict=False)
@@ -78,9 +88,8 @@ def match_classes(columns: ColumnReader, j: int, known: Collection[str]) -> pl.S
     clean = _cleaned(text.labels, columns.given)
     found = Finder(known).find([label or "" for label in clean], "text")
     pairs = zip(clean, found, strict=True)
-    return by_row(
-        text, [own if own is None or own in known else like or own for own, like in pairs]
-    )
+    spelt = [own if own is None or own in known else like or own for own, like in pairs]
+    return by_row(text, spelt)
 
 
 def _cleaned(labels: list[str], marks: Spelling) -> list[str | None]:

@@ -11,13 +11,18 @@ from operator import attrgetter, getitem
 from typing import Any
 
 import dask.array as da
+import numpy as np
+import pandas as pd
 from dask.sizeof import sizeof
 from distributed import Client, Future, futures_of
 
 from gpuforest.inputs import Table
+from gpuforest.inputs.sources.pandas_blocks import number_columns
 
 WAIT_SECONDS = 30  # for a first worker
 PRIORITY = 1  # above the tasks that load blocks, so that each is looked at before it is spilled
+_MANY_COLUMNS = 100
+_weigh_by_column = sizeof.dispatch(pd.DataFrame)
 _CATCHING = threading.Lock()  # two threads that catch warnings at once leave them caught for good
 
 
@@ -77,7 +82,7 @@ class Cluster(AbstractContextManager["Cluster"]):
         return self.client.gather(list(futures))
 
     def count_bytes(self, futures: Sequence[Future]) -> int:
-        """Return what finished tasks hold. Dask has weighed it, which is slow for a wide frame."""
+        """Return what finished tasks hold. Dask has weighed it already."""
         return sum(self.client.nbytes([one.key for one in futures], summary=False).values())
 
     def send(self, value: Any) -> Future | None:
@@ -121,3 +126,15 @@ def caught_warnings() -> Iterator[list[Warning]]:
 def _table_bytes(table: Table) -> int:
     """Dask weighs results to choose what to move and what to spill."""
     return sizeof(table.X)
+
+
+@sizeof.register(pd.DataFrame)
+def _frame_bytes(frame: pd.DataFrame) -> int:
+    """Dask makes a Series of each column to weigh it, which for thousands outlasts a fit."""
+    by_type = number_columns(frame)
+    if sum(map(len, by_type.values())) < _MANY_COLUMNS:
+        return _weigh_by_column(frame)
+    numbers = sum(dtype.itemsize * len(places) for dtype, places in by_type.items()) * len(frame)
+    numbers += sizeof(frame.columns)
+    others = np.delete(np.arange(frame.shape[1]), [*chain(*by_type.values())])
+    return numbers + _weigh_by_column(frame.take(others, axis=1))

@@ -3,7 +3,8 @@
 import io
 import pickle
 import zlib
-from types import BuiltinFunctionType, FunctionType
+from collections.abc import Iterator
+from types import BuiltinFunctionType, FunctionType, GeneratorType
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,15 @@ from scipy import sparse
 
 from gpuforest.dask.graphs import Alias, DataNode, GraphNode, Key, Tasks, is_barrier
 from gpuforest.engines.devices import to_host
+from gpuforest.inputs.sources.pandas_blocks import number_columns, take_numbers
+from gpuforest.runtime.threads import spans
 
 _STEADY_PACKAGES = {
     *("_operator", "builtins", "collections", "copyreg", "datetime", "functools", "operator"),
     *("dask", "distributed", "fsspec", "numpy", "pandas", "pathlib", "pyarrow", "scipy", "toolz"),
 }
 _UNSTEADY_WORDS = ("sql", "random", "sample", "<locals>", "<lambda>")
+_CELLS_AT_ONCE = 2**20
 DISK_SHUFFLE = "zpartd"  # the first task of one, whose rows end up in their order of arrival
 
 
@@ -48,11 +52,11 @@ def digest(value: Any, so_far: int = 0) -> int:
     """Return a checksum of the values in their order, which is the same in every process."""
     value = to_host(value)
     if isinstance(value, pd.DataFrame):
-        value = [column for _, column in value.items()]
+        value = _pieces(value)
     elif sparse.issparse(value):
         value = value.tocoo()
         value = [value.data, *value.coords]
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | GeneratorType):
         for item in value:
             so_far = digest(item, so_far)
         return so_far
@@ -61,6 +65,16 @@ def digest(value: Any, so_far: int = 0) -> int:
     if not isinstance(value.dtype, np.dtype) or value.dtype.hasobject:
         value = _hash_cells(value if isinstance(value, pd.Series) else pd.Series(value.ravel()))
     return zlib.crc32(np.asarray(value).ravel("K").view(np.uint8).data, so_far)
+
+
+def _pieces(frame: pd.DataFrame) -> Iterator[Any]:
+    """Yield all columns. Numbers go several at a time, in one layout however pandas holds them."""
+    rest = set(range(frame.shape[1]))
+    for places in number_columns(frame).values():
+        rest -= set(places)
+        for span in spans(len(places), _CELLS_AT_ONCE // max(len(frame), 1)):
+            yield take_numbers(frame, places[span]).ravel("F")
+    yield from (frame.iloc[:, j] for j in sorted(rest))
 
 
 def _hash_cells(column: pd.Series) -> pd.Series:

@@ -9,7 +9,6 @@ from sklearn.utils import Tags
 from gpuforest.estimators.classifiers import ForestClassifier
 from gpuforest.estimators.common import constraints
 from gpuforest.estimators.common.docstrings import CLASSIFIER, documented
-from gpuforest.estimators.common.saving import loadable
 from gpuforest.runtime.sklearn_private import Interval, StrOptions
 
 _BALANCED = """
@@ -34,7 +33,6 @@ oob_score : bool, str or callable, default=False
 """
 
 
-@loadable
 @documented(CLASSIFIER, _BALANCED)
 @dataclass(repr=False, eq=False, kw_only=True)
 class BalancedRandomForestClassifier(ForestClassifier):

@@ -27,7 +27,7 @@ from gpuforest.model.fitted import Model
 from gpuforest.model.forest import Array
 from gpuforest.model.query import PREDICTION, Effort, Query, ask
 from gpuforest.model.visiting import find_leaves
-from gpuforest.runtime.sklearn_private import validate_parameters
+from gpuforest.runtime.sklearn_private import count_among_forests, validate_parameters
 from gpuforest.storage.fields import Fields
 from gpuforest.storage.model_file import describe_model, read_model
 from gpuforest.training.leaves.kinds import leaf_kind
@@ -549,3 +549,7 @@ def begin_fit(forest: BaseForest) -> FitRequest | None:
 
 def adopt_fit(forest: BaseForest, fitted: Fitted) -> None:
     forest._adopt(fitted.model, reported_results(fitted))
+
+
+# forestci takes the trees of anything but one of scikit-learn's forests to have drawn no rows.
+count_among_forests(BaseForest)

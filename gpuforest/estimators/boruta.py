@@ -10,7 +10,6 @@ from sklearn.base import clone
 from gpuforest.engines.choice import Chooser, engine_for, run_or_fall_back
 from gpuforest.estimators.base import BaseForest, begin_fit
 from gpuforest.estimators.common.constraints import COUNT
-from gpuforest.estimators.common.saving import loadable
 from gpuforest.estimators.common.selector import ForestSelector, Selection
 from gpuforest.explain.boruta.shadows import ShadowFits
 from gpuforest.explain.boruta.verdicts import (
@@ -30,7 +29,6 @@ from gpuforest.training.plan import make_plan
 _USUAL_FITS = 30  # about what all rounds cost, in fits of the table without shadows
 
 
-@loadable
 class BorutaSelector(ForestSelector):
     """Selects all features that say something about the target, by Kursa and Rudnicki's Boruta.
 

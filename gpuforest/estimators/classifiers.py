@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
+import sklearn
 from sklearn.base import ClassifierMixin
-from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 
 from gpuforest.engines.choice import Chooser, run_or_fall_back
@@ -15,7 +15,6 @@ from gpuforest.engines.interface import Engine
 from gpuforest.estimators.base import BaseForest
 from gpuforest.estimators.common import constraints
 from gpuforest.estimators.common.docstrings import CLASSIFIER, EXTRA_TREES, documented
-from gpuforest.estimators.common.saving import loadable
 from gpuforest.model.fitted import Model
 from gpuforest.model.forest import Array, Forest, LeafTable
 from gpuforest.model.query import Query
@@ -132,7 +131,9 @@ class ForestClassifier(ClassifierMixin, BaseForest):
         1.0
         """
         hits = find_hits(to_host(y), to_host(self.predict(X)), cpu_engine(1))
-        return accuracy_score(np.ones_like(hits), hits, sample_weight=to_host(sample_weight))
+        return sklearn.metrics.accuracy_score(
+            np.ones_like(hits), hits, sample_weight=to_host(sample_weight)
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -141,7 +142,6 @@ class ForestClassifier(ClassifierMixin, BaseForest):
 
 
 @documented(CLASSIFIER)
-@loadable
 class RandomForestClassifier(ForestClassifier):
     """A random forest classifier that runs on a GPU or the CPU.
 
@@ -171,7 +171,6 @@ class RandomForestClassifier(ForestClassifier):
 
 @documented(CLASSIFIER, EXTRA_TREES)
 @dataclass(repr=False, eq=False, kw_only=True)
-@loadable
 class ExtraTreesClassifier(ForestClassifier):
     """An extremely randomized trees classifier that runs on a GPU or the CPU.
 

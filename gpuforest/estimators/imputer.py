@@ -13,7 +13,7 @@ from gpuforest.engines import costs, devices
 from gpuforest.engines.choice import Chooser, Device, engine_for, run_or_fall_back
 from gpuforest.estimators.common.attributes import column_attributes
 from gpuforest.estimators.common.constraints import COUNT, NON_NEGATIVE, REGRESSOR
-from gpuforest.estimators.common.saving import Storable, loadable
+from gpuforest.estimators.common.saving import Storable
 from gpuforest.inputs import read_rows, read_training
 from gpuforest.inputs.writing.tables import filled_copy, learn_forms
 from gpuforest.model.query import choose_engines
@@ -35,7 +35,6 @@ _OF_FORESTS = (
 )
 
 
-@loadable
 class ForestImputer(OneToOneFeatureMixin, TransformerMixin, Storable):
     """Fills missing values by missForest, in tables of numbers, categories and dates.
 

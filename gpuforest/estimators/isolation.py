@@ -15,7 +15,7 @@ from gpuforest.engines.choice import Device, run_or_fall_back
 from gpuforest.estimators.common import constraints
 from gpuforest.estimators.common.attributes import column_attributes
 from gpuforest.estimators.common.docstrings import documented
-from gpuforest.estimators.common.saving import Storable, loadable
+from gpuforest.estimators.common.saving import Storable
 from gpuforest.explain.isolation import expected_score, explain_scores
 from gpuforest.export.isolation_trees import isolation_trees, tree_template
 from gpuforest.export.lent_trees import TreeList
@@ -58,7 +58,6 @@ _AS_IN_FORESTS = (
 )
 
 
-@loadable
 @documented(_ISOLATION, without=("oob_score_", "oob_curve_", "oob_count_", "n_outputs_"))
 @dataclass(repr=False, eq=False)
 class IsolationForest(OutlierMixin, Storable):

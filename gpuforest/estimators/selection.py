@@ -10,7 +10,6 @@ from sklearn.utils import check_random_state
 from gpuforest.engines.choice import Chooser, run_or_fall_back
 from gpuforest.estimators.base import BaseForest, adopt_fit, begin_fit
 from gpuforest.estimators.common.constraints import COUNT, NON_NEGATIVE
-from gpuforest.estimators.common.saving import loadable
 from gpuforest.estimators.common.selector import ForestSelector, Selection
 from gpuforest.explain.elimination import Elimination
 from gpuforest.model.fitted import Facts
@@ -22,7 +21,6 @@ from gpuforest.training.run import Fitted
 _HISTORY = ("n_features", "oob_error", "support", "cv_error")
 
 
-@loadable
 class OOBFeatureSelector(ForestSelector):
     """Feature selection by backward elimination, with out-of-bag permutation importance.
 

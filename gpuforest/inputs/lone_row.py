@@ -16,6 +16,7 @@ from gpuforest.inputs.objects import NULL_TYPES, name_of
 from gpuforest.inputs.parsing.dates import EPOCH_DAY, ISO
 from gpuforest.inputs.schema import Column, Schema, category_numbers
 from gpuforest.inputs.sources.arrays import find_infinity
+from gpuforest.inputs.sources.pandas_blocks import lone_cells
 from gpuforest.inputs.table import Table
 from gpuforest.inputs.values import DAY, EXACT_FLOAT64, NAIVE, ZONED, Labels
 
@@ -55,7 +56,7 @@ def _take_row(X: Any) -> tuple[Sequence[Any], list[Any]] | None:
     if is_pandas_series(X):
         return (X.index.tolist(), X.tolist()) if X.index.dtype.kind == "O" else None
     if is_pandas_dataframe(X) and len(X) == 1:
-        return X.columns.tolist(), _pandas_cells(X)
+        return X.columns.tolist(), lone_cells(X)
     if is_polars_dataframe(X) and len(X) == 1:
         cells = X.row(0)
         for dtype, cell in zip(X.dtypes, cells, strict=True):
@@ -66,20 +67,6 @@ def _take_row(X: Any) -> tuple[Sequence[Any], list[Any]] | None:
                 return None
         return X.columns, list(cells)
     return None
-
-
-def _pandas_cells(frame: Any) -> list[Any]:
-    """The package's only use of a private API of pandas. `iloc` takes as long as the prediction."""
-    cells = [None] * frame.shape[1]
-    for block in frame._mgr.blocks:
-        values = block.values
-        if type(values) is np.ndarray:
-            found = values.ravel().tolist()
-        else:
-            found = [values[i, 0] for i in range(len(values))] if values.ndim == 2 else [values[0]]
-        for j, cell in zip(block.mgr_locs.as_array.tolist(), found, strict=True):
-            cells[j] = cell
-    return cells
 
 
 def _in_order(keys: Sequence[Any], cells: list[Any], schema: Schema) -> list[Any]:

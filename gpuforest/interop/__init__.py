@@ -8,10 +8,5 @@ from importlib import import_module
 
 from wrapt import register_post_import_hook
 
-from gpuforest.estimators.base import BaseForest
-from gpuforest.runtime.sklearn_private import count_among_forests
-
 register_post_import_hook(lambda _: import_module("gpuforest.interop.shap_explainer"), "shap")
 register_post_import_hook(lambda _: import_module("gpuforest.interop.onnx_converter"), "skl2onnx")
-# forestci takes the trees of anything but one of scikit-learn's forests to have drawn no rows.
-count_among_forests(BaseForest)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpuforest.estimators.boruta import BorutaSelector
+from gpuforest.estimators import import_estimator
 from gpuforest.plot import canvas
 from gpuforest.plot.arguments import check_count, check_plottable
 
@@ -42,7 +42,7 @@ def boruta(selector: Any, *, max_columns: int = 20, ax: Axes | None = None) -> A
     >>> [text.get_text() for text in plot.boruta(selector).get_legend().get_texts()]
     ['confirmed (5)', 'rejected (3)', 'best shadow']
     """
-    check_plottable(selector, BorutaSelector, "BorutaSelector")
+    check_plottable(selector, import_estimator("BorutaSelector"), "BorutaSelector")
     from matplotlib.patches import Patch
 
     names = canvas.column_names(selector._fitted_model().schema)

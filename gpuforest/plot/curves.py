@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sklearn import metrics
+import sklearn
 
 from gpuforest.plot import canvas
 from gpuforest.plot.arguments import check_count, classifier_facts, judged_rows, read_shares
@@ -61,9 +61,9 @@ def roc_curve(forest: Any, X: Any, y: Any, *, max_classes: int = 7, ax: Axes | N
     ax = canvas.axes(ax, 5.2, 4.6)
     lines, texts = [], []
     for k, colour in zip(shown, canvas.class_colours(len(shown)), strict=True):
-        rates = metrics.roc_curve(true == k, shares[:, k])[:2]
+        rates = sklearn.metrics.roc_curve(true == k, shares[:, k])[:2]
         lines += ax.plot(*rates, color=colour if len(shown) > 1 else None)
-        texts.append(f"{names[k]}: AUC {metrics.auc(*rates):.3f}")
+        texts.append(f"{names[k]}: AUC {sklearn.metrics.auc(*rates):.3f}")
     canvas.add_legend(ax, lines, texts, loc="lower right")
     _unit_square(ax, "False positive rate", "True positive rate")
     title = judged_rows(X, true)

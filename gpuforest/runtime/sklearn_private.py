@@ -8,11 +8,22 @@ import inspect
 from typing import Any
 
 import numpy as np
-from sklearn.metrics._scorer import _Scorer
+import sklearn
 from sklearn.utils._param_validation import Hidden, Interval, RealNotInt, StrOptions
 from wrapt import register_post_import_hook
 
 __all__ = ["Hidden", "Interval", "RealNotInt", "StrOptions"]
+
+
+class ScorerNames(StrOptions):
+    """Lists them only when it is given a string: sklearn.metrics imports half of SciPy."""
+
+    def __init__(self) -> None:
+        self.type, self.deprecated = str, set[str]()
+
+    @property
+    def options(self) -> set[str]:
+        return set(sklearn.metrics.get_scorer_names())
 
 
 def validate_parameters(estimator: Any) -> None:
@@ -26,6 +37,8 @@ def parameter_names(kind: Any) -> list[str]:
 
 def metric_of(scorer: Any) -> Any:
     """Return the metric inside a result of `make_scorer`, and None for anything else."""
+    from sklearn.metrics._scorer import _Scorer
+
     return scorer._score_func if isinstance(scorer, _Scorer) else None
 
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import sklearn
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.metrics import get_scorer, get_scorer_names
 
 from gpuforest.model.fitted import Facts
 from gpuforest.model.forest import Array
@@ -20,7 +20,10 @@ class Judge:
     """Scores mean votes, (n_rows, classes or outputs), as the scorer would score the forest."""
 
     def __init__(self, scoring: Any, facts: Facts) -> None:
-        self._scorer, self._facts = _told_the_classes(get_scorer(scoring), facts), facts
+        self._scorer, self._facts = (
+            _told_the_classes(sklearn.metrics.get_scorer(scoring), facts),
+            facts,
+        )
 
     def __call__(
         self, true: np.ndarray, means: np.ndarray, weights: np.ndarray | None = None
@@ -49,7 +52,7 @@ def needs_the_table(scoring: Any) -> bool:
 
 
 def check_scoring(scoring: Any, facts: Facts) -> None:
-    if isinstance(scoring, str) and scoring in get_scorer_names():
+    if isinstance(scoring, str) and scoring in sklearn.metrics.get_scorer_names():
         check_scorer_fits(scoring, "scoring", facts)
     elif isinstance(scoring, str) or not is_scorer(scoring):
         raise ValueError(

@@ -1,13 +1,14 @@
 """A file's columns as numbers, dates and durations, read by the rules of `gpuforest.inputs`."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 
 import numpy as np
 import polars as pl
 
-from gpuforest.cli.files.cells import as_text, factorize, has_codes, read_plain
+from gpuforest.cli.files.cells import as_text, factorize
+from gpuforest.cli.files.plain import Plain, read_plain
 from gpuforest.cli.files.table import RawTable
 from gpuforest.cli.messages import Mistake, quote
 from gpuforest.inputs import Column, Schema
@@ -17,7 +18,9 @@ from gpuforest.inputs.parsing.spelling import Spelling, blanks
 from gpuforest.inputs.parsing.text import BadCell, Reading, Unreadable, read_text, settle
 from gpuforest.inputs.schema import zone_fault
 from gpuforest.inputs.sources.frames import FrameSource
+from gpuforest.inputs.table import TALL_ROWS
 from gpuforest.inputs.values import NAIVE, Kind, NumberKind, Numbers
+from gpuforest.runtime.threads import map_in_threads
 
 _WAYS_OUT = {
     "number": "Pass --decimal point or --decimal comma.",
@@ -40,18 +43,31 @@ class ColumnReader:
         self.values: dict[int, pl.Series] = {}  # of all columns but the categories
         self._zones: dict[int, int] = {}
         self.labels = cache(lambda j: factorize(as_text(table, j)))
-        marks = blanks(missing, among_amounts=True)
-        self._plain = cache(lambda j: read_plain(as_text(table, j), marks))
+        self._plain: dict[int, Plain | None] = {}
+
+    def look_for_numbers(self, places: Iterable[int]) -> None:
+        """Try these columns of text all at once, which `infer` and `read` would do one by one."""
+        columns = {j: self.table.columns[j] for j in places if j not in self._plain}
+        texts = {j: column for j, column in columns.items() if isinstance(column.dtype, pl.String)}
+        found = read_plain(texts, blanks(self.given.missing, among_amounts=True))
+        self._plain |= {j: found.get(j) for j in columns}
+        if len(self.table.row_numbers) >= TALL_ROWS:  # the others will be read by their labels
+            map_in_threads(self.labels, texts.keys() - found.keys(), pl.thread_pool_size())
+
+    def _as_plain(self, j: int) -> Plain | None:
+        if j not in self._plain:
+            self.look_for_numbers([j])
+        return self._plain[j]
 
     def infer(self, j: int) -> Kind | None:
         """Return a training column's kind, or None if it is empty."""
+        if (plain := self._as_plain(j)) and not plain.has_codes:
+            return "number"
         column = self.table.columns[j]
         if column.null_count() == len(column):
             return None
         if kind := stored_kind(column):
             return kind
-        if self._plain(j) and not has_codes(column, self._plain(j)):
-            return "number"
         text = self.labels(j)
         found = {cell.strip() for cell in text.labels[:100]} - blanks(self.given.missing)
         if len(found) <= 1 and found <= blanks((), True) and len(text.labels) <= 100:
@@ -64,6 +80,7 @@ class ColumnReader:
         `advice` ends the message about cells that are not of their column's kind.
         """
         self.kinds, places = kinds, list(kinds)
+        self.look_for_numbers(j for j, kind in kinds.items() if kind == "number")
         readings = {
             i: self._read_text(j, kind, known[i] if i < len(known) else None)
             for i, (j, kind) in enumerate(kinds.items())
@@ -105,17 +122,17 @@ class ColumnReader:
             stored = [for_any_mark(repr(x)) if type(x) is float else None for x in sheet[j]]
             text = pl.Series(stored, dtype=pl.String).fill_null(as_text(self.table, j))
             return read_text(factorize(text), kind, self.given)
-        plain = self._plain(j) if kind == "number" else {}
-        if ways := {mark: way for mark, way in plain.items() if only in (None, mark)}:
+        plain = self._as_plain(j) if kind == "number" else None
+        if plain and (ways := {m: way for m, way in plain.ways.items() if only in (None, m)}):
             return Reading(ways)
         return read_text(self.labels(j), kind, self.given, known and known.years)
 
     def _checked(self, j: int, values: pl.Series) -> pl.Series:
         """Return a column with null for its missing marks and NaN. Infinity is a mistake."""
-        marks = self.given._replace(decimal=self.given.decimal or self._known.decimal)
-        if marks.missing and isinstance(
+        if self.given.missing and isinstance(
             read := FrameSource(values.to_frame(), None).column(0), Numbers
         ):
+            marks = self.given._replace(decimal=self.given.decimal or self._known.decimal)
             values = values.set(pl.Series(np.isnan(marks.without_marks(read).values)), None)
         if values.dtype.is_float() and not math.isfinite(values.sum()):
             if (is_infinite := values.is_infinite()).any():
@@ -138,7 +155,8 @@ class ColumnReader:
 
 def stored_kind(column: pl.Series) -> Kind | None:
     """Return the kind of a column that the file stores with a type. Text has none."""
-    dtype = column.dtype
+    if isinstance(dtype := column.dtype, pl.String):
+        return None
     if dtype.is_numeric() or dtype == pl.Boolean:
         return "number"
     if dtype.is_temporal():
@@ -151,12 +169,15 @@ def _as_series(found: Numbers) -> pl.Series:
     is_whole = found.remainders is not None and not (np.abs(found.values) >= 2.0**63).any()
     if found.kind == "number" and not (is_whole and not (found.values % 1 > 0).any()):
         return pl.Series(found.values, nan_to_null=True)
-    scale, pairs = 1 if found.kind == "number" else 10**6, np.nan_to_num(found.exact())
-    whole = np.floor(pairs.real)
-    ticks = whole.astype(np.int64) * scale + np.rint(
-        (pairs.real - whole + pairs.imag) * scale
-    ).astype(np.int64)
+    scale, is_missing = 1 if found.kind == "number" else 10**6, np.isnan(found.values)
+    values = np.where(is_missing, 0, found.values) if is_missing.any() else found.values
+    ticks = values.astype(np.int64)
+    if found.remainders is None and np.array_equal(ticks, values):
+        ticks *= scale
+    else:
+        rest = values - ticks + (0 if found.remainders is None else found.remainders)
+        ticks = ticks * scale + np.rint(np.where(is_missing, 0, rest) * scale).astype(np.int64)
     zone = None if found.zones & NAIVE else "UTC"
     dtypes = {"time": pl.Datetime("us", zone), "duration": pl.Duration("us")}
-    series = pl.Series(ticks).set(pl.Series(np.isnan(found.values)), None)
+    series = pl.Series(ticks).scatter(np.flatnonzero(is_missing), None)
     return series.cast(dtypes.get(found.kind, pl.Int64()))

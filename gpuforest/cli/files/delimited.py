@@ -4,8 +4,8 @@ import csv
 import io
 import re
 from codecs import BOM_UTF8
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import cast
@@ -20,27 +20,22 @@ from gpuforest.cli.messages import Mistake, counted, quote
 
 SEPARATORS = "\t;|,"  # the first wins a tie, so that a lone column may hold decimal commas
 _BLOCK_BYTES = 2**24  # no row may be longer
+_QUICK_BLOCK_BYTES, _COLUMN_BYTES = 2**20, 2**12
 _HEAD_BYTES = 2**22
 _PIECE_CHARACTERS = 2**18
 
 
 def read_delimited(path: Path, wanted: Sequence[str], dialect: Dialect) -> RawTable:
     data = _read_as_utf8(path, dialect.encoding)
-    head = data[:_HEAD_BYTES].decode("utf-8-sig", "ignore")  # the cut may split a letter
-    # The right separator is the one that sets the wanted names apart.
-    headers = {
-        separator: find_header(_first_rows(head, separator), wanted)
-        for separator in dialect.separator or SEPARATORS
-    }
-    separator = max(headers, key=lambda separator: headers[separator].rank)
-    header = headers[separator]
+    separator, header = _find_layout(data[:_HEAD_BYTES], dialect.separator or SEPARATORS, wanted)
     header.check(path, wanted)
     if len(header.cells) > 1 and all(cell.startswith(" ") for cell in header.cells[1:]):
         # Arrow sees a quote only right after the separator.
         data = re.sub(f'(?<={re.escape(separator)}) +"(?!")'.encode(), b'"', data)
     cells, row_numbers = _parse(path, data, separator, header)
-    names, body, has_bom = list(cells.row(0)), cells[1:].get_columns(), data.startswith(BOM_UTF8)
-    return RawTable(path, dialect, names, body, row_numbers[1:], separator, has_bom)
+    frame = cast(pl.DataFrame, pl.from_arrow(cells, rechunk=False))  # joining would copy them all
+    names, body, has_bom = list(frame.row(0)), frame[1:].get_columns(), data.startswith(BOM_UTF8)
+    return RawTable(path, dialect, names, body, pl.Series(row_numbers[1:]), separator, has_bom)
 
 
 def _read_as_utf8(path: Path, encoding: str) -> bytes:
@@ -54,21 +49,31 @@ def _read_as_utf8(path: Path, encoding: str) -> bytes:
             f"{path} is not {encoding} text. Name its encoding, such as --encoding cp1252 "
             "(Excel's CSV in western Europe and America) or --encoding utf-16."
         ) from None
-    data.write(b"\n\n")
+    data.write(b"\n" if data.getbuffer()[-1:] == b"\n" else b"\n\n")
     return data.getvalue()
 
 
-def _first_rows(text: str, separator: str) -> list[list[str]]:
+def _find_layout(head: bytes, separators: str, wanted: Sequence[str]) -> tuple[str, Header]:
+    """The right separator is the one that sets the wanted names apart."""
+    search = cache(lambda separator: find_header(_first_rows(head, separator), wanted))
+    # One that does not occur gives a lone column, and so cannot beat two with a wanted name.
+    for some in ([one for one in separators if one.encode() in head], separators):
+        best = max(some, key=lambda separator: search(separator).rank, default="")
+        if best and search(best).rank > (bool(wanted), 1):
+            break
+    return best, search(best)
+
+
+def _first_rows(head: bytes, separator: str) -> list[list[str]]:
     csv.field_size_limit(_HEAD_BYTES)
-    rows = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
-    return [[cell.replace('"', "") for cell in row] for row in islice(rows, HEAD_ROWS)]
+    text = io.TextIOWrapper(io.BytesIO(head), "utf-8-sig", "ignore", "")  # a letter may be cut
+    rows = islice(csv.reader(text, delimiter=separator), HEAD_ROWS)
+    return [[cell.replace('"', "") for cell in row] if '"' in "".join(row) else row for row in rows]
 
 
-def _parse(
-    path: Path, data: bytes, separator: str, header: Header
-) -> tuple[pl.DataFrame, pl.Series]:
+def _parse(path: Path, data: bytes, separator: str, header: Header) -> tuple[pa.Table, np.ndarray]:
     """Return the rows from the header down, and the number of each."""
-    names = [str(j) for j in range(len(header.cells))]
+    width = len(header.cells)
     misfits: list[pyarrow.csv.InvalidRow] = []
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
@@ -77,29 +82,44 @@ def _parse(
         return "skip" if row.number <= header.row or is_blank else "error"
 
     try:
-        cells = pyarrow.csv.read_csv(
-            pa.BufferReader(data),
-            # With threads, Arrow does not number the rows.
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK_BYTES),
-            pyarrow.csv.ParseOptions(
-                delimiter=separator,
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-                invalid_row_handler=set_aside,
-            ),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()), check_utf8=False
-            ),
-        )
-    except pa.ArrowInvalid as error:
-        raise _misfit(path, misfits[-1] if misfits else None, error) from None
+        cells = _split(data, separator, width)
+    except pa.ArrowInvalid:
+        try:
+            cells = _split(data, separator, width, set_aside)
+        except pa.ArrowInvalid as error:
+            raise _misfit(path, misfits[-1] if misfits else None, error) from None
     numbers = np.arange(1, len(cells) + len(misfits) + 1)
-    numbers = np.delete(numbers, [row.number - 1 for row in misfits])
+    numbers = np.delete(numbers, [row.number - 1 for row in misfits]) if misfits else numbers
     if cells[-1][-1].as_py():
         raise Mistake(f"{path}, row {numbers[-1]}: a quote is opened and never closed.")
     first = np.searchsorted(numbers, header.row + 1)
-    frame = pl.from_arrow(cells[first:], rechunk=False)  # joining the blocks would copy them all
-    return cast(pl.DataFrame, frame), pl.Series(numbers[first:])
+    return cells[first : max(len(cells) - 1, first + 1)], numbers[first:-1]
+
+
+def _split(
+    data: bytes, separator: str, width: int, set_aside: Callable[..., str] | None = None
+) -> pa.Table:
+    """With `set_aside` this is slower, as Arrow numbers the rows only on one thread."""
+    names = list(map(str, range(width)))
+    # Small blocks stay in the cache, but each makes a piece of every column.
+    quick_bytes = min(max(_QUICK_BLOCK_BYTES, width * _COLUMN_BYTES), _BLOCK_BYTES)
+    return pyarrow.csv.read_csv(
+        pa.BufferReader(data),
+        pyarrow.csv.ReadOptions(
+            column_names=names,
+            use_threads=not set_aside,
+            block_size=_BLOCK_BYTES if set_aside else quick_bytes,
+        ),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator,
+            newlines_in_values=b'"' in data,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()), check_utf8=False
+        ),
+    )
 
 
 def _misfit(path: Path, row: pyarrow.csv.InvalidRow | None, error: Exception) -> Mistake:

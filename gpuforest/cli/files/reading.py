@@ -14,6 +14,7 @@ from gpuforest.cli.messages import Mistake
 
 PARQUET = (".parquet", ".pq")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls")
+_GLANCE_COLUMNS = 16
 
 
 def read_table(
@@ -59,9 +60,13 @@ def _trim(table: RawTable) -> RawTable:
     if not kept:
         raise Mistake(f"{table.path} is empty.")
     rows = _filled_rows([columns[kept[0]]])
-    if not rows.all():  # only the rows that start with an empty cell need a look at the others
-        doubtful = ~rows
-        rows.scatter(doubtful.arg_true(), _filled_rows([columns[j].filter(doubtful) for j in kept]))
+    for some in (kept[1:_GLANCE_COLUMNS], kept[_GLANCE_COLUMNS:]):
+        if some and not rows.all():  # only the rows that are empty so far need a further look
+            doubtful = ~rows
+            found = _filled_rows([columns[j].filter(doubtful) for j in some])
+            rows.scatter(doubtful.arg_true(), found)
+    if len(kept) == len(columns) and rows.all():
+        return table
     sheet = table.sheet_columns and [table.sheet_columns[j] for j in kept]
     if sheet and not rows.all():
         sheet = [list(compress(cells, rows.to_list())) for cells in sheet]

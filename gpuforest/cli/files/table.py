@@ -1,7 +1,6 @@
 """A table as its file holds it, and the search for its header and its columns."""
 
 import difflib
-import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
@@ -83,7 +82,7 @@ class RawTable:
 
 def as_frame(columns: Sequence[pl.Series]) -> pl.DataFrame:
     """Name columns by their places. One Polars call on a frame is far quicker than one on each."""
-    return pl.DataFrame({str(j): column for j, column in enumerate(columns)})
+    return pl.DataFrame([column.alias(str(j)) for j, column in enumerate(columns)])
 
 
 def tidy_name(name: str) -> str:
@@ -92,7 +91,8 @@ def tidy_name(name: str) -> str:
 
 def name_key(name: str) -> str:
     """Return what is left of a name without its letter case, spaces, hyphens and underscores."""
-    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold()) or name.strip()
+    letters = "".join(unicodedata.normalize("NFKC", name).casefold().split())
+    return letters.replace("_", "").replace("-", "") or name.strip()
 
 
 class Header(NamedTuple):

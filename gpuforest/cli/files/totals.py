@@ -1,5 +1,7 @@
 """Rows that add up other rows, which a forest must not learn from."""
 
+import math
+
 import numpy as np
 import polars as pl
 
@@ -14,15 +16,14 @@ _AMONG_OTHERS = rf"(?i)^[\W_]*(?:{_WORDS})\b|\b(?:{_WORDS})[\W_]*$"  # "Total 20
 _LAST_ROWS = 3  # a mean or a footnote may follow the total
 _FEWEST_SUMMANDS = 5  # fewer may add up to the last row by chance
 _FEW_VALUES = 8  # and so may counts, such as 0 and 1
+_TOLERANCE = 1e-6
 _ADVICE = "Delete the totals row."
 
 
 def refuse_totals(columns: ColumnReader) -> None:
     table = columns.table
     amounts = {
-        j: columns.values[j].cast(pl.Float64).to_numpy()
-        for j, kind in columns.kinds.items()
-        if kind == "number"
+        j: _floats(columns.values[j]) for j, kind in columns.kinds.items() if kind == "number"
     }
     sums = [
         j for j, values in amounts.items() if _is_sum(values[:-1], values[-1], _FEWEST_SUMMANDS)
@@ -36,11 +37,14 @@ def refuse_totals(columns: ColumnReader) -> None:
     ):
         raise table.fault(sums[0], -1, f"is the sum of the rows above. {_ADVICE}")
     for j, column in enumerate(table.columns):
-        is_text = column.dtype in (pl.String, pl.Categorical, pl.Enum)
-        if is_text and _may_name_total(columns, j):
+        if _may_name_total(columns, j) and column.dtype in (pl.String, pl.Categorical, pl.Enum):
             row = _find_named_total(column.cast(pl.String), list(amounts.values()))
             if row is not None:
                 raise table.fault(j, row, f"names a total. {_ADVICE} If it is no total, rename it.")
+
+
+def _floats(values: pl.Series) -> np.ndarray:
+    return (values if isinstance(values.dtype, pl.Float64) else values.cast(pl.Float64)).to_numpy()
 
 
 def _may_name_total(columns: ColumnReader, j: int) -> bool:
@@ -72,7 +76,9 @@ def _find_named_total(text: pl.Series, amounts: list[np.ndarray]) -> int | None:
 
 
 def _is_sum(above: np.ndarray, last: float, fewest: int) -> bool:
-    is_sum = last and np.isclose(np.nansum(above), last, rtol=1e-6, atol=0)
+    total = above.sum()
+    total = np.nansum(above) if math.isnan(total) else total  # which is slower
+    is_sum = last and abs(total - last) <= _TOLERANCE * abs(last)
     return bool(is_sum and np.count_nonzero(np.abs(above) > 0) >= fewest)
 
 

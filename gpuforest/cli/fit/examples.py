@@ -1,5 +1,7 @@
 """Rows with a known target: the task that the target implies, and the rows to fit and to test."""
 
+import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -7,13 +9,13 @@ import numpy as np
 import polars as pl
 
 from gpuforest.cli.features import choose_features, read_known, training_frame
-from gpuforest.cli.files.cells import factorize
+from gpuforest.cli.files.cells import by_row
 from gpuforest.cli.files.columns import ColumnReader
 from gpuforest.cli.files.table import RawTable
 from gpuforest.cli.files.totals import refuse_totals
 from gpuforest.cli.fit.events import with_events
 from gpuforest.cli.fit.groups import read_groups
-from gpuforest.cli.labels import learn_labels, match_classes
+from gpuforest.cli.labels import learn_spellings, match_classes
 from gpuforest.cli.messages import Mistake, counted, listed, note, quote
 from gpuforest.inputs import Schema
 from gpuforest.inputs.values import Kind
@@ -21,6 +23,7 @@ from gpuforest.inputs.values import Kind
 TaskName: TypeAlias = Literal["classification", "regression", "survival"]
 
 MOST_NUMBERED_CLASSES = 20
+_WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]{0,17}))(?:[.,]0)?")
 
 
 class Task(NamedTuple):
@@ -98,7 +101,8 @@ def read_test(
     if classes is None:
         return _with_target(columns, target, X, columns.values[target].cast(pl.Float64))
     known = {str(label): label for label in classes.tolist()}
-    X, labels = _with_target(columns, target, X, match_classes(columns, target, known))
+    spelt = match_classes(columns, target, known)
+    X, labels = _with_target(columns, target, X, spelt.cast(pl.Enum(spelt.drop_nulls().unique())))
     if unseen := sorted(set(labels) - set(known)):
         note(f"{table.path} has classes that the training table lacks: {listed(unseen)}.")
     return Examples(X, np.fromiter(map(known.get, labels, labels), object))
@@ -141,9 +145,12 @@ def _task_of_numbers(values: pl.Series) -> Task:
 def _classes(columns: ColumnReader, target: int, roles: Roles) -> pl.Series:
     """Return whole numbers or booleans as such. Codes such as 007 stay text."""
     table = columns.table
-    labels = learn_labels(columns, target, roles.keep_case)
-    classes, counts = labels.alias("label").drop_nulls().value_counts()
-    n_rows = labels.count()
+    spellings, sizes = learn_spellings(columns, target, roles.keep_case)
+    counts: Counter[str] = Counter()
+    for label, size in zip(spellings, sizes, strict=True):
+        if label is not None:
+            counts[label] += size
+    classes, n_rows = list(counts), counts.total()
     title = f"{table.path}: the target {quote(roles.target)}"
     if len(classes) == 1:
         raise Mistake(
@@ -154,13 +161,14 @@ def _classes(columns: ColumnReader, target: int, roles: Roles) -> pl.Series:
             f"{title} has {len(classes):,} labels in {n_rows:,} rows, as an ID would. If they are "
             "classes, pass --task classification."
         )
-    if len(lone := classes.filter(counts == 1).sort()):
+    if lone := sorted(label for label, count in counts.items() if count == 1):
         note(f"{title} has classes with one row each, which may be misspelt: {listed(lone)}.")
     if table.columns[target].dtype == pl.Boolean:
         return table.columns[target]
-    if classes.str.contains(r"^-?(?:0|[1-9][0-9]{0,17})(?:[.,]0)?$").all():
-        return labels.replace_strict(classes, classes.str.replace("[.,]0", "").cast(pl.Int64))
-    return labels
+    if all(map(_WHOLE.fullmatch, classes)):
+        numbers = [label and _WHOLE.sub(r"\1", label) for label in spellings]
+        return by_row(columns.labels(target), numbers, pl.Int64)
+    return by_row(columns.labels(target), spellings, pl.Enum(classes))
 
 
 def _with_target(columns: ColumnReader, target: int, X: pl.DataFrame, y: pl.Series) -> Examples:
@@ -175,7 +183,7 @@ def _with_target(columns: ColumnReader, target: int, X: pl.DataFrame, y: pl.Seri
             f"as row {table.row_numbers[row]} ({quote(table.columns[target][row] or '')})."
         )
         X, y = X.filter(y.is_not_null()), y.drop_nulls()
-    if y.dtype != pl.String:
+    if not isinstance(y.dtype, pl.Enum):
         return Examples(X, y.to_numpy())
-    text = factorize(y)  # so that the rows share one Python string for each class
-    return Examples(X, np.array(text.labels, object)[text.codes])
+    # So that the rows share one Python string for each class.
+    return Examples(X, y.dtype.categories.to_numpy()[y.to_physical().to_numpy()])

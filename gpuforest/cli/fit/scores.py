@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from sklearn import metrics
 
 from gpuforest.inputs.objects import factorize
 from gpuforest.plot.canvas import short_names
@@ -23,10 +22,13 @@ class Scores(NamedTuple):
 
 
 def score_amounts(true: np.ndarray, predicted: np.ndarray) -> Scores:
+    """As sklearn.metrics would, which takes longer to import than a small table takes to fit."""
+    squared, spread = np.square(true - predicted).mean(), true.var()
+    explained = 1 - squared / spread if spread else float(not squared)
     measures = {
-        "R²": metrics.r2_score(true, predicted) if len(true) > 1 else np.nan,
-        "RMSE": metrics.root_mean_squared_error(true, predicted),
-        "MAE": metrics.mean_absolute_error(true, predicted),
+        "R²": explained if len(true) > 1 else np.nan,
+        "RMSE": np.sqrt(squared),
+        "MAE": np.abs(true - predicted).mean(),
     }
     return Scores(len(true), measures)
 

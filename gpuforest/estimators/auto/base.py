@@ -8,7 +8,6 @@ from typing import Any, ClassVar, NoReturn, Self, TypeVar
 
 import numpy as np
 from sklearn.base import ClassifierMixin, is_classifier
-from sklearn.metrics import get_scorer_names
 from sklearn.utils import Bunch, Tags
 
 from gpuforest.engines.choice import Chooser, Device, engine_for, run_or_fall_back
@@ -23,7 +22,7 @@ from gpuforest.model.auto.blended import BlendedModel
 from gpuforest.model.forest import Array
 from gpuforest.model.query import PREDICTION, Effort, Query, ask
 from gpuforest.runtime.progress import progress_bar
-from gpuforest.runtime.sklearn_private import Interval, StrOptions, validate_parameters
+from gpuforest.runtime.sklearn_private import Interval, ScorerNames, validate_parameters
 from gpuforest.storage.fields import Fields
 from gpuforest.storage.kinds.auto import describe_blend, read_blend
 from gpuforest.training.auto.search import search, search_job
@@ -50,7 +49,7 @@ class AutoForest(Storable):
     _results = ("device_", "members_", "scoring_", "validation_score_", "validation_prediction_")
     _parameter_constraints: ClassVar = {
         "effort": [Interval(Real, 0.0, 100.0, closed="right")],
-        "scoring": [StrOptions(set(get_scorer_names())), callable, None],
+        "scoring": [ScorerNames(), callable, None],
         **{name: constraints.REGRESSOR[name] for name in _SHARED},
     }
 

@@ -8,7 +8,6 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from gpuforest.estimators.auto.base import AutoForest
 from gpuforest.estimators.classifiers import ForestClassifier, as_labels
 from gpuforest.estimators.common.docstrings import documented
-from gpuforest.estimators.common.saving import loadable
 from gpuforest.estimators.regressors import ForestRegressor
 from gpuforest.model.auto import blended
 from gpuforest.model.forest import Array
@@ -50,7 +49,6 @@ n_classes_ : int
 
 
 @documented(_ENTRIES, _CLASSES, without=_OUT_OF_BAG)
-@loadable
 class AutoForestClassifier(ClassifierMixin, AutoForest):
     """A classifier that tunes itself, for the accuracy of gradient boosting with nothing to set.
 
@@ -124,7 +122,6 @@ class AutoForestClassifier(ClassifierMixin, AutoForest):
 
 
 @documented(_ENTRIES, without=_OUT_OF_BAG)
-@loadable
 class AutoForestRegressor(RegressorMixin, AutoForest):
     """A regressor that tunes itself, for the accuracy of gradient boosting with nothing to set.
 

@@ -12,7 +12,6 @@ from gpuforest.estimators.causal.base import (
     read_coverage,
 )
 from gpuforest.estimators.common.docstrings import documented
-from gpuforest.estimators.common.saving import loadable
 from gpuforest.explain.causal.average import average_effect
 from gpuforest.explain.causal.importance import shuffled_importances
 from gpuforest.explain.importance import draw_seeds
@@ -42,7 +41,6 @@ poor_overlap_ : ndarray of shape (n_samples,)
 
 
 @documented(DOCSTRINGS, _OWN, without=("n_outputs_", "oob_curve_", "oob_count_"))
-@loadable
 class CausalForest(HonestForest):
     """A forest that estimates how the effect of a treatment depends on the features.
 

@@ -7,7 +7,6 @@ from sklearn.base import RegressorMixin
 
 from gpuforest.estimators.causal.base import DOCSTRINGS, HonestForest
 from gpuforest.estimators.common.docstrings import documented
-from gpuforest.estimators.common.saving import loadable
 from gpuforest.estimators.regressors import ForestRegressor
 from gpuforest.model.forest import Array
 from gpuforest.model.honest.fitted import HonestModel
@@ -25,7 +24,6 @@ oob_score_ : float
 
 
 @documented(DOCSTRINGS, _OWN, without=("n_outputs_", "oob_curve_", "oob_count_"))
-@loadable
 @dataclass(repr=False, eq=False, kw_only=True)
 class HonestForestRegressor(RegressorMixin, HonestForest):
     """A regression forest with a confidence interval for the mean of `y` given the features.

@@ -3,10 +3,8 @@
 from numbers import Integral, Real
 from typing import Any
 
-from sklearn.metrics import get_scorer_names
-
 from gpuforest.engines.problem import FINE_BUCKETS, MAX_TREES, WEIGHT_RANGE
-from gpuforest.runtime.sklearn_private import Hidden, Interval, RealNotInt, StrOptions
+from gpuforest.runtime.sklearn_private import Hidden, Interval, RealNotInt, ScorerNames, StrOptions
 
 NON_NEGATIVE = Interval(Real, 0.0, None, closed="left")
 COUNT = Interval(Integral, 1, None, closed="left")
@@ -24,7 +22,7 @@ _SHARED: dict[str, Any] = {
     "max_leaf_nodes": [_SEVERAL, None],
     "min_impurity_decrease": [NON_NEGATIVE],
     "bootstrap": ["boolean"],
-    "oob_score": ["boolean", callable, StrOptions(set(get_scorer_names()))],
+    "oob_score": ["boolean", callable, ScorerNames()],
     "n_jobs": [COUNT, Interval(Integral, None, -1, closed="right"), None],
     "random_state": ["random_state"],
     "verbose": ["verbose"],

@@ -2,27 +2,18 @@
 
 from importlib import metadata
 from numbers import Real
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from gpuforest.estimators import HOMES, import_estimator, is_public
 from gpuforest.inputs.names import heading
 from gpuforest.runtime.caller import warn_caller
 from gpuforest.runtime.sklearn_private import parameter_names
 from gpuforest.storage.container import FilePath, pack_document, write_document
 from gpuforest.storage.fields import Fields, reading
 from gpuforest.storage.values import describe_named, read_named
-
-K = TypeVar("K", bound="type[Storable]")
-
-_LOADABLE: dict[str, "type[Storable]"] = {}
-
-
-def loadable(kind: K) -> K:
-    """Let model files name this class."""
-    _LOADABLE[kind.__name__] = kind
-    return kind
 
 
 class Storable(BaseEstimator):
@@ -105,7 +96,7 @@ class Storable(BaseEstimator):
 def describe_estimator(estimator: Storable) -> dict[str, Any]:
     """Return its class and parameters, and its fit if it has one."""
     state = vars(estimator)  # read once, as another thread may refit
-    kind: Any = next(one for one in type(estimator).__mro__ if one in _LOADABLE.values())
+    kind: Any = next(filter(is_public, type(estimator).__mro__))
     if kind is not type(estimator):
         warn_caller(f"A {type(estimator).__name__} is saved as a {kind.__name__}.")
     parameters = _plain_parameters({n: state[n] for n in parameter_names(kind) if n in state})
@@ -123,7 +114,7 @@ def describe_estimator(estimator: Storable) -> dict[str, Any]:
 
 def read_estimator(fields: Fields, *, needs_fit: bool = True) -> Any:
     """Return what `describe_estimator` described."""
-    kind: Any = _LOADABLE[fields.choice("estimator", _LOADABLE)]
+    kind = import_estimator(fields.choice("estimator", HOMES))
     inner = [read_estimator(fields.part("inner"), needs_fit=False)] if fields.has("inner") else []
     estimator, parameters = kind(*inner), read_named(fields, "parameters")
     known = vars(estimator)  # get_params() alone takes longer than reading a small file

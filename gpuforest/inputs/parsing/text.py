@@ -96,7 +96,8 @@ def read_text(
         return bad._replace(doubt="serial") if is_serial else bad
     index = np.full(len(text.labels), -1)
     index[places] = np.arange(len(places))
-    return Reading({one: _by_row(way, index, text) for one, way in ways.items()}, text)
+    by_row = {id(way): _by_row(way, index, text) for way in _distinct(ways)}
+    return Reading({one: by_row[id(way)] for one, way in ways.items()}, text)
 
 
 def settle(
@@ -116,12 +117,12 @@ def settle(
         for kind, usual in CONVENTIONS.items()
     }
     shown = {kind: found[0] for kind, found in common.items() if len(found) == 1}
-    values, by_column = {}, []
+    values, by_column, own = {}, [], dict(known.by_column)
     for j, reading in read.items():
         kind, ways = reading.kind, reading.ways
         if len(ways) == 1 and not common[kind]:
             by_column.append((j, next(iter(ways))))
-        choices = (dict(known.by_column).get(j), shown.get(kind), known.convention(kind))
+        choices = (own.get(j), shown.get(kind), known.convention(kind))
         chosen = next((one for one in choices if one in ways), None)
         if chosen is None and (doubt := _find_doubt(reading)):
             if kind != "number" or not common[kind] or not (favours_point and _has_point(reading)):
@@ -134,6 +135,11 @@ def settle(
     if faults:
         raise Unreadable(dict(sorted(faults.items())))
     return values, Spelling(known.missing, shown.get("number"), shown.get("time"), tuple(by_column))
+
+
+def _distinct(ways: dict[str, Numbers]) -> list[Numbers]:
+    """Where conventions cannot differ, as on ISO dates, they share one object."""
+    return list({id(way): way for way in ways.values()}.values())
 
 
 def _by_row(distinct: Numbers, index: np.ndarray, text: Labels) -> Numbers:
@@ -149,7 +155,9 @@ def _by_row(distinct: Numbers, index: np.ndarray, text: Labels) -> Numbers:
 
 def _find_doubt(reading: Reading) -> BadCell | None:
     """Return the first cell that the conventions read differently."""
-    first, *others = ways = reading.ways.values()
+    first, *others = ways = _distinct(reading.ways)
+    if not others:
+        return None
     differences = [(first.values < way.values) | (first.values > way.values) for way in others]
     if not (differs := np.any(differences, axis=0)).any() or reading.text is None:
         return None

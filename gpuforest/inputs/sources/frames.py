@@ -12,6 +12,7 @@ from gpuforest.inputs.names import match_columns
 from gpuforest.inputs.objects import factorize, make_labels, read_column
 from gpuforest.inputs.schema import Schema
 from gpuforest.inputs.sources.arrays import find_infinity
+from gpuforest.inputs.sources.pandas_blocks import number_columns, take_numbers
 from gpuforest.inputs.table import TALL_ROWS, Table
 from gpuforest.inputs.values import (
     ZONED,
@@ -78,25 +79,25 @@ class FrameSource:
     @cached_property
     def _blocks(self) -> list[_Block]:
         """A block costs one more copy, unless it is the whole table, and saves calls."""
-        groups = defaultdict(list)
-        for j, dtype in self._bulk_types():
-            groups[dtype].append(j)
         n_rows, width = self.shape
         fewest = width if n_rows >= TALL_ROWS else min(_BLOCK_COLUMNS, width)
         blocks = []
-        for columns in groups.values():
+        for columns in self._bulk_columns().values():
             if len(columns) >= fewest:
-                values = self._to_numpy(None if len(columns) == width else columns)
+                values = self._to_numpy(columns)
                 if exact := exact_float(values):
                     blocks.append(_Block(columns, values, exact))
         return blocks
 
-    def _bulk_types(self) -> list[tuple[int, Any]]:
-        types = enumerate(self.frame.schema.values())
-        return [(j, type(dtype)) for j, dtype in types if isinstance(dtype, _BULK_TYPES)]
+    def _bulk_columns(self) -> dict[Any, list[int]]:
+        groups = defaultdict(list)
+        for j, dtype in enumerate(self.frame.schema.values()):
+            if type(dtype) in _BULK_TYPES:
+                groups[type(dtype)].append(j)
+        return groups
 
-    def _to_numpy(self, columns: list[int] | None) -> np.ndarray:
-        return (self.frame if columns is None else self.frame[:, columns]).to_numpy()
+    def _to_numpy(self, columns: list[int]) -> np.ndarray:
+        return (self.frame if len(columns) == self.shape[1] else self.frame[:, columns]).to_numpy()
 
 
 class PandasSource(FrameSource):
@@ -111,13 +112,11 @@ class PandasSource(FrameSource):
     def column(self, j: int) -> Values:
         return read_pandas_column(self.frame.to_native()[self.keys[j]])
 
-    def _bulk_types(self) -> list[tuple[int, Any]]:
-        types = enumerate(self.frame.to_native().dtypes.tolist())
-        return [(j, one) for j, one in types if isinstance(one, np.dtype) and one.kind in "biuf"]
+    def _bulk_columns(self) -> dict[Any, list[int]]:
+        return number_columns(self.frame.to_native())
 
-    def _to_numpy(self, columns: list[int] | None) -> np.ndarray:
-        frame = self.frame.to_native()
-        return (frame if columns is None else frame.take(columns, axis=1)).to_numpy()
+    def _to_numpy(self, columns: list[int]) -> np.ndarray:
+        return take_numbers(self.frame.to_native(), columns)
 
 
 def read_pandas_column(series: Any) -> Values:

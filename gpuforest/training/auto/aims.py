@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.metrics import get_scorer
+import sklearn
 
 from gpuforest.model.auto.links import LOGISTIC, SOFTMAX
 from gpuforest.model.fitted import Facts
@@ -42,7 +42,7 @@ def read_scoring(scoring: Any, facts: Facts) -> Any:
 
 
 def wants_the_median(scoring: Any) -> bool:
-    return getattr(metric_of(get_scorer(scoring)), "__name__", None) in _ABSOLUTE
+    return getattr(metric_of(sklearn.metrics.get_scorer(scoring)), "__name__", None) in _ABSOLUTE
 
 
 def aim(held: HeldRows, found: Blend, opinions: list[Opinion], rate: Rate) -> Aimed:

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sklearn.metrics import make_scorer
+import sklearn
 
 from gpuforest.engines.interface import Engine, Truth, Votes
 from gpuforest.model.bags import barred_batches
@@ -52,7 +52,7 @@ def survival_scorer(scoring: Any) -> Any:
             f"scoring={scoring!r} cannot score a survival forest. Pass None for the concordance, "
             "or a scorer of a metric(y, risk)."
         )
-    return make_scorer(concordance) if scoring is None else scoring
+    return sklearn.metrics.make_scorer(concordance) if scoring is None else scoring
 
 
 def judge_out_of_bag(

@@ -18,7 +18,7 @@ from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
-from numba import _dynfunc
+from numba import _dynfunc  # type: ignore[attr-defined]
 from numba.core import typed_passes, untyped_passes
 from numba.core.caching import FunctionCache, NullCache
 from numba.core.ccallback import CFunc
@@ -52,9 +52,8 @@ _IMPORT = re.compile(rb"^from gpuforest([\w.]*) import ([\w, ]*)", re.MULTILINE)
 
 def compiled(function: F) -> F:
     """Compile at the first call, without the GIL, and keep the result on disk if possible."""
-    dispatcher: Any = numba.njit(
-        nogil=True, error_model="numpy", no_cfunc_wrapper=True, pipeline_class=_Compiler
-    )(function)
+    options: Any = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    dispatcher: Any = numba.njit(**options, pipeline_class=_Compiler)(function)
     dispatcher._cache = _disk_cache(function)
     return cast(F, dispatcher)
 
