@@ -6,14 +6,12 @@ import numpy as np
 from sklearn.utils import Tags
 
 from gpuforest.estimators.common.docstrings import REGRESSOR, documented
-from gpuforest.estimators.common.saving import loadable
 from gpuforest.estimators.regressors import ForestRegressor
 from gpuforest.explain.quantiles import find_interval, find_quantiles, read_levels
 from gpuforest.model.forest import Array
 
 
 @documented(REGRESSOR)
-@loadable
 class QuantileForestRegressor(ForestRegressor):
     """A random forest regressor that also predicts quantiles and intervals.
 

@@ -4,14 +4,13 @@ import warnings
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import sklearn
 from sklearn.base import RegressorMixin
-from sklearn.metrics import r2_score
 
 from gpuforest.engines.devices import to_host
 from gpuforest.estimators.base import BaseForest
 from gpuforest.estimators.common import constraints
 from gpuforest.estimators.common.docstrings import EXTRA_TREES, REGRESSOR, documented
-from gpuforest.estimators.common.saving import loadable
 from gpuforest.model.forest import Array
 from gpuforest.model.query import Query
 from gpuforest.model.voting import mean_and_spread, mean_votes
@@ -85,11 +84,12 @@ class ForestRegressor(RegressorMixin, BaseForest):
         1.0
         """
         refuse_masked(y, "y")
-        return r2_score(to_host(y), to_host(self.predict(X)), sample_weight=to_host(sample_weight))
+        return sklearn.metrics.r2_score(
+            to_host(y), to_host(self.predict(X)), sample_weight=to_host(sample_weight)
+        )
 
 
 @documented(REGRESSOR)
-@loadable
 class RandomForestRegressor(ForestRegressor):
     """A random forest regressor that runs on a GPU or the CPU.
 
@@ -120,7 +120,6 @@ class RandomForestRegressor(ForestRegressor):
 
 @documented(REGRESSOR, EXTRA_TREES)
 @dataclass(repr=False, eq=False, kw_only=True)
-@loadable
 class ExtraTreesRegressor(ForestRegressor):
     """An extremely randomized trees regressor that runs on a GPU or the CPU.
 

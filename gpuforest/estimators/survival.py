@@ -12,7 +12,6 @@ from gpuforest.engines.problem import Targets
 from gpuforest.estimators.base import BaseForest
 from gpuforest.estimators.common import constraints
 from gpuforest.estimators.common.docstrings import EXTRA_TREES, REGRESSOR, documented
-from gpuforest.estimators.common.saving import loadable
 from gpuforest.estimators.regressors import predict_mean
 from gpuforest.model.forest import Array
 from gpuforest.model.query import Effort, Query
@@ -271,7 +270,6 @@ class SurvivalForest(BaseForest):
         return super()._attributes(model) | own
 
 
-@loadable
 @documented(REGRESSOR, _SURVIVAL)
 class RandomSurvivalForest(SurvivalForest):
     """A random survival forest that runs on a GPU or the CPU.
@@ -306,7 +304,6 @@ class RandomSurvivalForest(SurvivalForest):
     _sklearn_name = "RandomForestRegressor"
 
 
-@loadable
 @documented(REGRESSOR, _SURVIVAL, EXTRA_TREES[EXTRA_TREES.index("max_candidates") :])
 class ExtraSurvivalTrees(SurvivalForest):
     """A survival forest of extremely randomized trees that runs on a GPU or the CPU.
