@@ -23,6 +23,13 @@ RATIOS = {
     "ExtraTrees": (KINDS["ExtraTrees"], KINDS["binary"], 1.3),
     "categories": (KINDS["categories"], KINDS["binary"], 1.3),
     "balanced_subsample": (KINDS["balanced_subsample"], KINDS["binary"], 1.3),
+    "32-leaves": (KINDS["32-leaves"], KINDS["binary"], 1.0),
+    **{
+        name: (KINDS[name], KINDS["binary"], 1.3)
+        for name in ("1000-leaves", "10000-leaves", "ccp_alpha", "monotonic", "importances")
+    },
+    "regression-ccp_alpha": (KINDS["regression-ccp_alpha"], KINDS["regression"], 1.3),
+    "quantiles": (KINDS["quantiles"], KINDS["regression"], 1.3),
     "4-outputs": (KINDS["4-outputs"], KINDS["regression"], 2.5),
     "frame-with-strings": (KINDS["frame-with-strings"]._replace(shape=_TALL), Kind(shape=_TALL), 2),
 }
@@ -46,8 +53,8 @@ def ratios(run: Run) -> Lines:
     def timed(kind: Kind) -> float:
         problem = run.generate_on_device(*kind.shape, kind.n_classes, 0.1)
         settings = {"n_estimators": run.trees or 100, "device": run.device, **(kind.settings or {})}
-        fit = problem.forest("gpuforest", **settings).fit
-        return run.time_on_device(partial(fit, *kind.alter(problem.X, problem.y)), warm_up=True)[0]
+        forest, data = problem.forest("gpuforest", **settings), kind.alter(problem.X, problem.y)
+        return run.time_on_device(partial(kind.fit, forest, *data), warm_up=True)[0]
 
     def measure(name: str, goal: tuple[Kind, Kind, float]) -> Lines:
         own, plain = timed(goal[0]), timed(goal[1])

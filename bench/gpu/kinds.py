@@ -20,6 +20,10 @@ class Kind(NamedTuple):
     settings: dict[str, Any] | None = None
     alter: Callable[[Array, Array], tuple[Any, Array]] = lambda X, y: (X, y)
     shape: tuple[int, int] = (500_000, 28)
+    reads: str = "n_features_in_"  # an attribute, whose time counts as the fit's
+
+    def fit(self, forest: Any, X: Any, y: Array) -> object:
+        return getattr(forest.fit(X, y), self.reads)
 
 
 def _lose_values(X: Array, y: Array) -> tuple[Array, Array]:
@@ -53,8 +57,16 @@ KINDS = {
     "balanced_subsample": Kind(2, {"class_weight": "balanced_subsample"}),
     "ExtraTrees": Kind(2, {"family": "ExtraTrees"}),
     "depth-8": Kind(2, {"max_depth": 8}),
+    "32-leaves": Kind(2, {"max_leaf_nodes": 32}),
+    "1000-leaves": Kind(2, {"max_leaf_nodes": 1000}),
+    "10000-leaves": Kind(2, {"max_leaf_nodes": 10_000}),
+    "ccp_alpha": Kind(2, {"ccp_alpha": 1e-5}),
+    "monotonic": Kind(2, {"monotonic_cst": [1, 0, -1, 0] * 7}),
+    "importances": Kind(reads="feature_importances_"),
     "200-classes": Kind(200),
     "regression": Kind(REGRESSION),
+    "regression-ccp_alpha": Kind(REGRESSION, {"ccp_alpha": 1e-5}),
+    "quantiles": Kind(REGRESSION, {"family": "QuantileForest"}),
     "absolute-error": Kind(REGRESSION, {"criterion": "absolute_error"}),
     "4-outputs": Kind(REGRESSION, alter=lambda X, y: (X, X[:, :4] + y[:, None])),
     "few-rows": Kind(shape=(500, 20)),
@@ -74,7 +86,8 @@ def kinds(run: Run) -> Lines:
         settings = {"n_estimators": run.trees or 100, "device": run.device, **(kind.settings or {})}
         forest = problem.forest("gpuforest", **settings)
         timed = partial(run.time_on_device, budget=0.4, most_runs=3, warm_up=True)
-        fit, predict = timed(partial(forest.fit, X, y))[0], timed(partial(forest.predict, X))[0]
+        fit = timed(partial(kind.fit, forest, X, y))[0]
+        predict = timed(partial(forest.predict, X))[0]
         yield [name, shape(X), len(forest), duration(fit), duration(predict)]
 
     yield header("Kind | Data | Trees | Fit | Predict")

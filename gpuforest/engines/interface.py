@@ -9,6 +9,7 @@ import numpy as np
 from gpuforest.engines.grid import Grid
 from gpuforest.engines.problem import Codes, Rule, Sampling, Targets
 from gpuforest.engines.shap_terms import Game, Terms
+from gpuforest.engines.trim.nodes import Sweeps
 from gpuforest.model.forest import Array, Forest, LeafTable
 
 GROUP_ROWS = 32  # errors are added pairwise within each run of this many rows
@@ -70,6 +71,26 @@ class Distributions(NamedTuple):
 
     start: Array  # int64 (n_leaves + 1,): leaf i owns steps[start[i]:start[i + 1]], at least one
     steps: Array  # uint32 (n_steps, 2): a target's rank, ascending, and the height reached there
+
+
+class TargetOrder(NamedTuple):
+    """Rows by ascending target."""
+
+    rows: Array  # int64 (n_rows,)
+    ranks: Array  # int32 (n_rows,), in that order. Equal targets share a rank
+
+
+class Standing(NamedTuple):
+    """Where each row's target lies in the distributions of some leaves."""
+
+    ranks: Array  # int32 (n_rows,)
+    heights: Array  # int64 (n_rows, 3): the sums of those just below the rank, at it, and of 1
+    # int32 (n_rows, 2, 2), for all trees and for every third: the least by which the rank is below
+    # a leaf's lowest, and above a leaf's highest.
+    gaps: Array
+
+    def take(self, rows: slice) -> "Standing":
+        return Standing._make(array[rows] for array in self)
 
 
 class Timeline(NamedTuple):
@@ -177,8 +198,12 @@ class Engine(Protocol):
     ) -> Forest:
         """Grow the trees with these numbers, telling `progress` of each few that are done.
 
-        They come back on the host if the engine has no room for them.
+        Each few are trimmed as soon as they are grown. They come back on the host if the engine has
+        no room for them.
         """
+
+    def link(self, forest: Forest) -> Sweeps:
+        """Return the loops over the nodes of some trees, which must be the engine's own."""
 
     def apply(self, forest: Forest, X: Array, trees: range, in_bag: Array | None = None) -> Array:
         """Return each row's leaf, counted within its tree: int32 (len(trees), n_rows).
@@ -273,17 +298,25 @@ class Engine(Protocol):
         In tree t, row r takes the donor of row r ^ (t % WORD_TREES), so the trees' shuffles differ.
         """
 
+    def find_distributions(
+        self, visits: Visits, weights: Array, order: TargetOrder, leaf_rows: Array
+    ) -> Distributions | None:
+        """Return those of the rows with weight, or None unless each leaf has `leaf_rows` of them.
+
+        weights: unsigned (n_trees, n_rows), with fewer than 2**31 cells. A step's height is the
+        leaf's share of weight up to there, times FULL_HEIGHT, rounded up.
+        """
+
     def find_quantiles(self, visits: Visits, leaves: Distributions, goals: np.ndarray) -> Array:
         """Return the first ranks at which a row's leaves together reach these heights.
 
         goals: uint64, from 1 to n_trees * FULL_HEIGHT. The result is int32 (n_rows, n_goals).
         """
 
-    def add_heights(self, visits: Visits, leaves: Distributions, ranks: Array, sums: Array) -> None:
-        """Add each leaf's height just below the row's rank, its height at that rank, and 1.
-
-        ranks: int32 (n_rows,). sums: int64 (n_rows, 3).
-        """
+    def add_heights(
+        self, visits: Visits, leaves: Distributions, standing: Standing, first_third: int
+    ) -> None:
+        """Add the trees to `standing`. Every third begins at the one with this place, 0 to 2."""
 
     def find_hazards(
         self, visits: Visits, weights: Array, timeline: Timeline, n_leaves: int

@@ -31,6 +31,8 @@ class Objective(ABC):
     marks_rows: ClassVar[bool] = False
     # A cut's score gives its fall in impurity. If not, min_impurity_decrease waits for the trees.
     has_exact_gains: ClassVar[bool] = True
+    # That is also the fall which the finished leaves show, so max_leaf_nodes can stop growth early.
+    scores_by_leaves: ClassVar[bool] = True
 
     @abstractmethod
     def n_channels(self, n_outputs: int, n_classes: tuple[int, ...]) -> int:
@@ -48,8 +50,8 @@ class Objective(ABC):
         return targets
 
     @abstractmethod
-    def gain_units(self, leaf_values: np.ndarray) -> tuple[float, float]:
-        """Return a safe unit for a tree's values, and that of the gains found from them in it."""
+    def gain_units(self, value_units: Array) -> Array:
+        """Return the units of gains that were found from values in these units."""
 
     @abstractmethod
     def leaf_impurities(
@@ -66,8 +68,10 @@ class ClassObjective(Objective):
     def n_channels(self, n_outputs: int, n_classes: tuple[int, ...]) -> int:
         return sum(n_classes)
 
-    def gain_units(self, leaf_values: np.ndarray) -> tuple[float, float]:
-        return 1.0, 1 / LN_2 if self.is_logarithmic else 1.0  # entropy is in bits
+    def gain_units(self, value_units: Array) -> Array:
+        return value_units * (
+            1 / LN_2 if self.is_logarithmic else value_units
+        )  # entropy is in bits
 
     def leaf_impurities(
         self, deviation: np.ndarray, start: np.ndarray, value: np.ndarray, n_outputs: int
@@ -84,14 +88,13 @@ class MeanObjective(Objective):
     def n_channels(self, n_outputs: int, n_classes: tuple[int, ...]) -> int:
         return n_outputs
 
-    def gain_units(self, leaf_values: np.ndarray) -> tuple[float, float]:
-        unit = float(np.ldexp(1.0, max(np.frexp(np.abs(leaf_values).max())[1], -1000)))
-        return unit, unit if self.is_logarithmic else unit**2
+    def gain_units(self, value_units: Array) -> Array:
+        return value_units if self.is_logarithmic else value_units * value_units
 
     def leaf_impurities(
         self, deviation: np.ndarray, start: np.ndarray, value: np.ndarray, n_outputs: int
     ) -> np.ndarray:
-        return np.square(deviation, dtype=np.float64)
+        return deviation.astype(np.float64) * deviation
 
 
 class Gini(ClassObjective):
@@ -109,7 +112,7 @@ class Variance(MeanObjective):
 class AbsoluteError(MeanObjective):
     """Cuts by the means of clipped targets. Leaves hold medians, and splits note theirs."""
 
-    name, has_exact_gains = "absolute_error", False
+    name, has_exact_gains, scores_by_leaves = "absolute_error", False, False
 
     def deviation_dtype(self, n_outputs: int) -> np.dtype:
         return np.dtype((np.float64, (SPLIT_MEDIANS + n_outputs,)))
@@ -146,7 +149,7 @@ class Poisson(MeanObjective):
 class Causal(MeanObjective):
     """Cuts by the slope of the outcome on the treatment, which is the extra target."""
 
-    name, n_extra_targets, marks_rows = "causal", 1, True
+    name, n_extra_targets, marks_rows, scores_by_leaves = "causal", 1, True, False
 
     def guides(self, targets: Array) -> Array:
         """A row's pull on the slope, if the means and the overall slope have been taken out."""
@@ -156,7 +159,7 @@ class Causal(MeanObjective):
 class LogRank(MeanObjective):
     """Variance, of the log-rank scores that each node gives its rows. See training/survival/."""
 
-    name = "logrank"
+    name, scores_by_leaves = "logrank", False
 
 
 LOG_RANK = LogRank()

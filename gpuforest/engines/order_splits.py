@@ -15,6 +15,7 @@ from gpuforest.model.forest import (
     PLACES,
     SET_BYTES,
     Array,
+    starts_of,
 )
 
 
@@ -87,20 +88,23 @@ def going_left(level_sets: np.ndarray, splits: np.ndarray, codes: np.ndarray) ->
     return np.where(codes, left, tests >= MISSING_LEFT)
 
 
-def order_rows(level_sets: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def order_rows(level_sets: Array, rows: Array) -> Array:
     """Return the number of rows of each order that begins at one of these."""
-    table_bytes = np.where(level_sets[rows, 0] == 0, level_sets[rows, 1], 0).astype(np.int64)
-    return -(-(ORDER_HEADER + table_bytes) // SET_BYTES)
+    table_bytes = level_sets[:, 1][rows].astype(np.int64) * (level_sets[:, 0][rows] == 0)
+    return (ORDER_HEADER + table_bytes + (SET_BYTES - 1)) // SET_BYTES
 
 
-def used_level_sets(splits: np.ndarray, level_sets: np.ndarray) -> np.ndarray:
+def used_level_sets(splits: Array, level_sets: Array, xp: ModuleType) -> Array:
     """Return the sets and orders that these splits use, and point the splits there, in place."""
-    categorical = np.flatnonzero(splits[:, 2] & CATEGORICAL)
+    if not len(level_sets):
+        return level_sets
+    categorical = xp.flatnonzero(splits[:, 2] & np.uint32(CATEGORICAL))
     thresholds = splits.view(np.float64)[:, 0]
-    rows = thresholds[categorical].astype(np.int64)
-    starts, first_use, number = np.unique(rows, return_index=True, return_inverse=True)
-    is_order = splits[categorical[first_use], 2] & ORDERED != 0
-    lengths = np.where(is_order, order_rows(level_sets, starts), 1)
-    shifts = starts - (np.cumsum(lengths) - lengths)
-    thresholds[categorical] -= shifts[number]
-    return level_sets[np.arange(lengths.sum()) + shifts.repeat(lengths)]
+    rows, lengths = thresholds[categorical].astype(np.int64), xp.zeros(len(level_sets), np.int64)
+    is_order = splits[:, 2][categorical] & np.uint32(ORDERED) != 0
+    lengths[rows] = xp.where(is_order, order_rows(level_sets, rows), 1)
+    start = starts_of(lengths, xp)
+    thresholds[categorical] -= rows - start[rows]
+    places = xp.arange(int(start[-1]))
+    first = xp.searchsorted(start, places, "right") - 1
+    return level_sets[first + places - start[first]]

@@ -87,6 +87,14 @@ class Sampling(NamedTuple):
     in_halves: bool = False  # trees 2k and 2k + 1 draw, without replacement, from one random half
 
 
+class Trimming(NamedTuple):
+    """How the grown trees are cut back. A zero cuts nothing."""
+
+    max_leaves: int = 0
+    ccp_alpha: float = 0.0
+    min_gain: float = 0.0  # min_impurity_decrease, if only the finished trees show the gains
+
+
 class Rule(NamedTuple):
     """How a node is split, and when it is not."""
 
@@ -103,6 +111,7 @@ class Rule(NamedTuple):
     multiway: bool = False
     monotonic: np.ndarray | None = None  # int8 (n_columns,): -1, 0 or 1
     min_share: int = 0  # of a node's rows on each side of a cut, rounded down, in units of 2**-32
+    trimming: Trimming | None = None  # None: as grown, with leaves not yet clipped to `monotonic`
 
     @property
     def limits_rows(self) -> bool:

@@ -15,11 +15,12 @@ from gpuforest.model.forest import (
     Forest,
     LeafTable,
     Shares,
+    entries,
     is_on_host,
     table_width,
     take_leaves,
 )
-from gpuforest.model.voting import Voting, average, entries, mean_votes
+from gpuforest.model.voting import Voting, average, mean_votes
 from gpuforest.runtime.memory import UNCHECKED_BYTES, free_bytes
 from gpuforest.runtime.progress import Progress
 from gpuforest.runtime.threads import spans

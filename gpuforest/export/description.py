@@ -149,7 +149,7 @@ class Description:
         if self._tree.forest.has_medians:
             medians = self._tree.split_medians[node.split]
             return list(range(len(medians))), medians.tolist()
-        weights = self._tree.forest.leaf_weight[self._tree.leaves][node.first_leaf : node.end_leaf]
+        weights = self._tree.forest.leaf_weight[node.first_leaf : node.end_leaf]
         lengths = np.diff(self._start[node.first_leaf : node.end_leaf + 1])
         means = np.bincount(columns, values * np.repeat(weights / weights.sum(), lengths))
         return list(range(len(means))), means.tolist()

@@ -133,6 +133,53 @@ def take_leaves(table: LeafTable, leaves: slice, move: Callable[[Array], Array])
     return Shares._make([*map(move, arrays), table.width])
 
 
+def take_trees(forest: Forest, trees: slice) -> Forest:
+    """Return a run of trees, mostly as views. It has all the level sets."""
+    start = forest.split_start[trees.start : trees.stop + 1]
+    first, end = int(start[0]), int(start[-1])
+    leaves = slice(first + trees.start, end + trees.stop)
+    arrays = forest.leaf_rows[leaves], forest.leaf_weight[leaves], forest.leaf_deviation[leaves]
+    values = take_leaves(forest.values, leaves, lambda array: array)
+    return Forest(start - first, forest.splits[first:end], forest.level_sets, *arrays, values)
+
+
+def starts_of(sizes: Array, xp: ModuleType = np) -> Array:
+    """Return int64 (n + 1,): where n runs of these sizes begin, and where the last ends."""
+    starts = xp.zeros(len(sizes) + 1, np.int64)
+    xp.cumsum(sizes, dtype=np.int64, out=starts[1:])
+    return starts
+
+
+def owners_of(starts: Array, xp: ModuleType) -> Array:
+    """Return the run that each item is in, given `starts_of` runs that are not empty."""
+    is_first = xp.zeros(int(starts[-1]), np.int64)
+    is_first[starts[1:-1]] = 1
+    return xp.cumsum(is_first)
+
+
+def share_lists(table: Shares, xp: ModuleType) -> tuple[Array, Array, Array, Array]:
+    """Return where each leaf's non-zero entries begin, and then `entries`."""
+    mixed = xp.flatnonzero(table.label < 0)
+    stored = ~table.label[mixed]
+    sizes = xp.ones(len(table.label), np.int64)
+    sizes[mixed] = table.start[stored + 1] - table.start[stored]
+    start = starts_of(sizes, xp)
+    leaf = owners_of(start, xp)
+
+    column = table.label[leaf]
+    share = xp.ones(len(leaf))
+    listed = xp.flatnonzero(column < 0)
+    source = table.start[~column[listed]] + (listed - start[leaf[listed]])
+    column[listed] = table.column[source]
+    share[listed] = table.share[source]
+    return start, leaf, column, share
+
+
+def entries(table: Shares, xp: ModuleType) -> tuple[Array, Array, Array]:
+    """Return the leaf, column and share of every non-zero entry, sorted by leaf and column."""
+    return share_lists(table, xp)[1:]
+
+
 def count_bytes(value: T, move: Callable[[T, Callable[[Array], Any]], T]) -> int:
     """Return the size of the arrays that `move`, such as `move_forest`, would move."""
     sizes: list[int] = []

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuforest.engines.interface import Engine
 from gpuforest.inputs import Table
-from gpuforest.model.forest import Array, Forest, LeafTable, Shares, table_width
+from gpuforest.model.forest import Array, Forest, LeafTable, Shares, entries, table_width
 from gpuforest.runtime.memory import require_memory
 from gpuforest.runtime.threads import spans
 
@@ -108,26 +108,6 @@ def leaf_votes(table: Shares, leaves: slice, voting: Voting) -> np.ndarray:
     votes = np.zeros((leaves.stop - leaves.start, table.width))
     votes[leaf, column] = share
     return average(votes, 1, voting)
-
-
-def entries(table: Shares, xp: ModuleType) -> tuple[Array, Array, Array]:
-    """Return the leaf, column and share of every non-zero entry, sorted by leaf and column."""
-    mixed = xp.flatnonzero(table.label < 0)
-    stored = ~table.label[mixed]
-    sizes = xp.ones(len(table.label), np.int64)
-    sizes[mixed] = table.start[stored + 1] - table.start[stored]
-    ends = xp.cumsum(sizes)
-    starts_leaf = xp.zeros(int(ends[-1]), np.int64)
-    starts_leaf[ends[:-1]] = 1
-    leaf = xp.cumsum(starts_leaf)
-
-    column = table.label[leaf]
-    share = xp.ones(len(leaf))
-    listed = xp.flatnonzero(column < 0)
-    source = table.start[~column[listed] + 1] - (ends[leaf[listed]] - listed)
-    column[listed] = table.column[source]
-    share[listed] = table.share[source]
-    return leaf, column, share
 
 
 def _output_of(column: Array, voting: Voting, xp: ModuleType) -> Array:

@@ -11,7 +11,7 @@ from gpuforest.engines.problem import Codes, Targets
 from gpuforest.engines.ranked import take_columns, take_rows
 from gpuforest.inputs import Table
 from gpuforest.model.fitted import HOST
-from gpuforest.model.forest import COLUMN_MASK, Forest, is_on_host, move_forest
+from gpuforest.model.forest import COLUMN_MASK, Forest, is_on_host
 from gpuforest.model.visiting import find_leaves
 from gpuforest.runtime.progress import Progress
 from gpuforest.training.categories.choice import with_orders
@@ -46,26 +46,20 @@ def rank_table(engine: Engine, plan: Plan) -> RankedTable:
     return RankedTable(_kept_rows(plan).encode(engine, plan.facts.schema), plan.bags.keep)
 
 
-def grow_trees(
-    engine: Engine, plan: Plan, progress: Progress, ranked: RankedTable | None = None
-) -> Forest:
-    """Return the plan's new trees: on the engine, unless they are trimmed or too large for it."""
-    forest = _grow(engine, plan, progress, ranked)
-    return _trim(move_forest(forest, engine.to_host), plan) if plan.is_trimmed else forest
-
-
 def _kept_rows(plan: Plan) -> Table:
     return plan.rows if plan.bags.keep is None else plan.rows.take(np.flatnonzero(plan.bags.keep))
 
 
-def _grow(engine: Engine, plan: Plan, progress: Progress, ranked: RankedTable | None) -> Forest:
+def grow_trees(
+    engine: Engine, plan: Plan, progress: Progress, ranked: RankedTable | None = None
+) -> Forest:
+    """Return the plan's new trees: on the engine, unless they are too large for it."""
     trees, sampling, keep = plan.bags.trees, plan.bags.sampling, plan.bags.keep
     values = (to_host if engine.name == HOST else engine.adopt)(plan.targets.values)
     values = leaf_kind(plan.rule.objective).growth_targets(values, keep, engine)
     if keep is not None:
         values = values[engine.adopt(np.flatnonzero(keep))]
     schema, rule, targets = plan.facts.schema, plan.rule, Targets(values, plan.targets.n_classes)
-    rule = rule._replace(min_impurity_decrease=0.0) if plan.min_gain else rule
     useful = schema.useful_columns()
     # A blank column would use up draws, so the trees are grown without it and then renumbered.
     if has_blanks := len(useful) < schema.n_columns:
@@ -83,14 +77,3 @@ def _grow(engine: Engine, plan: Plan, progress: Progress, ranked: RankedTable | 
         shifts = shifts if is_on_host(forest.splits) else engine.adopt(shifts)
         forest.splits[:, 2] += shifts[forest.splits[:, 2] & np.uint32(COLUMN_MASK)]
     return forest
-
-
-def _trim(forest: Forest, plan: Plan) -> Forest:
-    # These load Numba, which a fit on the GPU otherwise does without.
-    from gpuforest.model.monotonic import clip_leaves
-    from gpuforest.model.pruning import prune
-
-    if plan.is_pruned:
-        limits = plan.max_leaf_nodes, plan.ccp_alpha, plan.min_gain
-        forest = prune(forest, plan.rule.objective, plan.facts.n_outputs, *limits)
-    return forest if plan.rule.monotonic is None else clip_leaves(forest, plan.rule.monotonic)

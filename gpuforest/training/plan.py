@@ -27,27 +27,12 @@ class Plan(NamedTuple):
     targets: Targets  # where y was
     rule: Rule
     facts: Facts
-    max_leaf_nodes: int | None
-    ccp_alpha: float
     oob_score: Any
     learns_quantiles: bool
 
     @property
     def bags(self) -> Bags:
         return self.facts.stages[-1].bags
-
-    @property
-    def is_trimmed(self) -> bool:
-        return self.is_pruned or self.rule.monotonic is not None
-
-    @property
-    def is_pruned(self) -> bool:
-        return bool(self.max_leaf_nodes or self.ccp_alpha or self.min_gain)
-
-    @property
-    def min_gain(self) -> float:
-        """`min_impurity_decrease`, if only the finished trees show the gains."""
-        return 0.0 if self.rule.objective.has_exact_gains else self.rule.min_impurity_decrease
 
     def for_trees(self, trees: range) -> "Plan":
         """Return the plan of only these trees, which are the same whoever grows them."""
@@ -115,10 +100,7 @@ def plan_stage(
     facts = Facts(schema, rule.objective, n_outputs, answers.classes, voting, stages)
     if isinstance(settings.oob_score, str):
         check_scorer_fits(settings.oob_score, "oob_score", facts)
-    trimming = settings.max_leaf_nodes, float(settings.ccp_alpha)
-    return Plan(
-        rows, targets, rule, facts, *trimming, settings.oob_score, settings.learns_quantiles
-    )
+    return Plan(rows, targets, rule, facts, settings.oob_score, settings.learns_quantiles)
 
 
 def _check_outputs(request: FitRequest, n_outputs: int) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.engines.problem import MAX_ROWS, UNLIMITED_DEPTH, Rule, Targets
+from gpuforest.engines.problem import MAX_ROWS, UNLIMITED_DEPTH, Rule, Targets, Trimming
 from gpuforest.inputs import Schema
 from gpuforest.training.settings import Settings
 
@@ -15,6 +15,8 @@ def make_rule(settings: Settings, n_rows: int, schema: Schema, targets: Targets)
     tree_features = count_columns(settings.max_features_per_tree, len(schema.useful_columns()))
     # A tree of n leaves is at most n - 1 deep, so growing further only feeds the pruning.
     deepest = settings.max_leaf_nodes - 1 if settings.max_leaf_nodes else UNLIMITED_DEPTH
+    least_gain, is_known = float(settings.min_impurity_decrease), settings.objective.has_exact_gains
+    most_leaves = int(min(settings.max_leaf_nodes or 0, MAX_ROWS))
     return Rule(
         objective=settings.objective,
         max_features=count_columns(settings.max_features, tree_features),
@@ -23,11 +25,12 @@ def make_rule(settings: Settings, n_rows: int, schema: Schema, targets: Targets)
         min_samples_split=max(_count_rows(settings.min_samples_split, n_rows), 2),
         min_samples_leaf=min(_count_rows(settings.min_samples_leaf, n_rows), MAX_ROWS - 1),
         min_weight_fraction_leaf=float(settings.min_weight_fraction_leaf),
-        min_impurity_decrease=float(settings.min_impurity_decrease),
+        min_impurity_decrease=least_gain if is_known else 0.0,
         max_candidates=None if settings.max_candidates == "auto" else int(settings.max_candidates),
         random_cuts=settings.random_cuts,
         multiway=settings.categorical_split == "multiway",
         monotonic=_read_monotonic(settings.monotonic_cst, schema, targets),
+        trimming=Trimming(most_leaves, float(settings.ccp_alpha), 0.0 if is_known else least_gain),
     )
 
 

@@ -13,9 +13,8 @@ from gpuforest.engines.sampling import weigh
 from gpuforest.inputs import Table
 from gpuforest.model.bags import Bags, in_bag_batches
 from gpuforest.model.fitted import Model, Stage
-from gpuforest.model.forest import LEAF_ERROR, Array, Forest, Shares
+from gpuforest.model.forest import LEAF_ERROR, Array, Forest, Shares, entries
 from gpuforest.model.visiting import Reader
-from gpuforest.model.voting import entries
 from gpuforest.training.categories.as_grown import visit_as_grown
 from gpuforest.training.leaves.kinds import leaf_kind
 

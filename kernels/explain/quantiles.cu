@@ -99,19 +99,26 @@ extern "C" __global__ void find_quantiles(Visited visits, Distributions leaves, 
     }
 }
 
-// A thread owns a row, and adds to its (height below its rank, height at it, trees).
+// A thread owns a row, and adds to its Standing (gpuforest/engines/interface.py).
 extern "C" __global__ void add_heights(Visited visits, Distributions leaves, const i32* ranks,
-                                       i64* sums) {
+                                       i64* sums, i32* gaps, i32 first_third) {
     i64 row = thread_in_grid(), under = 0, at = 0, n_trees = 0;
     if (row >= visits.n_rows) return;
     u32 rank = ranks[row];
+    i32 own[4] = {gaps[4 * row], gaps[4 * row + 1], gaps[4 * row + 2], gaps[4 * row + 3]};
     for (i32 tree = 0; tree < visits.n_trees; ++tree) {
         i64 leaf = leaf_of(visits, tree, row);
         if (leaf < 0) continue;
         const Step* steps = leaves.steps + leaves.start[leaf];
-        Cut cut = cut_at(steps, u32(leaves.start[leaf + 1] - leaves.start[leaf]), 0, rank);
+        u32 n_steps = leaves.start[leaf + 1] - leaves.start[leaf];
+        Cut cut = cut_at(steps, n_steps, 0, rank);
         u32 n_under = cut.n_below - (cut.n_below && cut.below == rank);
         under += n_under ? read_step(steps + n_under - 1).height : 0, at += cut.height, ++n_trees;
+        i32 below = read_step(steps).rank - rank,
+            above = rank - read_step(steps + n_steps - 1).rank;
+        own[0] = min(own[0], below), own[1] = min(own[1], above);
+        if (tree % 3 == first_third) own[2] = min(own[2], below), own[3] = min(own[3], above);
     }
+    for (i32 i = 0; i < 4; ++i) gaps[4 * row + i] = own[i];
     sums[3 * row] += under, sums[3 * row + 1] += at, sums[3 * row + 2] += n_trees;
 }

@@ -41,11 +41,10 @@ INLINE u64 merit_of(const Job& job, const Node& node, const Scales& scales, u64 
     return allowed ? to_key(score_cut(job, left, right)) : NOT_ALLOWED;
 }
 
-INLINE bool decreases_enough(const Job& job, const Node& node, const Scales& scales, u64 merit,
-                             const Side& whole) {
+INLINE f64 gain_of(const Job& job, const Node& node, const Scales& scales, u64 merit,
+                   const Side& whole) {
     f64 gain = unscale_gain(scales, from_key(merit) - score_side(job, whole));
-    return gain / scales.unit / (n_outputs(job) * job.root_weight[node.tree]) + 0x1p-52 >=
-           job.min_decrease;
+    return gain / scales.unit / (n_outputs(job) * job.root_weight[node.tree]);
 }
 
 struct Candidate {
@@ -83,6 +82,7 @@ struct Choice {
     Candidate candidate;
     Window window;
     f64 middle;  // the monotonic bound between the children
+    f64 gain;    // in impurity, if job.min_decrease is not 0
     i32 tile;
     u16 tile_draws;
     u16 draw;

@@ -60,9 +60,11 @@ INLINE void describe_choice(const Job& job, const Node& node, const Scales& scal
                             Choice* choice) {
     choice->window = window;
     bool enough = true;
-    if (job.min_decrease > 0 && !continues_run(node))
-        enough = decreases_enough(job, node, scales, best.merit,
-                                  cuts.groups.side(job, cuts.slot_at(cuts.n_steps - 1)));
+    if (job.min_decrease != 0 && !continues_run(node)) {
+        choice->gain = gain_of(job, node, scales, best.merit,
+                               cuts.groups.side(job, cuts.slot_at(cuts.n_steps - 1)));
+        enough = choice->gain + 0x1p-52 >= job.min_decrease;
+    }
     choice->decreases_enough = enough;
     if (MULTIWAY) choice->run_goes_on = cuts.categorical && cuts.n_steps > 2;
     if (!MONOTONIC && !CATEGORIES) return;

@@ -116,6 +116,15 @@ def test_gpu_input_is_refused_on_another_gpu(cuda):
         RandomForestRegressor(2, device="cuda:1").fit(cupy.asarray(X), y)
 
 
+def test_a_trimmed_forest_and_its_importances_are_made_on_the_gpu(downloads, cuda):
+    X, y = amounts(200)
+    params = {"max_leaf_nodes": 6, "ccp_alpha": 1e-3, "random_state": 0}
+    forest = RandomForestRegressor(3, device=cuda, **params).fit(X, y)
+    expected = RandomForestRegressor(3, device="cpu", **params).fit(X, y).feature_importances_
+    assert_array_equal(forest.feature_importances_, expected)
+    assert downloads == [X.shape[1]]
+
+
 def test_forest_stays_on_the_gpu_until_the_host_asks(downloads):
     X, y = amounts(40)
     forest = RandomForestRegressor(2, device="cuda").fit(X, y)

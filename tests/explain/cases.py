@@ -85,6 +85,6 @@ def grow_on_cpu(monkeypatch: pytest.MonkeyPatch) -> None:
     def grow_trees(engine, plan, progress, ranked):
         targets = plan.targets._replace(values=engine.to_host(plan.targets.values))
         forest = growing.grow_trees(cpu_engine(1), plan._replace(targets=targets), progress, ranked)
-        return forest if plan.is_trimmed else move_forest(forest, engine.adopt)
+        return move_forest(forest, engine.adopt)
 
     monkeypatch.setattr(run, "grow_trees", grow_trees)

@@ -121,7 +121,7 @@ def test_shadows_are_new_shuffles_of_a_table_that_is_ranked_once(monkeypatch):
 @pytest.mark.parametrize("kind", [RandomForestClassifier, RandomForestRegressor])
 @pytest.mark.parametrize("batch_leaves", [1, 100, 2**15])
 def test_gains_are_those_of_scikit_learns_trees(kind, batch_leaves, monkeypatch):
-    monkeypatch.setattr(gains, "_BATCH_LEAVES", batch_leaves)
+    monkeypatch.setattr("gpuforest.explain.impurity._HOST_LEAVES", batch_leaves)
     X, y = make_friedman1(60, 5, random_state=0)
     forest = kind(7, min_samples_leaf=2, random_state=0).fit(X.astype(np.float32), y // 6)
     total = sum(one.tree_.compute_feature_importances(False) for one in forest.estimators_)

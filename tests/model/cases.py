@@ -32,6 +32,6 @@ def make_forest(criterion, n_estimators=3, **params):
 def outputs(model, X):
     """Return the means, or the class shares of all outputs side by side."""
     if not hasattr(model, "predict_proba"):
-        return model.predict(X).reshape(len(X), -1)
+        return model.predict(X).reshape(X.shape[0], -1)
     shares = model.predict_proba(X)
     return np.hstack(shares) if isinstance(shares, list) else shares

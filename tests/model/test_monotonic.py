@@ -4,7 +4,8 @@ from numpy.testing import assert_array_equal
 from sklearn.ensemble import RandomForestClassifier
 
 from gpuforest import ExtraTreesRegressor
-from gpuforest.model.monotonic import clip_leaves
+from gpuforest.engines.trim.monotonic import clip_leaves
+from gpuforest.model.nodes import Tree
 from tests.model.cases import every_kind, make_forest, outputs
 
 
@@ -47,9 +48,9 @@ def test_crossed_leaves_meet_between_their_parents_means():
     model = make_forest("squared_error", 1, bootstrap=False).fit(X, [0.0, 6.0, 5.0, 11.0])
     forest = model._model.host_forest()
     assert model[0].tree_.feature[0] == 1  # means 2.5 and 8.5, so the bound is 5.5
-    crossed = forest._replace(values=np.array([[0.0], [7.0], [4.0], [11.0]]))
+    crossed = Tree(forest._replace(values=np.array([[0.0], [7.0], [4.0], [11.0]])), 0)
     assert_array_equal(clip_leaves(crossed, np.int8([0, 1])).values[:, 0], [0, 5.5, 5.5, 11])
-    assert_array_equal(clip_leaves(crossed, np.int8([1, 0])).values, crossed.values)
+    assert_array_equal(clip_leaves(crossed, np.int8([1, 0])).values, crossed.forest.values)
 
 
 def test_clipped_class_shares_still_sum_to_one():

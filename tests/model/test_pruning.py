@@ -1,9 +1,15 @@
+import heapq
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.tree import DecisionTreeRegressor
 
+from gpuforest.engines.cpu.grow import forest as growth
+from gpuforest.engines.trim import trees
+from gpuforest.model.nodes import Tree
 from tests.model.cases import every_kind, every_width, make_data, make_forest, outputs
 
 
@@ -61,3 +67,42 @@ def test_pruned_categorical_trees_keep_their_own_level_sets(device):
     assert [len(set(tree)) for tree in leaves] == [5, 5]
     leaf_means = [[y[tree == leaf].mean() for leaf in tree] for tree in leaves]
     assert_allclose(model.predict(X), np.mean(leaf_means, axis=0))
+
+
+@pytest.mark.parametrize("n_gains", [1, 3, 1000])  # few of them tie
+def test_selection_keeps_what_a_heap_would_take_first(n_gains):
+    X, y = make_data("squared_error", n_rows=100)
+    tree = Tree(make_forest("squared_error", 1).fit(X, y)._model.host_forest(), 0)
+    gains = np.random.default_rng(0).integers(n_gains, size=tree.n_splits).astype(float)
+    on_offer, taken = [(-gains[0], 0)], []
+    while on_offer:
+        taken.append(split := heapq.heappop(on_offer)[1])
+        for child in {tree.left[split], tree.right[split]} & set(range(tree.n_splits)):
+            heapq.heappush(on_offer, (-gains[child], child))
+        keep = np.ones(tree.n_splits, bool)
+        tree.sweeps.keep_best_first(gains, keep, len(taken))
+        assert np.flatnonzero(keep).tolist() == sorted(taken)
+
+
+@pytest.mark.parametrize("criterion", ["gini", "squared_error"])
+@pytest.mark.parametrize("table", ["numbers", "categories", "sparse"])
+def test_a_small_limit_grows_few_splits_and_keeps_the_same(criterion, table, monkeypatch):
+    X, y = make_data(criterion, n_rows=3000)
+    model = make_forest(criterion, 8, max_leaf_nodes=20, max_features=2)
+    if table == "categories":
+        X[:, 2:4] = np.floor(np.abs(X[:, 2:4]) * [2, 10])
+        model.set_params(categorical_features=[2, 3])
+    elif table == "sparse":
+        X = sparse.csr_array(np.where(X > 1.4, X, 0))
+    grown = []
+    monkeypatch.setattr(
+        growth, "trim", lambda f, *more: grown.append(len(f.splits)) or trees.trim(f, *more)
+    )
+    raced, n_raced = clone(model).fit(X, y), sum(grown)
+    monkeypatch.setattr(trees, "MOST_RACING_LEAVES", 0)
+    model.fit(X, y)
+    assert 3 * n_raced < sum(grown) - n_raced
+    assert_array_equal(raced.apply(X), model.apply(X))
+    assert_allclose(
+        outputs(raced, X), outputs(model, X), atol=0 if criterion == "gini" else 1e-14, rtol=0
+    )

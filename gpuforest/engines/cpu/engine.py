@@ -8,12 +8,14 @@ import numpy as np
 from scipy.sparse import issparse
 
 from gpuforest.engines.cpu.explain import hazards, proximity, quantiles, shap, shap_forks
+from gpuforest.engines.cpu.explain.distributions import find_distributions
 from gpuforest.engines.cpu.explain.shuffles import shuffle_votes, tree_losses
 from gpuforest.engines.cpu.grow.bootstrap import sampler_for
 from gpuforest.engines.cpu.grow.forest import grow_forest
 from gpuforest.engines.cpu.predict import dispatch, errors, leaf_sums, linear
 from gpuforest.engines.cpu.predict.grid import grid_votes
 from gpuforest.engines.cpu.rank.table import empty_codes, encode, unranked
+from gpuforest.engines.cpu.trim.sweeps import CpuSweeps
 from gpuforest.engines.interface import Shuffles, Truth, Votes
 from gpuforest.engines.problem import Codes, Rule, Sampling, Targets
 from gpuforest.engines.shap_terms import Terms
@@ -35,6 +37,7 @@ class CpuEngine:
     xp: ModuleType = np
 
     empty_codes = staticmethod(empty_codes)
+    link = CpuSweeps
     grid_votes = _on_threads(grid_votes)
     trace_errors = _on_threads(errors.trace_errors)
     add_to_leaves = _on_threads(leaf_sums.add_to_leaves)
@@ -45,6 +48,7 @@ class CpuEngine:
     tree_losses = _on_threads(tree_losses)
     plan_forks = _on_threads(shap_forks.plan_forks)
     add_forks = _on_threads(shap_forks.add_forks)
+    find_distributions = _on_threads(find_distributions)
     find_quantiles = _on_threads(quantiles.find_quantiles)
     add_heights = _on_threads(quantiles.add_heights)
     find_hazards = _on_threads(hazards.find_hazards)

@@ -17,6 +17,7 @@ from gpuforest.engines.cuda.predict import dispatch, errors, leaf_sums, linear, 
 from gpuforest.engines.cuda.runtime.arrays import as_device_array, upload
 from gpuforest.engines.cuda.runtime.memory import has_bytes, workspace
 from gpuforest.engines.cuda.runtime.tuning import Tuning
+from gpuforest.engines.cuda.trim.sweeps import CudaSweeps
 from gpuforest.engines.interface import Distributions, Visits
 from gpuforest.engines.problem import Codes, Rule, Sampling, Targets
 from gpuforest.engines.ranked import listed
@@ -38,6 +39,7 @@ class CudaEngine:
     # These need nothing of the engine but its tuning, and that its device is the current one.
     empty_codes = staticmethod(encode.empty_codes)
     empty_values = staticmethod(encode.empty_values)
+    link = CudaSweeps
     draw_rows = staticmethod(bootstrap.draw_rows)
     bootstrap = staticmethod(bootstrap.bootstrap)
     grid_votes = _tuned(dispatch.grid_votes)
@@ -52,6 +54,7 @@ class CudaEngine:
     plan_forks = _tuned(shap.Planner)
     add_forks = _tuned(shap_forks.add_forks)
     sum_errors = staticmethod(errors.sum_errors)
+    find_distributions = staticmethod(quantiles.find_distributions)
     add_heights = staticmethod(quantiles.add_heights)
     find_hazards = staticmethod(hazards.find_hazards)
     sum_curves = _tuned(hazards.sum_curves)

@@ -87,7 +87,7 @@ def row_numbers(sampling: Sampling, engine: Engine) -> Array:
 def _grow_trial(
     engine: Engine, codes: Codes, targets: Targets, rule: Rule, sampling: Sampling
 ) -> Forest:
-    rule = rule._replace(min_samples_split=max(rule.min_samples_split, _TRIAL_SPLIT))
+    rule = rule._replace(min_samples_split=max(rule.min_samples_split, _TRIAL_SPLIT), trimming=None)
     sampling = Sampling(sampling.seed, sampling.n_rows, min(sampling.n_rows, _TRIAL_DRAWS))
     return engine.grow(codes, targets, rule, sampling, range(_TRIAL_TREES), silent)
 

@@ -44,7 +44,7 @@ def test_every_struct_that_python_uses_has_the_compilers_layout():
     for program in [*other_programs(), growth_program("gini"), growth_program("variance")]:
         assertions = layout_assertions(program.source, program.declarations)
         # As unused functions, the kernels take no time to optimise.
-        source = re.sub(r"__launch_bounds__\(.*\)", "", program.source)
+        source = re.sub(r"__launch_bounds__\([^)]*\)", "", program.source)
         source = source.replace('extern "C" __global__', "INLINE")
         compile_for(source + "".join(assertions.values()), program.options, 90)
         checked |= assertions.keys()

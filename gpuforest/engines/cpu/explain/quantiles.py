@@ -9,17 +9,20 @@ from gpuforest.engines.cpu.compiler.bits import (
     bit_length,
     choose,
     least,
+    lowest_bit,
     most,
     prefetch,
     wrapping_add,
 )
 from gpuforest.engines.cpu.compiler.jit import inner
-from gpuforest.engines.cpu.compiler.lanes import LANES, load, store
+from gpuforest.engines.cpu.compiler.lanes import LANES, lane_bits, load, store
 from gpuforest.engines.cpu.compiler.structs import Int32Rows, Int32s, Int64s, Struct, run, struct
-from gpuforest.engines.interface import Distributions, Visits
-from gpuforest.runtime.threads import map_in_threads, spans
+from gpuforest.engines.interface import Distributions, Standing, Visits
+from gpuforest.runtime.threads import even_spans, map_in_threads, spans
 
 _TASK_VISITS = 2**17
+_HEIGHT_ROWS = 2**14  # of a task, so that they find a tree's steps in the cache
+_AHEAD = 8
 _NO_RANK = 2**31
 _LOW_32 = 2**32 - 1  # a step is one word: its height << 32 | its rank
 _BUCKETS = 64
@@ -38,6 +41,8 @@ class Search(Struct):
     n_steps: int
     ranks: Int32s  # the result of `find_quantiles`, and the question of `add_heights`
     sums: Int64s
+    gaps: Int32s
+    first_third: int
     goals: Int64s
     n_goals: int
     spans: Int64s  # by (row, tree): where the leaf's steps begin and end
@@ -71,14 +76,20 @@ def find_quantiles(
 
 
 def add_heights(
-    visits: Visits, leaves: Distributions, ranks: np.ndarray, sums: np.ndarray, n_threads: int
+    visits: Visits, leaves: Distributions, standing: Standing, first_third: int, n_threads: int
 ) -> None:
     def add(rows: slice) -> None:
-        s = _search(visits, leaves, ranks, rows)
-        s.sums = sums[rows]
+        s = _search(visits, leaves, standing.ranks, rows)
+        _, s.sums, s.gaps = standing.take(rows)
+        s.first_third, s.n_steps, s.pool = (
+            first_third,
+            len(leaves.steps),
+            np.empty(s.n_rows + 1, "i8"),
+        )
         run(_add_heights, s)
 
-    map_in_threads(add, spans(len(ranks), max(_TASK_VISITS // len(visits.leaves), 1)), n_threads)
+    task_rows = max(_TASK_VISITS // len(visits.leaves), _HEIGHT_ROWS)
+    map_in_threads(add, even_spans(len(standing.ranks), task_rows, n_threads), n_threads)
 
 
 def _take_columns(table: np.ndarray, columns: np.ndarray, n_threads: int) -> np.ndarray:
@@ -116,17 +127,32 @@ def cut_at(steps: Int64s, first: int, end: int, rank: int) -> int:
 
 
 def _add_heights(s: Search) -> None:
+    steps, listed = s.steps, s.pool
     for tree in range(s.n_trees):
-        leaves, start = s.leaves + tree * s.leaves_stride, s.start + s.leaf_start[tree]
+        leaves, start, n = s.leaves + tree * s.leaves_stride, s.start + s.leaf_start[tree], 0
         for row in range(s.n_rows):
-            if leaves[row] < 0:
-                continue
-            first, sums, rank = start[leaves[row]], s.sums + 3 * row, s.ranks[row]
-            cut = cut_at(s.steps, first, start[leaves[row] + 1], rank)
-            under = cut - ((cut > first) & (s.steps[most(cut - 1, first)] & _LOW_32 == rank))
-            sums[0] += _height(s.steps[most(under - 1, first)]) * (under > first)
-            sums[1] += _height(s.steps[most(cut - 1, first)]) * (cut > first)
+            listed[n] = row
+            n += leaves[row] >= 0
+        for i in range(n):
+            prefetch(start + leaves[listed[least(i + 2 * _AHEAD, n - 1)]])
+            prefetch(steps + start[leaves[listed[least(i + _AHEAD, n - 1)]]])
+            row = listed[i]
+            first, end, rank = start[leaves[row]], start[leaves[row] + 1], s.ranks[row]
+            if end - first <= 2 * LANES and first + 2 * LANES <= s.n_steps:
+                are_past = lane_bits(load(steps + first) & _LOW_32 > rank) | 1 << end - first
+                are_past |= lane_bits(load(steps + (first + LANES)) & _LOW_32 > rank) << LANES
+                cut = first + lowest_bit(are_past)
+            else:
+                cut = cut_at(steps, first, end, rank)
+            under = cut - ((cut > first) & (steps[most(cut - 1, first)] & _LOW_32 == rank))
+            sums, gaps = s.sums + 3 * row, s.gaps + 4 * row
+            sums[0] += _height(steps[most(under - 1, first)]) * (under > first)
+            sums[1] += _height(steps[most(cut - 1, first)]) * (cut > first)
             sums[2] += 1
+            below, above = (steps[first] & _LOW_32) - rank, rank - (steps[end - 1] & _LOW_32)
+            gaps[0], gaps[1] = least(gaps[0], below), least(gaps[1], above)
+            if tree % 3 == s.first_third:
+                gaps[2], gaps[3] = least(gaps[2], below), least(gaps[3], above)
 
 
 def _find_quantiles(s: Search) -> None:

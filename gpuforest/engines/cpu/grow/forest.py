@@ -14,17 +14,22 @@ from gpuforest.engines.cpu.grow.piles import Pile
 from gpuforest.engines.cpu.grow.set_up import apart, enlarge_stack, make_grower, make_template
 from gpuforest.engines.cpu.grow.state import SET_WORDS, ForestRoom, Grower
 from gpuforest.engines.cpu.grow.tree import grow_trees
+from gpuforest.engines.cpu.objectives.parts import GrowthStep
+from gpuforest.engines.cpu.trim.race import make_room_for_race, race_trees
+from gpuforest.engines.cpu.trim.sweeps import CpuSweeps
 from gpuforest.engines.objectives import Objective
 from gpuforest.engines.order_splits import attach_orders
 from gpuforest.engines.orders import draw_orders
 from gpuforest.engines.problem import MAX_ROWS, Codes, Ordering, Rule, Sampling, Targets
 from gpuforest.engines.sampling import Weighing, weigh
-from gpuforest.model.forest import Forest, Shares, shift_level_sets
+from gpuforest.engines.trim.trees import is_trimmed, trim
+from gpuforest.model.forest import Forest, Shares, shift_level_sets, starts_of
 from gpuforest.runtime.memory import require_memory
 from gpuforest.runtime.threads import even_spans, stream_from_threads
 
 # Small trees share a task, up to this many rows and leaves in all.
 _TASK_ROWS, _TASK_LEAVES = 2**18, 2**14
+_TRIMMED_LEAVES = 2**16  # as trimming takes longer to start
 _THREAD_SEARCHES = 2**13  # rows x trees x groups of columns: fewer do not repay starting a thread
 _SAMPLE_TREES = 4  # enough to tell the size of the rest
 _SMALLER = "Grow fewer trees, or smaller ones by min_samples_leaf, max_depth or max_samples."
@@ -43,7 +48,7 @@ def grow_forest(
     n_threads: int,
 ) -> Forest:
     template = make_template(codes, targets, rule, sampling, n_threads)
-    step_address(grow_trees)  # compile on this thread, where Ctrl-C can interrupt it
+    step_address(_grower_of(template))  # compile on this thread, where Ctrl-C can interrupt it
     objective = rule.objective
     width = objective.n_channels(template.targets.n_outputs, targets.n_classes)
     sampler = sampler_for(sampling)
@@ -56,6 +61,8 @@ def grow_forest(
     def grow_some(span: slice) -> tuple[ForestRoom, Piece]:
         if not hasattr(per_thread, "grower"):
             per_thread.grower = make_grower(template, objective, width, tree_rows)
+            if template.race.most_leaders:
+                make_room_for_race(per_thread.grower, tree_leaves)
         g = per_thread.grower
         try:
             g.grown = emptied.get_nowait()
@@ -64,8 +71,13 @@ def grow_forest(
         counts = sampler.counts(trees[span])
         weighing = weigh(sampling, targets, counts, np)
         if codes.ordering is None:
-            return g.grown, _grow(g, trees[span], counts, *weighing)
-        return g.grown, _grow_on_orders(g, trees[span], counts, weighing, codes.ordering)
+            piece = _grow(g, trees[span], counts, *weighing)
+        else:
+            piece = _grow_on_orders(g, trees[span], counts, weighing, codes.ordering)
+        if is_trimmed(rule):
+            forest = _as_forest(piece, objective, width)
+            piece |= _as_piece(trim(forest, CpuSweeps, rule, g.targets.n_outputs))
+        return g.grown, piece
 
     def take(result: tuple[ForestRoom, Piece]) -> None:
         grown, piece = result
@@ -76,10 +88,16 @@ def grow_forest(
 
     searches = sampling.n_rows * len(trees) * -(-rule.max_features // LANES)
     n_threads = max(min(n_threads, searches // _THREAD_SEARCHES), 1)
-    task_trees = max(min(_TASK_ROWS // sampling.n_rows, _TASK_LEAVES // tree_leaves), 1)
+    task_leaves = _TRIMMED_LEAVES if is_trimmed(rule) else _TASK_LEAVES
+    usual_leaves = 4 * template.race.most_leaders or tree_leaves
+    task_trees = max(min(_TASK_ROWS // sampling.n_rows, task_leaves // usual_leaves), 1)
     tasks = even_spans(len(trees), task_trees, n_threads)
     stream_from_threads(grow_some, tasks, n_threads, take, lambda: template.abandoned.fill(1))
     return _as_forest({name: pile.finish() for name, pile in piles.items()}, objective, width)
+
+
+def _grower_of(g: Grower) -> GrowthStep:
+    return race_trees if g.race.most_leaders else grow_trees
 
 
 def _most_leaves(rule: Rule, tree_rows: int) -> int:
@@ -98,7 +116,7 @@ def _grow(
     if factors is not None:
         task.factors = np.ascontiguousarray(factors, np.float64)
         task.factor_stride = g.table.n_rows if len(factors) > 1 else 0
-    run(grow_trees, g)
+    run(_grower_of(g), g)
     while g.tree.n_waiting == g.tree.stack_room:
         enlarge_stack(g.tree)
         run(grow_trees, g)
@@ -165,15 +183,21 @@ def _require_room(piles: dict[str, Pile], n_trees: int) -> None:
         require_memory(rest, "The rest of the forest", _SMALLER)
 
 
-def _as_forest(whole: dict[str, Any], objective: Objective, width: int) -> Forest:
+def _as_forest(piece: Piece, objective: Objective, width: int) -> Forest:
+    whole: dict[str, Any] = dict(piece)
     whole["leaf_deviation"] = whole["leaf_deviation"].view(objective.deviation_dtype(width).base)
     if objective.has_sparse_leaves:
-        start = _starts(whole["mixed_size"])
+        start = starts_of(whole["mixed_size"])
         whole["values"] = Shares(whole["label"], start, whole["column"], whole["share"], width)
-    return Forest._make([_starts(whole["sizes"]), *(whole[name] for name in Forest._fields[1:])])
+    return Forest._make([starts_of(whole["sizes"]), *(whole[name] for name in Forest._fields[1:])])
 
 
-def _starts(sizes: np.ndarray) -> np.ndarray:
-    starts = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=starts[1:])
-    return starts
+def _as_piece(forest: Forest) -> Piece:
+    """Return the arrays that this kind of forest fills."""
+    piece = forest._asdict() | {"leaf_deviation": forest.leaf_deviation.view(np.float32)}
+    piece["sizes"] = np.diff(piece.pop("split_start"))
+    if isinstance(forest.values, Shares):
+        label, start, column, share, _ = piece.pop("values")
+        mixed_size = np.diff(start).astype(np.int32)
+        piece |= {"label": label, "mixed_size": mixed_size, "column": column, "share": share}
+    return piece

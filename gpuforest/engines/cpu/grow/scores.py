@@ -12,6 +12,7 @@ from gpuforest.engines.cpu.compiler.keys import LOW_32
 from gpuforest.engines.cpu.compiler.lanes import (
     LANES,
     Lanes,
+    any_lane,
     highest,
     load,
     load_from,
@@ -218,22 +219,53 @@ def limit_sizes(g: Grower) -> None:
         store(score, choose(allowed, load(score), NOT_ALLOWED))
 
 
-def limit_means(g: Grower) -> None:
-    """Rule out the cuts that break a monotonic constraint, which is on the last channel's mean."""
+@inner
+def _bound_cut(g: Grower, cut: int, score: Lanes, left: Lanes, right: Lanes, signs: Lanes) -> None:
+    """Store the score, unless the sides' means of the last channel break a monotonic constraint."""
     node, survey, histogram = g.node, g.survey, g.histogram
-    direction, last = load_from(g.rule.monotonic, load(g.lanes.columns)), survey.n_channels - 1
-    for cut in range(histogram.n_cuts):
+    if not g.targets.has_classes:
+        low, scale = survey.lows[survey.n_channels - 1], survey.scale
+        left, right = low + left / scale, low + right / scale
+    lesser, greater = choose(signs > 0, left, right), choose(signs > 0, right, left)
+    in_order = (node.floor <= lesser) & (lesser <= greater) & (greater <= node.ceiling)
+    store(histogram.scores + cut * LANES, choose(in_order | (signs == 0), score, NOT_ALLOWED))
+    store(histogram.middles + cut * LANES, left * 0.5 + right * 0.5)
+
+
+def limit_means(g: Grower) -> None:
+    """Rule out the cuts that break a monotonic constraint."""
+    survey, signs = g.survey, load_from(g.rule.monotonic, load(g.lanes.columns))
+    for cut in range(g.histogram.n_cuts):
         left_weight, right_weight = _sides(_tally(g, cut), survey.total, WEIGHT)
-        left, right = _sides(_tally(g, cut), survey.total, SUMS + last)
-        left, right = left / left_weight, right / right_weight
-        if not g.targets.has_classes:
-            low, scale = survey.lows[last], survey.scale
-            left, right = low + left / scale, low + right / scale
-        lesser, greater = choose(direction > 0, left, right), choose(direction > 0, right, left)
-        in_order = (node.floor <= lesser) & (lesser <= greater) & (greater <= node.ceiling)
-        score = histogram.scores + cut * LANES
-        store(score, choose(in_order | (direction == 0), load(score), NOT_ALLOWED))
-        store(histogram.middles + cut * LANES, left * 0.5 + right * 0.5)
+        left, right = _sides(_tally(g, cut), survey.total, SUMS + survey.n_channels - 1)
+        score = load(g.histogram.scores + cut * LANES)
+        _bound_cut(g, cut, score, left / left_weight, right / right_weight, signs)
+
+
+def score_bounded(g: Grower) -> None:
+    """Do `accumulate`, `score_squares` and `limit_means` in one pass, on tallies of one word."""
+    survey, histogram = g.survey, g.histogram
+    tallies, size, shift = histogram.tallies, survey.width * LANES, survey.weight_shift
+    weight, first = as_float(survey.total[WEIGHT]), as_float(survey.total[SUMS])
+    missing, kept = tallies + histogram.n_slots * size, histogram.then_clear - 1
+    signs, has_rest = load_from(g.rule.monotonic, load(g.lanes.columns)), survey.has_rest
+    running, is_bound = load(missing) & -histogram.missing_left, any_lane(signs * signs > 0)
+    for slot in range(histogram.n_cuts):
+        tally = load(tallies + slot * size)
+        store(tallies + slot * size, tally & kept)
+        running += tally
+        on_left, left = as_float(running >> shift), as_float(running & ((1 << shift) - 1))
+        on_right, right = weight - on_left, first - left
+        score = _score_one_channel(on_left, left, on_right, right, has_rest)
+        if not is_bound:
+            store(histogram.scores + slot * LANES, score)
+            continue
+        if has_rest:
+            left, right = on_left - left, on_right - right
+        _bound_cut(g, slot, score, left / on_left, right / on_right, signs)
+    if histogram.then_clear:
+        store(missing + -size, 0)
+        store(missing, 0)
 
 
 @functools.cache
@@ -267,6 +299,7 @@ def gain_checker(
         """Drop the best cut if it gains less than min_impurity_decrease."""
         gain = g.best.score - highest(score_side(g, _whole(g), g.histogram.nothing))
         gain = unscale_gain(g, gain) / g.survey.unit / (g.targets.n_outputs * g.tree.root_weight)
+        g.best.gain = gain
         if not gain + _EPSILON >= g.rule.min_impurity_decrease:
             g.best.score = NOT_ALLOWED
 

@@ -21,27 +21,27 @@ def grow_trees(g: Grower) -> None:
     task, tree, grown = g.task, g.tree, g.grown
     while grown.n_trees < task.n_trees and tree.n_waiting < tree.stack_room and not g.abandoned[0]:
         if tree.n_waiting == 0:
-            _plant(g)
+            plant(g)
         g.node = node = nth(tree.stack, tree.n_waiting - 1)
         if node.parent >= 0:
             left_splits = grown.n_splits - node.parent - 1
             grown.splits[node.parent * SPLIT_WORDS + LEFT_SPLITS] = left_splits
-        if _find_cut(g):
-            _split(g)
+        if find_cut(g):
+            split_node(g)
             tree.n_waiting += 1
         else:
             call(g.steps.summarise_leaf, g)
             tree.n_waiting -= 1
         is_due = tree.n_waiting == 0 or grown.n_splits - tree.n_settled >= _MOST_UNSETTLED
         if is_due and not g.rule.random_cuts:
-            _settle_thresholds(g)
+            settle_thresholds(g)
         if tree.n_waiting == 0:
             grown.sizes[grown.n_trees] = grown.n_splits - tree.first_split
             grown.n_trees += 1
 
 
 @inner
-def _plant(g: Grower) -> None:
+def plant(g: Grower) -> None:
     table, task, tree = g.table, g.task, g.tree
     i = g.grown.n_trees
     key = derive(task.seed, task.first_tree + i)
@@ -62,7 +62,7 @@ def _plant(g: Grower) -> None:
 
 
 @inner
-def _find_cut(g: Grower) -> bool:
+def find_cut(g: Grower) -> bool:
     """Fill in `g.best`. Return False if the node is a leaf."""
     rule, steps, node, best = g.rule, g.steps, g.node, g.best
     in_run = node.run_column >= 0
@@ -113,7 +113,7 @@ def _draw(items: Int32s, key: int, first: int, n: int, length: int) -> None:
 
 
 @inner
-def _split(g: Grower) -> None:
+def split_node(g: Grower) -> None:
     """Record the best cut, and replace the node on the stack by its children."""
     grown, best, n = g.grown, g.best, g.node.n_rows
     split = grown.splits + grown.n_splits * SPLIT_WORDS
@@ -161,7 +161,7 @@ def _add_level_set(g: Grower) -> float:
 
 
 @inner
-def _settle_thresholds(g: Grower) -> None:
+def settle_thresholds(g: Grower) -> None:
     """Until now, a numeric split holds where its neighbouring values are, or -1 for no upper one.
 
     Waiting for a few splits gives those values time to reach the cache.

@@ -13,7 +13,7 @@ from gpuforest.engines.cuda.runtime.launch import (
     program,
 )
 from gpuforest.engines.cuda.runtime.watchdog import GATHER, even_launches
-from gpuforest.engines.interface import Distributions, Visits
+from gpuforest.engines.interface import FULL_HEIGHT, Distributions, Standing, TargetOrder, Visits
 from gpuforest.model.forest import Array
 
 WARPS = 2  # per block
@@ -24,6 +24,39 @@ SEARCH = 32 * GATHER  # cycles in which one leaf is bisected, with those of the 
 
 def quantiles_program() -> Program:
     return program("explain/quantiles.cu")
+
+
+def find_distributions(
+    visits: Visits, weights: Array, order: TargetOrder, leaf_rows: Array
+) -> Distributions | None:
+    """One sort puts each leaf's rows in order. Running sums then serve leaves of any size alike."""
+    weights = weights.take(order.rows, axis=1).ravel()
+    cell = cp.flatnonzero(weights != 0)
+    leaves = visits.leaves.take(order.rows, axis=1) + upload(visits.leaf_start)[:, None]
+    keys = leaves.ravel()[cell] << 32 | cell
+    keys.sort()
+    leaf, cell = keys >> 32, keys & (2**32 - 1)
+    rank = order.ranks[cell % len(order.ranks)]
+    ends_leaf = _ends_run(leaf)
+    leaf_last = cp.flatnonzero(ends_leaf)
+    if not cp.array_equal(leaf_last + 1, cp.cumsum(leaf_rows)):
+        return None
+
+    ends_step = ends_leaf | _ends_run(rank)
+    step_last = cp.flatnonzero(ends_step)
+    running = cp.cumsum(weights[cell], dtype=np.uint64)  # may wrap: only differences are read
+    bounds = cp.concatenate([cp.zeros(1, np.uint64), running[leaf_last]])
+    owner = leaf[step_last]
+    before = bounds[owner]
+    share = (running[step_last] - before).astype(float) / (bounds[1:][owner] - before).astype(float)
+    steps = cp.empty((len(share), 2), np.uint32)
+    steps[:, 0], steps[:, 1] = rank[step_last], cp.ceil(share * FULL_HEIGHT)
+    leaf_ends = cp.flatnonzero(ends_leaf[step_last]) + 1
+    return Distributions(cp.concatenate([cp.zeros(1, np.int64), leaf_ends]), steps)
+
+
+def _ends_run(items: Array) -> Array:
+    return cp.concatenate([items[1:] != items[:-1], cp.ones(1, np.bool_)])
 
 
 def find_quantiles(visits: Visits, leaves: Distributions, goals: np.ndarray) -> Array:
@@ -41,9 +74,16 @@ def find_quantiles(visits: Visits, leaves: Distributions, goals: np.ndarray) -> 
     return ranks
 
 
-def add_heights(visits: Visits, leaves: Distributions, ranks: Array, sums: Array) -> None:
+def add_heights(
+    visits: Visits, leaves: Distributions, standing: Standing, first_third: int
+) -> None:
     kernels = quantiles_program()
     found = kernels.struct("Distributions", **leaves._asdict())
-    for rows in even_launches(len(ranks), SEARCH * len(visits.leaves)):
-        arguments = (visited_struct(kernels, visits, rows), found, ranks[rows], sums[rows])
+    for rows in even_launches(len(standing.ranks), SEARCH * len(visits.leaves)):
+        arguments = (
+            visited_struct(kernels, visits, rows),
+            found,
+            *standing.take(rows),
+            first_third,
+        )
         kernels.launch_each("add_heights", rows.stop - rows.start, *arguments)

@@ -21,10 +21,12 @@ from gpuforest.engines.cuda.runtime.memory import free_bytes
 from gpuforest.engines.orders import TreeOrders, draw_orders
 from gpuforest.engines.problem import MAX_ROWS, Ordering, Sampling
 from gpuforest.engines.sampling import Weighing, weigh
+from gpuforest.engines.trim.trees import is_trimmed
 from gpuforest.model.forest import Array
 
 BATCH_SHARE = 0.7  # of the free memory
 SPILL_BYTES = 2**30  # most global memory for histograms that shared memory cannot hold
+TRIM_BYTES, TRIM_OUTPUT_BYTES = 200, 40  # per leaf, once the batch's other arrays are gone
 MOST_LOOKUP = 2**16  # sums of counts that an objective may tabulate
 
 
@@ -90,9 +92,12 @@ def _entry_bytes(problem: GrowthProblem) -> int:
     staged = _staged_draws(problem, variant) * problem.code_type.itemsize
     level_sets = 2 * 32 * problem.has_categories
     histograms = 8 * large.n_cells * large.n_tiles / tuning.chunk_rows
-    nodes = (400 + large.n_tiles * (104 + 12 * large.tile_draws)) / tuning.small_rows
+    nodes = (400 + large.n_tiles * (104 + 12 * large.tile_draws)) / problem.open_rows
     lists = LIST_BYTES * cells_per_row(problem.codes)
-    return int(entries + drafts + tree + staged + level_sets + histograms + nodes + lists)
+    growing = entries + drafts + staged + histograms + nodes + lists
+    trimming = TRIM_BYTES + TRIM_OUTPUT_BYTES * problem.n_outputs
+    is_whole = is_trimmed(problem.rule) and not problem.n_leaders
+    return int(tree + level_sets + max(growing, trimming * is_whole))
 
 
 def _order_bytes(problem: GrowthProblem) -> int:
@@ -177,7 +182,7 @@ def _job(
         level_sets=cp.empty((n_entries if problem.has_categories else 0, 8), np.uint32),
         seed=sampling.seed,
         min_weight_fraction=rule.min_weight_fraction_leaf,
-        min_decrease=rule.min_impurity_decrease,
+        min_decrease=rule.min_impurity_decrease or (-np.inf if problem.n_leaders else 0),
         factor_stride=0 if factors is None or len(factors) == 1 else sampling.n_rows,
         n_entries=n_entries,
         row_stride=0 if codes.is_sparse else codes.codes.shape[1],

@@ -28,7 +28,9 @@ def within_watchdog(problem: GrowthProblem) -> GrowthProblem:
     warps = device_limits().multiprocessors * tuning.subtree_blocks * SUBTREE_WARPS
     small_rows = most_items(tuning.small_rows, warps * _subtree_row_cycles(problem))
     small_rows = max(small_rows, min(FEWEST_SMALL_ROWS, tuning.small_rows))
-    entries = most_items(tuning.batch_entries, _batch_row_cycles(problem, small_rows))
+    entries = most_items(
+        tuning.batch_entries, _batch_row_cycles(problem, min(small_rows, problem.open_rows))
+    )
     return problem._replace(tuning=tuning._replace(small_rows=small_rows, batch_entries=entries))
 
 

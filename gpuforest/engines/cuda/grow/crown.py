@@ -8,6 +8,8 @@ import numpy as np
 from gpuforest.engines.cuda.grow.batch import Batch, most_teams
 from gpuforest.engines.cuda.grow.sparse import free_lists
 from gpuforest.engines.cuda.runtime.launch import CStruct, Program
+from gpuforest.engines.cuda.trim.race import Races
+from gpuforest.engines.problem import MAX_ROWS
 
 
 class Crown:
@@ -46,21 +48,31 @@ class FrontierSize(NamedTuple):
 def grow_crown(batch: Batch) -> Crown:
     kernels, tuning = batch.variant.kernels, batch.problem.tuning
     crown = Crown(kernels, batch.n_trees + 4 * batch.n_entries // tuning.small_rows)
-    frontier = _empty_frontier(batch, crown, batch.n_trees)
+    races = Races(batch) if batch.problem.n_leaders else None
+    frontier = _empty_frontier(batch, crown, batch.n_trees, 0 if races else tuning.small_rows)
     arguments = (batch.job, crown.struct, frontier, batch.tree_ends, batch.n_trees)
     kernels.launch_each("plant_roots", batch.n_trees, *arguments)
     tier = batch.tier_struct(batch.variant.large, _spill_blocks(batch))
     while True:
         tally = FrontierSize(*frontier.fields["tally"].get().tolist())
         crown.n_nodes += tally.n_new_nodes
-        if tally.n_open == 0:
+        if tally.n_open:
+            crown.make_room(2 * tally.n_open)
+            frontier = _grow_level(batch, tier, crown, frontier, tally, races)
+        elif races and (n_fresh := crown.n_nodes - races.first_fresh):
+            frontier = _empty_frontier(batch, crown, n_fresh, 0)
+            races.open_leaders(crown.struct, frontier, n_fresh)
+        else:
             return crown
-        crown.make_room(2 * tally.n_open)
-        frontier = _grow_level(batch, tier, crown, frontier, tally)
 
 
 def _grow_level(
-    batch: Batch, tier: CStruct, crown: Crown, frontier: CStruct, tally: FrontierSize
+    batch: Batch,
+    tier: CStruct,
+    crown: Crown,
+    frontier: CStruct,
+    tally: FrontierSize,
+    races: Races | None,
 ) -> CStruct:
     """Split the open nodes, and return the next frontier."""
     kernels = batch.variant.kernels
@@ -71,8 +83,11 @@ def _grow_level(
     else:
         _search_dense(batch, tally, common)
     kernels.launch("partition_chunks", tally.n_chunks, *common)
-    following = _empty_frontier(batch, crown, 2 * tally.n_open)
+    small_rows = MAX_ROWS if races else batch.problem.tuning.small_rows
+    following = _empty_frontier(batch, crown, 2 * tally.n_open, small_rows)
     kernels.launch_each("settle", tally.n_open, *common, tally.n_open, following)
+    if races:
+        races.enter(common[1:], tally.n_open)
     return following
 
 
@@ -103,7 +118,8 @@ def _spill_blocks(batch: Batch) -> int:
     return most_teams(batch.variant.large, min(512, most_open))
 
 
-def _empty_frontier(batch: Batch, crown: Crown, most_open: int) -> CStruct:
+def _empty_frontier(batch: Batch, crown: Crown, most_open: int, small_rows: int) -> CStruct:
+    """Nodes of up to `small_rows` are not opened when they are made."""
     kernels, tuning = batch.variant.kernels, batch.problem.tuning
     return kernels.struct(
         "Frontier",
@@ -112,7 +128,7 @@ def _empty_frontier(batch: Batch, crown: Crown, most_open: int) -> CStruct:
         spread=cp.empty(most_open, np.int32),
         tally=cp.zeros(len(FrontierSize._fields), np.int32),
         first_node=crown.n_nodes,
-        small_rows=tuning.small_rows,
+        small_rows=small_rows,
         chunk_rows=tuning.chunk_rows,
     )
 

@@ -16,8 +16,10 @@ from gpuforest.engines.cuda.grow.variant import SUBTREE_WARPS, GrowthProblem
 from gpuforest.engines.cuda.runtime.arrays import upload
 from gpuforest.engines.cuda.runtime.launch import CStruct, blocks_for, device_limits
 from gpuforest.engines.cuda.runtime.memory import empty_pool, giving_back, lasting, shortage
+from gpuforest.engines.cuda.trim.sweeps import CudaSweeps
 from gpuforest.engines.order_splits import attach_orders
-from gpuforest.model.forest import Array, Forest, number_level_sets
+from gpuforest.engines.trim.trees import is_trimmed, trim
+from gpuforest.model.forest import Array, Forest, move_forest, number_level_sets
 
 LEAN_STACK_BYTES = 8  # per entry
 
@@ -38,7 +40,7 @@ def _grow_into(
     while trees:
         n_trees, grown = min(batch_size(problem, len(trees)), most), None
         with suppress(MemoryError):  # free memory may be in pieces, or shared
-            grown = _grow_batch(start_batch(problem, columns, trees[:n_trees]))
+            grown = _trimmed(_grow_batch(start_batch(problem, columns, trees[:n_trees])), problem)
         if grown is not None:
             finished.add(grown)
             trees = trees[n_trees:]
@@ -76,6 +78,14 @@ def _grow_batch(batch: Batch) -> Forest:
     return Forest(split_start, splits, level_sets, *leaves)
 
 
+def _trimmed(forest: Forest, problem: GrowthProblem) -> Forest:
+    if not is_trimmed(problem.rule):
+        return forest
+    forest = trim(forest, CudaSweeps, problem.rule, problem.n_outputs)
+    with lasting() as is_apart:
+        return move_forest(forest, cp.copy) if is_apart else forest
+
+
 def _grow_splits(batch: Batch) -> tuple[np.ndarray, Array, Array, Array]:
     """Return `split_start` on the host and the device, the splits, and each leaf's first entry."""
     kernels, crown = batch.variant.kernels, grow_crown(batch)
@@ -107,7 +117,7 @@ def _grow_subtrees(batch: Batch, crown: Crown) -> CStruct:
         leaves=cp.empty(batch.n_entries, np.uint32),
         stacks=kernels.empty("Node", warps * tuning.small_rows),
         n_nodes=crown.n_nodes,
-        small_rows=tuning.small_rows,
+        small_rows=0 if batch.problem.n_leaders else tuning.small_rows,  # a race leaves only leaves
         tiny_rows=0 if needs_histograms else tuning.tiny_rows,
     )
     arguments = (batch.job, batch.tier_struct(small, warps), crown.struct, subtrees)

@@ -21,8 +21,9 @@ from gpuforest.engines.problem import (
     Targets,
 )
 from gpuforest.engines.sampling import counts_each_once
+from gpuforest.engines.trim.trees import count_leaders
 
-SOURCES = ("grow/large_nodes.cu", "grow/small_nodes.cu", "grow/assemble.cu")
+SOURCES = ("grow/large_nodes.cu", "grow/small_nodes.cu", "grow/assemble.cu", "trim/race.cu")
 SPARSE_SOURCES = (*SOURCES, "sparse/sparse_nodes.cu")
 SUBTREE_WARPS = 4  # per block of grow_subtrees
 LIST_ROWS = 8  # per thread of list_rows
@@ -48,6 +49,18 @@ class GrowthProblem(NamedTuple):
     @property
     def family(self) -> Family:
         return family_of(self.rule.objective)
+
+    @property
+    def n_leaders(self) -> int:
+        return count_leaders(self.codes, self.rule, self.sampling)
+
+    @property
+    def open_rows(self) -> int:
+        """The fewest rows, on average, that a level has for each of its open nodes."""
+        if not self.n_leaders:
+            return self.tuning.small_rows
+        n_rows = min(self.sampling.n_rows, self.sampling.n_draws or MAX_ROWS)
+        return min(n_rows // (4 * self.n_leaders), self.tuning.small_rows)
 
     @property
     def most_levels(self) -> int:

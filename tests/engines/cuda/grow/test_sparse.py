@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from gpuforest.engines.problem import Rule
+from gpuforest.engines.problem import Rule, Trimming
 from gpuforest.model.forest import move_forest, table_width
 from tests.engines.cpu.problems import plain_problem
 from tests.engines.cuda.engines import (
@@ -32,6 +32,13 @@ def of_words(n_rows, n_columns, max_features, tree_features):
 @pytest.mark.parametrize("features", [(1, 300), (17, 300), (9, 170), (300, 300)])
 def test_words_give_the_dense_forest(cuda, features):
     assert_dense_forest(of_words(130, 300, *features), **SHRUNK)
+
+
+def test_a_race_gives_the_dense_forest(cuda):
+    problem = of_words(260, 300, 17, 300)
+    assert_dense_forest(
+        problem._replace(rule=problem.rule._replace(trimming=Trimming(8))), **SHRUNK
+    )
 
 
 def test_a_table_with_no_stored_cell_gives_a_leaf(cuda):

@@ -1,0 +1,1 @@
+"""Sweeps over finished trees, and growth under a limit on the leaves."""

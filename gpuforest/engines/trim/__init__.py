@@ -1,0 +1,1 @@
+"""Cutting back and clipping finished trees, on either engine."""
