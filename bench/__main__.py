@@ -104,6 +104,10 @@ OTHERS = {
     "tuning-scale": ("auto.costs:scaling", "their time for more rows and classes"),
     "files": ("interfaces.methods:files", "saving and loading against a pickle, and the exports"),
     "options": ("interfaces.methods:options", "parameters of fit against scikit-learn"),
+    "finishing": (
+        "cpu.finishing:costs",
+        "pruning, constraints, quantiles and importances over a fit",
+    ),
     "methods": ("interfaces.methods:methods", "methods and attributes against scikit-learn"),
     "record": ("interfaces.records:one_record", "one dict, Series or frame against a NumPy row"),
     "cli": ("interfaces.command_line:whole_runs", "the command line against a pandas script"),

@@ -74,7 +74,7 @@ DIGESTS = {
     "gini": "f1b5d5eddb5131ee",
     "entropy": "6744b4f19020ae67",
     "variance": "f042ec4be180cef6",
-    "poisson": "b5856d01427c747f",
+    "poisson": "abb2a6cbe4cee08d",
     "medians": "1d61fb47bd208b49",
     "extra classes": "dc82ed2ca165ca5c",
     "extra sparse": "2be6aaaa58c57a4a",

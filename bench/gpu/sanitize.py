@@ -53,6 +53,7 @@ CASES = {
     "messy-outputs": Case(REGRESSION, {}, messy=True, n_outputs=5),
     "messy-spilled": Case(REGRESSION, _MULTIWAY, SPILLING, messy=True, n_outputs=2),
     "monotonic": Case(REGRESSION, _MONOTONIC),
+    "pruned": Case(2, {"max_leaf_nodes": 10, "ccp_alpha": 0.003}),
 }
 
 

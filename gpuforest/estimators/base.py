@@ -17,6 +17,7 @@ from gpuforest.estimators.common.dependence import DependenceMixin
 from gpuforest.estimators.common.saving import Storable
 from gpuforest.estimators.common.shap import ShapMixin
 from gpuforest.explain import importance
+from gpuforest.explain.impurity import feature_importances
 from gpuforest.explain.proximity import proximities
 from gpuforest.export.description import Description
 from gpuforest.export.lent_trees import READ_ONLY, TreeList
@@ -399,8 +400,6 @@ class BaseForest(DependenceMixin, ShapMixin, Parameters, Storable):
         >>> forest.feature_importances_
         array([1., 0.])
         """
-        from gpuforest.explain.impurity import feature_importances  # loads Numba
-
         return feature_importances(self._fitted_model(), devices.count_threads(self.n_jobs))
 
     @property

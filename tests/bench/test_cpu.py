@@ -35,7 +35,9 @@ def test_medians_and_partial_dependence_agree_with_scikit_learn(bench):
 
 
 def test_parameters_methods_and_files_are_timed(bench):
-    printed = bench(f"options:oob_score methods:export_text files:binary --in-process {TINY}")
+    names = "options:oob_score methods:export_text files:binary finishing:quantiles"
+    printed = bench(f"{names} --in-process {TINY}")
+    assert [cell.count("target 1.3") for cell in rows(printed, "quantiles")[0]] == [0, 1, 0, 1, 0]
     assert len(rows(printed, "oob_score")) == len(rows(printed, "export_text")) == 2
     assert rows(printed, "binary")[0][2].endswith("(target 20: met)")
 

@@ -21,8 +21,8 @@ min_samples_leaf : int or float, default=1
 min_weight_fraction_leaf : float, default=0.0
     The minimum fraction of a tree's total weight in a leaf.
 max_leaf_nodes : int, default=None
-    The maximum number of leaves. Each tree is grown, and then cut back to the splits that
-    best-first growth would make. None sets no limit.
+    The maximum number of leaves. A tree keeps the splits that best-first growth would make, and a
+    small limit saves time. None sets no limit.
 min_impurity_decrease : float, default=0.0
     The minimum decrease in impurity for a split, weighted by the node's share of the tree.
 bootstrap : bool, default=True

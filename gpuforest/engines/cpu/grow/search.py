@@ -91,7 +91,8 @@ def _try_cuts(g: Grower, any_missing: bool, ranked: bool) -> None:
 def score_lanes(g: Grower, any_missing: bool) -> None:
     """Score the lanes' cuts in the fastest of three ways, which all give the same bits."""
     steps, histogram, by_rows = g.steps, g.histogram, g.histogram.is_scored
-    packed = steps.allows_all_squares and g.survey.first_plain == g.survey.width
+    is_one_word = g.survey.first_plain == g.survey.width
+    packed = steps.allows_all_squares and is_one_word
     g.best.lane = -1
     for missing_left in range(1 + any_missing):
         histogram.missing_left, is_last = missing_left, missing_left == any_missing
@@ -101,6 +102,9 @@ def score_lanes(g: Grower, any_missing: bool) -> None:
             if g.survey.count_bits:
                 histogram.then_clear = is_last
                 call(steps.score_folded, g)
+            elif steps.score_bounded and is_one_word:
+                histogram.then_clear = is_last
+                call(steps.score_bounded, g)
             elif not by_rows:
                 _score_tallies(g, is_last)
             elif missing_left:

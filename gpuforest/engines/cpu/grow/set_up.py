@@ -45,6 +45,7 @@ from gpuforest.engines.problem import (
     Targets,
 )
 from gpuforest.engines.sampling import counts_each_once, has_real_weights
+from gpuforest.engines.trim.trees import count_leaders
 from gpuforest.runtime.threads import map_in_threads, spans
 
 _FIRST_STACK_ROOM = 64
@@ -67,6 +68,7 @@ def make_template(
         set_sparse_table(g.sparse, codes, rule)
     _set_targets(g, targets, rule.objective)
     _set_rule(g.rule, rule, len(g.table.n_categories))
+    g.race.most_leaders = count_leaders(codes, rule, sampling)
     _choose_steps(g, parts_of(rule.objective), counts_each_once(sampling))
     if not (codes.is_sparse or (rule.random_cuts and codes.by_row)):
         _transpose_if_wide(g.table, rule.max_features, int(codes.value_start[-1]), n_threads)
@@ -169,6 +171,7 @@ def _set_rule(fields: SplitRule, rule: Rule, n_columns: int) -> None:
 def _choose_steps(g: Grower, parts: ObjectiveParts, each_once: bool) -> None:
     rule, steps, side = g.rule, g.steps, parts.score_side
     categorical, squares = g.table.n_categories.any(), side is scores.side_by_squares
+    needs_gains = rule.min_impurity_decrease or g.race.most_leaders
     wanted = {
         "survey": parts.survey,
         "search": search_columns,
@@ -181,7 +184,7 @@ def _choose_steps(g: Grower, parts: ObjectiveParts, each_once: bool) -> None:
         "limit_means": rule.monotonic.any() and scores.limit_means,
         "score_branches": categorical and rule.multiway and scores.branch_scorer(side),
         "record_categories": categorical and record_categories,
-        "check_gain": rule.min_impurity_decrease and scores.gain_checker(side, parts.unscale_gain),
+        "check_gain": needs_gains and scores.gain_checker(side, parts.unscale_gain),
         "summarise_leaf": parts.summarise_leaf,
     }
     if g.sparse.zeros is not None:
@@ -191,6 +194,8 @@ def _choose_steps(g: Grower, parts: ObjectiveParts, each_once: bool) -> None:
             setattr(steps, name, step_address(step))
     is_limited = steps.limit_sizes or steps.limit_means or steps.score_branches
     steps.allows_all_squares = squares and not is_limited
+    if squares and steps.limit_means and not (steps.limit_sizes or steps.score_branches):
+        steps.score_bounded = step_address(scores.score_bounded)
     only_rows = not (rule.min_weight_fraction_leaf or steps.limit_means or steps.score_branches)
     has_room = not g.task.real_weights and (each_once or not rule.marks_rows)
     if squares and rule.counts_rows and only_rows and has_room:

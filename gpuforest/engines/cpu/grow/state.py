@@ -116,6 +116,7 @@ class GrowthSteps(Struct):
     score_cuts: int
     score_rows: int
     score_folded: int
+    score_bounded: int
     limit_sizes: int
     limit_means: int
     score_branches: int
@@ -280,7 +281,7 @@ class Histogram(Struct):
     n_slots: int
     n_cuts: int
     missing_left: int  # in the cuts being scored
-    then_clear: int  # whether `score_folded` reads the tallies for the last time
+    then_clear: int  # whether `score_folded` or `score_bounded` reads the tallies for the last time
     is_scored: int  # whether `score_rows` took the block, so that it needs no tallies
     scores: Floats  # (n_cuts,)
     middles: Floats  # (n_cuts,): see BestCut.middle
@@ -310,6 +311,7 @@ class BestCut(Struct):
 
     any_cut: int  # whether a drawn column has a cut with rows on both sides, allowed or not
     score: float  # -inf while there is none
+    gain: float  # in impurity, after `check_gain`
     tie: int
     number: int  # the cut's number in its column
     column: int
@@ -358,6 +360,23 @@ class ForestRoom(Struct):
 
 
 @struct
+class RaceRoom(Struct):
+    """See engines/cpu/trim/race.py. Splits are numbered within the tree, in the order of making."""
+
+    most_leaders: int  # 0 if the trees grow whole
+    n_leaders: int
+    leaders: Int32s  # in best-first order
+    gains: Floats  # by split
+    keys: Int64s
+    leads: Bytes
+    places: Int64s  # in `ForestRoom.splits`, at the end
+    split_of: Int32s  # by node, or -1
+    waiting: Int32s
+    splits: Int32s  # copies of the tree's, in this order
+    level_sets: Int32s
+
+
+@struct
 class Grower(Struct):
     short_loops = True
 
@@ -376,6 +395,7 @@ class Grower(Struct):
     node: WaitingNode  # the one being split
     planes: Part[RowPlanes]
     parting: Part[Parting]
+    race: Part[RaceRoom]
     grown: ForestRoom  # but for the leaves, which are the objective's
 
     # the objective these,
