@@ -60,6 +60,14 @@ def out_of_bag(forest: Any, X: Any, y: Any) -> Callable[[], Any]:
     return partial(score_out_of_bag, make_plan(request, X, y), engine, forest._model, 0)
 
 
+def split_sizes(forest: Any) -> tuple[Any, Any]:
+    """Return the rows and the depth of each split of the first tree, which may have categories."""
+    from gpuforest.model.nodes import Tree
+
+    tree = Tree(forest._model.host_forest(), 0)
+    return tree.rows()[: tree.n_splits], tree.depths()[: tree.n_splits]
+
+
 def separators() -> list[str]:
     from gpuforest.cli.files.delimited import SEPARATORS
 

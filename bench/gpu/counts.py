@@ -8,20 +8,31 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bench.data import REGRESSION, Problem, generate
+from bench.gpu.kinds import KINDS, Kind
 from bench.harness import Run
-from bench.internals import tuning
+from bench.internals import split_sizes, tuning
 from bench.report import Lines, header
 from emulator import Machine, emulated_cuda, nvrtc
 from emulator.counting import CountedLaunch, idle_share
 
 SECTOR = 32  # bytes
 N_ROWS = 70_000  # enough for 32-bit codes, and for nodes of several chunks
-CASES = {"binary": (28, 2), "multiclass": (16, 10), "regression": (16, REGRESSION)}
+CASES = {
+    "binary": Kind(shape=(N_ROWS, 28)),
+    **{
+        name: KINDS[name]._replace(shape=(N_ROWS, 28))
+        for name in ["ExtraTrees", "categories", "balanced_subsample"]
+    },
+    "multiclass": Kind(10, shape=(N_ROWS, 16)),
+    "regression": Kind(REGRESSION, shape=(N_ROWS, 16)),
+    "4-outputs": KINDS["4-outputs"]._replace(shape=(N_ROWS, 16)),
+}
 WALKED_TREES = 32
 FEW_ROWS = 8192  # enough to repay packing the trees, too few to be ordered
 
@@ -34,13 +45,16 @@ STAGES = {
     "small_nodes.cu": "small",
     "assemble.cu": "assemble",
     "classes.cuh": "leaves",
-    "means.cuh": "leaves",
+    "mean_leaves.cuh": "leaves",
+    # The trees that test many categories for an effect are walked, and then left out.
+    **dict.fromkeys(["find_leaves.cu", "packed_trees.cu", "votes.cu"], "trial"),
 }
 HOT = "find_ranges search_chunks partition_chunks grow_subtrees"
 HOT += " find_leaves find_packed_leaves add_values add_shares"
 TOTALS = ["launches", "syncs"]
 PER_UNIT = ["sectors_read", "sectors_written", "distinct_read", "distinct_written"]
-PER_UNIT += ["shared_atomics", "global_atomics", "barriers", "shared_requests", "warp_ops"]
+PER_UNIT += ["shared_atomics", "global_atomics", "barriers"]
+PER_UNIT += ["global_requests", "shared_requests", "warp_ops"]
 
 Places = dict[str, Counter[str]]  # events by place in the source
 
@@ -76,6 +90,9 @@ def count(
     syncs = np.diff([*(launch.syncs_before for launch in gpu.counted), gpu.counts["syncs"]])
     stages: dict[str, Places] = defaultdict(lambda: defaultdict(Counter))
     for launch, n_syncs in zip(gpu.counted, syncs, strict=True):
+        if stage_of(launch) == "trial":
+            for stage in stages.keys() - {"rank"}:
+                del stages[stage]
         lines = stages[stage_of(launch)]
         lines[launch.kernel].update(launches=1, syncs=n_syncs)
         for place, events in launch.lines.items():
@@ -97,25 +114,31 @@ def gathered_sectors(n_columns: int, n_draws: int, code_bytes: int) -> float:
     return sum(1 - math.comb(n_columns - width, n_draws) / ways for width in widths)
 
 
-def growth(gpu: Machine, name: str, problem: Problem) -> Iterator[Stage]:
+def load(run: Run, kind: Kind) -> Problem:
+    problem = run.generate(*kind.shape, kind.n_classes, n_test=0)
+    X, y = kind.alter(problem.X, problem.y)
+    return problem._replace(X=X, y=y)
+
+
+def growth(gpu: Machine, name: str, problem: Problem, settings: dict[str, Any]) -> Iterator[Stage]:
     """Grow one tree. The tiny nodes' part is what goes away when they are left unsplit."""
     import cupy
 
-    tiers, grow = tuning(), partial(problem.moved(cupy.asarray).fit, "cuda", 1)
+    tiers, grow = tuning(), partial(problem.moved(cupy.asarray).fit, "cuda", 1, **settings)
     forest, lines = count(gpu, grow, growth_stage)
     _, cut_short = count(gpu, partial(grow, min_samples_split=tiers.tiny_rows + 1), growth_stage)
     lines["tiny"], lines["small"] = lines["small"], cut_short["small"]
     for place, events in lines["small"].items():
         lines["tiny"][place].subtract(events)
 
-    tree, n_draws = forest[0].tree_, forest[0].max_features_
-    is_split = tree.children_left >= 0
-    rows, n_entries = tree.n_node_samples[is_split], tree.n_node_samples[0]
+    (rows, depths), n_columns = split_sizes(forest), problem.X.shape[1]
+    n_draws, n_entries = n_columns if problem.is_regression else math.isqrt(n_columns), rows[0]
     is_large, is_tiny = rows > tiers.small_rows, rows <= tiers.tiny_rows
-    n_levels = tree.compute_node_depths()[is_split][is_large].max(initial=0)
+    n_levels = len(set(depths[is_large]))
     code = np.min_scalar_type(len(problem.X)).itemsize
-    entry, target, leaf, planes = (16, 8, 24, 2) if problem.is_regression else (8, 4, 16, 1)
-    visit = _moves(entry + SECTOR * gathered_sectors(tree.n_features, n_draws, code), entry)
+    entry, target, leaf = (16, 8, 24) if problem.is_regression else (8, 4, 16)
+    planes = problem.is_regression + forest.n_outputs_
+    visit = _moves(entry + SECTOR * gathered_sectors(n_columns, n_draws, code), entry)
     histogram = {**visit, "shared_atomics": n_draws * planes}
     for stage, unit, n_units, least in [
         ("rank", "cells", problem.X.size, _moves(problem.X.itemsize, code)),
@@ -124,9 +147,13 @@ def growth(gpu: Machine, name: str, problem: Problem) -> Iterator[Stage]:
         ("small", "visits", rows[~is_large & ~is_tiny].sum(), histogram),
         ("tiny", "visits", rows[is_tiny].sum(), visit),
         ("assemble", "splits", len(rows), _moves(16 + 2 * 8, 16)),
-        ("leaves", "entries", n_entries, _moves(entry, leaf * tree.n_leaves / n_entries)),
+        ("leaves", "entries", n_entries, _moves(entry, leaf * (len(rows) + 1) / n_entries)),
     ]:
         yield Stage(f"{name}, {stage}", unit, int(n_units), least, lines[stage])
+    nodes: Places = defaultdict(Counter)
+    for place, events in chain(*(lines[tier].items() for tier in ["large", "small", "tiny"])):
+        nodes[place].update(events)
+    yield Stage(f"{name}, all {len(rows):,} splits", "visits", int(rows.sum()), {}, nodes)
 
 
 def prediction(gpu: Machine, problem: Problem) -> Iterator[Stage]:
@@ -161,12 +188,12 @@ def _figure(value: float) -> str:
 
 
 def counts(run: Run) -> Lines:
-    def measure(name: str, sizes: tuple[int, int]) -> Iterator[Any]:
+    def measure(name: str, kind: Kind) -> Iterator[Any]:
         if name == "predict":
             n_ordered = math.ceil(tuning().order_visits / (WALKED_TREES - 1))
-            found = prediction(gpu, generate(run.rows(N_ROWS), *sizes, 0, n_ordered))
+            found = prediction(gpu, generate(run.rows(N_ROWS), kind.shape[1], 2, 0, n_ordered))
         else:
-            found = growth(gpu, name, run.generate(N_ROWS, *sizes, n_test=0))
+            found = growth(gpu, name, load(run, kind), kind.settings or {})
         for stage in found:
             stages.append(stage)
             total: Counter[str] = Counter()
@@ -191,12 +218,12 @@ def counts(run: Run) -> Lines:
 def registers(run: Run) -> Lines:
     """Compile what a fit launches for sm_90. Two levels of a few trees choose any fit's sizes."""
 
-    def measure(name: str, sizes: tuple[int, int]) -> Lines:
+    def measure(name: str, kind: Kind) -> Lines:
         with counting_gpu() as gpu:
-            problem = run.generate(N_ROWS, *sizes, n_test=256)
-            forest = problem.fit("cuda", 3, max_depth=2)
-            forest.predict(problem.X_test[:1].astype(np.float64))  # repays no faster form
-            forest.predict(problem.X_test)
+            problem = load(run, kind)
+            forest = problem.fit("cuda", 3, max_depth=2, **kind.settings or {})
+            forest.predict(problem.X[:1].astype(np.float64))  # repays no faster form
+            forest.predict(problem.X[:256])
         last = {launch.kernel: launch for launch in gpu.counted}
         for launch in (last[kernel] for kernel in HOT.split() if kernel in last):
             used = nvrtc.compile_for(launch.module.code, launch.module.options, 90)[launch.kernel]

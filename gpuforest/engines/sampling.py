@@ -3,6 +3,7 @@
 A grower sees only a count and a factor per row. The engines supply just the loops that draw.
 """
 
+import math
 from collections.abc import Callable
 from types import ModuleType
 from typing import NamedTuple, TypeAlias
@@ -200,11 +201,14 @@ def _balance(targets: Targets, counts: Array, xp: ModuleType) -> Array:
     """Return the factors that give every class drawn by a tree the same weight there."""
     factors, n_classes = xp.ones(counts.shape), sum(targets.n_classes)
     first_class = xp.arange(len(counts))[:, None] * n_classes
+    # A GPU makes its additions to one cell wait for each other, so each class has several.
+    spread = min(max(counts.shape[1] // (16 * n_classes), 1), 256)
+    turns, shape = xp.arange(counts.shape[1]) % spread, (len(counts), n_classes, spread)
     for labels in targets.values.T:
-        cells = (first_class + labels).ravel()
+        cells = (first_class * spread + (labels * spread + turns)).ravel()
         # Whole numbers below 2**53 add exactly, in whatever order.
-        drawn = xp.bincount(cells, counts.ravel().astype(np.float64), len(counts) * n_classes)
-        drawn = drawn.reshape(len(counts), n_classes)
+        drawn = xp.bincount(cells, counts.ravel().astype(np.float64), math.prod(shape))
+        drawn = drawn.reshape(shape).sum(axis=2)
         present = (drawn > 0).sum(axis=1, keepdims=True)
         factors *= (drawn.sum(axis=1, keepdims=True) / (present * xp.maximum(drawn, 1)))[:, labels]
     return factors

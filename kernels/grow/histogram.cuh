@@ -1,7 +1,7 @@
 // A tile's histogram: integer cells by (plane, slot, draw). The draw varies fastest, and the
 // number of slots is odd, so filling, summing and scoring all spread over the memory banks.
 //
-// Macros: COUNT_ROWS, FIXED_CHANNELS, MANY_OUTPUTS.
+// Macros: CATEGORIES, COUNT_ROWS, FIXED_CHANNELS, MANY_OUTPUTS.
 
 #include "grow/survey.cuh"
 #include "grow/window.cuh"
@@ -40,8 +40,6 @@ INLINE void add_to(u64* cell, u64 amount) {
     if (high) atomicAdd((u32*)cell + 1, high);
 }
 
-constexpr i32 SWEEP_OUTPUTS = MANY_OUTPUTS ? 4 : 1;
-
 // What one row adds to a histogram.
 struct Load {
     Sum weight;
@@ -58,6 +56,17 @@ struct Load {
     }
     INLINE u32 target(i32 k) const { return u16(targets >> 16 * k); }
 };
+
+// channel(target) renumbers the whole targets of the pass that begins at `first`.
+template <class Channel>
+INLINE Load load_of(const Job& job, const Node& node, const Scales& scales, const Entry& entry,
+                    i32 first, Channel channel) {
+    Load load = {whole_weight(job, node, scales.unit, entry), 0};
+    for_swept(job, first, [&](i32 k) {
+        load.targets |= u64(channel(whole_target(job, scales, entry, first + k))) << 16 * k;
+    });
+    return load;
+}
 
 // Call act(plane, slot) for this lane's share of its draw's cells.
 template <class Team, class Act>
@@ -77,15 +86,12 @@ INLINE void fill_histogram(const Job& job, const Node& node, Span span, const Te
                   [&](i32 plane, i32 slot) { histogram.at(plane, slot) = 0; });
     team.sync();
     Source source = best_source(job, node, window.column, team.draws, tile, team.draw);
+    // With no limit on a leaf's rows, only a categorical draw needs to count them.
+    bool counts_rows = COUNT_ROWS && (!CATEGORIES || job.min_rows_in_leaf || window.categorical);
     for (i32 first = 0; first < n_outputs(job); first += SWEEP_OUTPUTS) {
-        i32 n_swept = min(n_outputs(job) - first, SWEEP_OUTPUTS);
         auto prepare = [&](const Entry& entry) {
-            Load load = {whole_weight(job, node, scales.unit, entry), 0};
-            for (i32 k = 0; k < n_swept; ++k) {
-                u64 target = histogram.channel(whole_target(job, scales, entry, first + k));
-                load.targets |= target << 16 * k;
-            }
-            return load;
+            return load_of(job, node, scales, entry, first,
+                           [&](u32 target) { return histogram.channel(target); });
         };
         auto add = [&](u32, u32 code, Load load, bool is_own) {
             if (!is_own) load.weight = 0;
@@ -93,13 +99,11 @@ INLINE void fill_histogram(const Job& job, const Node& node, Span span, const Te
             auto add_to_slot = [&](i32 plane, Sum amount) {
                 add_to(&histogram.at(plane, slot), amount);
             };
-            if (COUNT_ROWS && first == 0) add_to_slot(ROWS_PLANE, is_own);
+            if (counts_rows && first == 0) add_to_slot(ROWS_PLANE, is_own);
             if (first == 0) add_weight(load.weight, add_to_slot);
-#pragma unroll
-            for (i32 k = 0; k < SWEEP_OUTPUTS; ++k) {
-                if (k >= n_swept) break;
+            for_swept(job, first, [&](i32 k) {
                 add_target(load.weight, first + k, load.target(k), add_to_slot);
-            }
+            });
         };
         sweep(job, node, span, team, source, window.n_slots > 0, prepare, add);
     }

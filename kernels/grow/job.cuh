@@ -27,7 +27,15 @@ struct __align__(16) LongEntry {
     f64 target;
 };
 
+// A class leaves room for a real weight, which no node then has to gather.
+struct __align__(16) WeighedEntry {
+    u32 row;
+    u32 target;
+    f64 count;  // times its factor
+};
+
 using Entry = ENTRY;
+constexpr bool WEIGHED_ENTRIES = sizeof(Entry::count) == sizeof(f64);
 
 // As in gpuforest/engines/problem.py. Order i is the column numbered n_columns + i.
 struct Order {
@@ -122,9 +130,9 @@ struct Job {
     i32 tree_features;
     i32 max_depth;
     i32 min_rows_to_split;
-    i32 min_rows_in_leaf;
-    u32 min_share;       // of a node's rows on each side, in units of 2^-32
-    i32 coarse_buckets;  // in nodes of up to COARSE_ROWS
+    i32 min_rows_in_leaf;  // 0 if any side that has rows will do
+    u32 min_share;         // of a node's rows on each side, in units of 2^-32
+    i32 coarse_buckets;    // in nodes of up to COARSE_ROWS
     i32 fine_buckets;
     i32 dense_rows;
     i32 stage_rows;
@@ -164,11 +172,20 @@ INLINE LongEntry read_entry(const LongEntry* entry) {
     return {words.x, words.y, from_bits(u64(words.w) << 32 | words.z)};
 }
 
+INLINE WeighedEntry read_entry(const WeighedEntry* entry) {
+    uint4 words = *(const uint4*)entry;
+    return {words.x, words.y, from_bits(u64(words.w) << 32 | words.z)};
+}
+
 INLINE Entry entry_at(const Job& job, u32 position) { return read_entry(job.entries + position); }
 
+INLINE f64 factor_of(const Job& job, i32 tree, u32 row) {
+    return job.factors[tree * job.factor_stride + row];
+}
+
 INLINE f64 weight_of(const Job& job, i32 tree, const Entry& entry) {
-    if (!REAL_WEIGHTS) return entry.count;
-    return entry.count * job.factors[tree * job.factor_stride + entry.row];
+    if (!REAL_WEIGHTS || WEIGHED_ENTRIES) return entry.count;
+    return entry.count * factor_of(job, tree, entry.row);
 }
 
 INLINE bool continues_run(const Node& node) { return MULTIWAY && node.run_column >= 0; }

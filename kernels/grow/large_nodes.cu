@@ -84,6 +84,7 @@ extern "C" __global__ void list_rows(Job job, const u32* counts, i32 blocks_per_
         Entry entry;
         entry.row = first + 32 * k;
         entry.count = count[k];
+        if (WEIGHED_ENTRIES) entry.count *= factor_of(job, tree, entry.row);
         entry.target = job.targets[(i64)entry.row * (n_outputs(job) + EXTRA_TARGETS)];
         job.entries[place + __popc(drawn[k] & lanes_below())] = entry;
     }

@@ -161,29 +161,58 @@ INLINE i32 partition(const Job& job, const Node& node, const Choice& choice, Gap
     return n_left;
 }
 
-// Return the subtree's number of leaves.
-INLINE i32 grow_subtree(const Job& job, const Tier& tier, const Subtrees& work, Node node,
-                        const Team<false>& team, Node* stack, u64* slab, Choice* choice) {
-    u32 first = in_first_half(job, node.start);
-    i32 n_splits = 0, n_leaves = 0;
+// Numbers that the warp needs only between nodes. A lane keeps each, so all take one register.
+enum Item { ROOT, FIRST_PLACE, N_SPLITS, N_LEAVES };
+
+struct Ledger {
+    u32 own = 0;
+
+    INLINE u32 operator[](Item item) const { return __shfl_sync(ALL_LANES, own, item); }
+    INLINE void add(Item item, u32 amount) { own += lane_id() == item ? amount : 0; }
+};
+
+INLINE u64 warp_in_grid() { return blockIdx.x * SUBTREE_WARPS + warp_id(); }
+
+INLINE Node& on_stack(const Subtrees& work, i32 height) {
+    return work.stacks[warp_in_grid() * work.small_rows + height];
+}
+
+// Split the node, and return the child to go on with.
+INLINE Node split_node(const Job& job, const Subtrees& work, const Node& node, const Choice& choice,
+                       Ledger& ledger) {
+    Gap gap = {0, 0};
+    i32 n_left = partition(job, node, choice, gap);
+    u32 first = ledger[FIRST_PLACE], number = ledger[N_SPLITS], n_leaves = ledger[N_LEAVES];
+    // A left child that is sure to be a leaf spares the right one its turn on the stack.
+    bool left_stops = must_stop(job, child_of(job, node, number, choice, n_left, false));
+    if (lane_id() == 0) {
+        Split split = draft_split(job, node, choice, n_left, gap);
+        if (left_stops) split.left_splits = 0;
+        work.splits[first + number] = split;
+        if (left_stops) work.leaves[first + n_leaves] = in_other_half(job, node.start);
+        else on_stack(work, number - n_leaves) = child_of(job, node, number, choice, n_left, true);
+    }
+    ledger.add(N_SPLITS, 1), ledger.add(N_LEAVES, left_stops);
+    return child_of(job, node, number, choice, n_left, left_stops);
+}
+
+INLINE void grow_subtree(const Job& job, const Tier& tier, const Subtrees& work, Node node,
+                         const Team<false>& team, u64* slab, Choice* choice, Ledger& ledger) {
+    ledger.add(FIRST_PLACE, in_first_half(job, node.start));
     i64 lists_at = SPARSE_TABLE ? reserve_lists(job, Crew<false>{node, 1.0, nullptr}) : 0;
     while (true) {
         // A large node comes here only as a leaf.
         if (node.n_rows <= work.small_rows &&
             choose_split(job, tier, node, team, work.tiny_rows, lists_at, slab, choice)) {
-            Gap gap = {0, 0};
-            i32 n_left = partition(job, node, *choice, gap);
-            if (lane_id() == 0) {
-                work.splits[first + n_splits] = draft_split(job, node, *choice, n_left, gap);
-                stack[n_splits - n_leaves] = child_of(job, node, n_splits, *choice, n_left, true);
-            }
-            node = child_of(job, node, n_splits++, *choice, n_left, false);
+            node = split_node(job, work, node, *choice, ledger);
             continue;
         }
-        if (lane_id() == 0) work.leaves[first + n_leaves] = node.start;
-        if (++n_leaves > n_splits) return n_leaves;
+        u32 first = ledger[FIRST_PLACE], n_splits = ledger[N_SPLITS], number = ledger[N_LEAVES];
+        if (lane_id() == 0) work.leaves[first + number] = node.start;
+        ledger.add(N_LEAVES, 1);
+        if (number == n_splits) return;
         __syncwarp();
-        node = stack[n_splits - n_leaves];
+        node = on_stack(work, n_splits - number - 1);
         i32 parent = node.parent >> 1;
         if (lane_id() == 0) work.splits[first + parent].left_splits = n_splits - parent - 1;
     }
@@ -194,8 +223,7 @@ extern "C" __global__ void __launch_bounds__(32 * SUBTREE_WARPS, SUBTREE_BLOCKS)
                   i32 end_node) {
     extern __shared__ u64 shared_slabs[];
     __shared__ Choice choices[SUBTREE_WARPS];
-    u64 warp = blockIdx.x * SUBTREE_WARPS + warp_id();
-    u64* slab = SMALL_SPILLS ? tier.spill + warp * tier.slab_words
+    u64* slab = SMALL_SPILLS ? tier.spill + warp_in_grid() * tier.slab_words
                              : shared_slabs + warp_id() * tier.slab_words;
     Team<false> team(tier.tile_draws);
     while (true) {
@@ -204,10 +232,11 @@ extern "C" __global__ void __launch_bounds__(32 * SUBTREE_WARPS, SUBTREE_BLOCKS)
             first_node + __shfl_sync(ALL_LANES, lane_id() == 0 ? atomicAdd(n_taken, 1) : 0, 0);
         if (number >= end_node) return;
         if (crown.n_leaves[number] == 0) continue;
-        i32 n_leaves =
-            grow_subtree(job, tier, work, crown.nodes[number], team,
-                         work.stacks + warp * work.small_rows, slab, &choices[warp_id()]);
+        Ledger ledger;
+        ledger.add(ROOT, number);
+        grow_subtree(job, tier, work, crown.nodes[number], team, slab, &choices[warp_id()], ledger);
         __syncwarp();
-        if (lane_id() == 0) crown.n_leaves[number] = n_leaves;
+        u32 root = ledger[ROOT], n_leaves = ledger[N_LEAVES];
+        if (lane_id() == 0) crown.n_leaves[root] = n_leaves;
     }
 }

@@ -1,6 +1,6 @@
 // The passes over a node's targets and weights that fix how they become integers.
 //
-// Macros: OBJECTIVE, REAL_WEIGHTS, STUDIES.
+// Macros: MANY_OUTPUTS, OBJECTIVE, REAL_WEIGHTS, STUDIES.
 
 #include OBJECTIVE
 
@@ -11,21 +11,31 @@ struct Stride {
     i32 step;
 };
 
+constexpr i32 SWEEP_OUTPUTS = MANY_OUTPUTS ? 4 : 1;  // that one pass over the rows serves
+
+// Call act(k) for each output, first + k, of the pass that begins at `first`.
+template <class Act>
+INLINE void for_swept(const Job& job, i32 first, Act act) {
+#pragma unroll
+    for (i32 k = 0; k < SWEEP_OUTPUTS; ++k)
+        if (k == 0 || first + k < n_outputs(job)) act(k);
+}
+
 // Lane 0 calls keep(word, value) for each word that the variant needs.
 template <class Keep>
 INLINE void survey(const Job& job, const Node& node, Stride rows, Keep keep) {
-    for (i32 output = 0; output < n_outputs(job); ++output) {
-        TargetSurvey targets;
+    for (i32 first = 0; first < n_outputs(job); first += SWEEP_OUTPUTS) {
+        TargetSurvey targets[SWEEP_OUTPUTS];
         u64 heaviest = 0;
         for (i32 i = rows.first + lane_id(); i < rows.end; i += rows.step) {
             Entry entry = entry_at(job, node.start + i);
-            targets.see(job, node, entry, output);
+            for_swept(job, first, [&](i32 k) { targets[k].see(job, node, entry, first + k); });
             if (REAL_WEIGHTS) heaviest = max(heaviest, to_bits(weight_of(job, node.tree, entry)));
         }
-        targets.merge_lanes();
+        for_swept(job, first, [&](i32 k) { targets[k].merge_lanes(); });
         if (REAL_WEIGHTS) heaviest = warp_max(heaviest);
         if (lane_id() != 0) continue;
-        targets.store(output, keep);
+        for_swept(job, first, [&](i32 k) { targets[k].store(first + k, keep); });
         if (REAL_WEIGHTS) keep(HEAVIEST, heaviest);
     }
 }

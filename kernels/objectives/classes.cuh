@@ -14,19 +14,19 @@ INLINE u32 label_of(const Job& job, const Entry& entry, i32 output) {
 }
 
 struct TargetSurvey {
-    u64 high = 0;
-    u64 not_low = 0;
+    u32 high = 0;
+    u32 not_low = 0;
     u64 pivot = 0;  // a random row in the low half
 
     INLINE void see(const Job& job, const Node& node, const Entry& entry, i32 output) {
         u32 label = label_of(job, entry, output);
-        high = max(high, u64(label)), not_low = max(not_low, u64(~label));
+        high = max(high, label), not_low = max(not_low, ~label);
         if (!CATEGORIES) return;
         pivot =
             max(pivot, u64(scramble(derive(node.key, NODE_PIVOT), entry.row)) << 32 | entry.row);
     }
     INLINE void merge_lanes() {
-        high = warp_max(u32(high)), not_low = warp_max(u32(not_low));
+        high = warp_max(high), not_low = warp_max(not_low);
         if (CATEGORIES) pivot = warp_max(pivot);
     }
     template <class Keep>

@@ -31,6 +31,13 @@ def test_forests_match_for_each_code_width(cuda, code_type):
     assert_parity(cuda_engine(**SHRUNK), RECIPES["variance"].make(250), code_type=code_type)
 
 
+@pytest.mark.parametrize("n_draws", [2, 5])
+def test_forests_match_where_large_tables_fit_their_loads_to_the_draws(cuda, n_draws):
+    problem = RECIPES["gini"].make(250)
+    problem = problem._replace(rule=problem.rule._replace(max_features=n_draws))
+    assert_parity(cuda_engine(small_rows=64, chunk_rows=100), problem, range(1), np.uint32)
+
+
 def test_forests_match_on_a_chain_300_levels_deep(cuda):
     x = np.arange(300.0)
     problem = plain_problem(x[:, None], x % 2, n_classes=2)

@@ -27,6 +27,7 @@ class Family(ABC):
     has_sparse_channels: bool  # so a warp needs room to renumber them
     narrow_count: int  # the highest bootstrap count at which 32-bit cells are safe
     narrow_entry: str  # the struct of job.cuh that then holds a row
+    weighed_entry = "LongEntry"  # and the one for real weights
     studies = False  # each node, after its survey: see contract.cuh
     # In 64-bit words: a node's notes, those for each output, and the room in which it is studied.
     note_words = output_note_words = room_words = 0
@@ -50,6 +51,7 @@ class ClassFamily(Family):
 
     weight_planes, fixed_channels, has_sparse_channels = 0, 2, True
     narrow_count, narrow_entry = 255, "ShortEntry"  # tiny nodes pass a count as a byte
+    weighed_entry = "WeighedEntry"
 
     def summarise_leaves(
         self, launch: Callable[..., None], n_leaves: int, n_channels: int

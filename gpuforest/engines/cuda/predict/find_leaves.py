@@ -79,16 +79,14 @@ class LeafFinder:
         return visits
 
     def _walk(self, X: Array, visits: CStruct, n_trees: int) -> None:
-        tile = _tile_for(X.shape[1] * X.itemsize, n_trees, self._tree_splits.max(initial=0))
+        row_bytes, tree_splits = X.shape[1] * X.itemsize, self._tree_splits.max(initial=0)
+        tile = _tile_for(row_bytes, n_trees, tree_splits, self._tuning.wide_rows)
         column_step = tile.rows + tile.padded
-        shared = column_step * X.shape[1] * X.itemsize
+        shared = column_step * row_bytes
         if shared > min(self._tuning.walk_shared, device_limits().block_shared):
             column_step = shared = 0
         row_tiles = blocks_for(len(X), tile.rows)
-        by_fours = (
-            X.strides[1] == X.itemsize
-            and (X.data.ptr | X.strides[0] | X.shape[1] * X.itemsize) % 16 == 0
-        )
+        by_fours = X.strides[1] == X.itemsize and (X.data.ptr | X.strides[0] | row_bytes) % 16 == 0
         copiers = tile.threads // tile.rows if X.strides[0] == X.itemsize else tile.copiers
         tiling = self.kernels.struct(
             "Tiling",
@@ -142,10 +140,10 @@ class LeafFinder:
         return order
 
 
-def _tile_for(row_bytes: int, n_trees: int, tree_splits: int) -> Tile:
+def _tile_for(row_bytes: int, n_trees: int, tree_splits: int, wide_rows: int) -> Tile:
     """Wide rows are shared by more trees, and large trees by more rows."""
     if row_bytes > 1024:
-        return Tile(32, n_trees, 1024, 32, True)
+        return Tile(wide_rows, n_trees, 1024, 1024 // wide_rows, True)
     if n_trees <= 2:
         return Tile(64, n_trees, 128, 8 if row_bytes > 64 else 2, True)
     if row_bytes > 128:

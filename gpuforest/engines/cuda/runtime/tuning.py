@@ -6,7 +6,7 @@ from typing import NamedTuple
 class Tuning(NamedTuple):
     """The defaults suit an H100. Tests shrink them, to reach every path.
 
-    Not yet timed on a GPU: cached_bytes, dense_percent, tile_levels and copy_threads.
+    Not yet timed on a GPU: cached_bytes, dense_percent, tile_levels, wide_rows and copy_threads.
     """
 
     tiny_rows: int = 16  # up to here a node needs no histogram; at most 32
@@ -26,6 +26,7 @@ class Tuning(NamedTuple):
     is_lean: bool = False  # do without the memory that only makes growth faster
     slab_cells: int = 2**26  # ranked by one sort
     walk_shared: int = 2**30  # most bytes of rows that a predicting block stages
+    wide_rows: int = 32  # that it stages if each has over 1 KiB; a power of two
     order_visits: int = 2**23  # from this many (row, tree) pairs on, similar rows walk together
     chunk_visits: int = 2**28  # (row, tree) pairs predicted at a time
     upload_bytes: int = 2**24  # of host rows per pinned buffer

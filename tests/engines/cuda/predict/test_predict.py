@@ -77,6 +77,14 @@ def test_packed_splits_send_float32_rows_the_same_way(cuda, n_columns, missing, 
     assert_same_predictions(cuda_engine(order_visits=1), forest, rows, range(1, 5))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_fewer_wide_rows_in_a_block_change_nothing(cuda, dtype):
+    rng = np.random.default_rng(0)
+    X = rng.random((20, 300)).astype(dtype)
+    forest = grow(CPU, plain_problem(X, rng.random(len(X))), range(3))
+    assert_same_predictions(cuda_engine(wide_rows=8), forest, X, range(3))
+
+
 def test_predictions_match_on_a_tree_of_a_million_leaves(cuda):
     """Each split sends its lowest value left, so the depth reached is the value."""
     n_splits = 2**20
