@@ -1,52 +1,60 @@
 // Searching a node of a few rows with no histogram. The warp splits into groups, one per draw,
 // with a lane per row. Each lane scores the cut just past its own row's bucket.
 //
-// Macros: CATEGORIES, MISSING, MONOTONIC, ORDERS, RANDOM_CUTS.
+// Macros: CATEGORIES, MANY_OUTPUTS, MISSING, MONOTONIC, ORDERS, RANDOM_CUTS.
 
 #include "grow/levels.cuh"
 #include "grow/score.cuh"
 
-// A lane's place. Seats past the node's rows repeat its last row.
+// A lane's place. The lanes that are left over repeat those of the first group.
 struct Seat {
     i32 n_rows;
-    i32 group_bits;
+    i32 n_groups;
+    i32 group;
     i32 row;
 
-    INLINE explicit Seat(i32 node_rows)
+    INLINE explicit Seat(u32 node_rows)
         : n_rows(node_rows),
-          group_bits(bit_length(node_rows - 1)),
-          row(lane_id() & ((1 << group_bits) - 1)) {}
+          n_groups(32 / node_rows),
+          group(lane_id() / node_rows),
+          row(lane_id() % node_rows) {
+        if (group == n_groups) group = 0;
+    }
     template <class T>
     INLINE T from_row(T own, i32 other) const {
-        return __shfl_sync(ALL_LANES, own, lane_id() - row + other);
+        return __shfl_sync(ALL_LANES, own, group * n_rows + other);
     }
     // From a bit per lane to a bit per row.
     INLINE u32 rows_of(u32 lanes) const {
-        return lanes >> (lane_id() - row) & ALL_LANES >> (32 - n_rows);
+        return lanes >> group * n_rows & ALL_LANES >> (32 - n_rows);
     }
     INLINE u32 rows_where(bool holds) const { return rows_of(__ballot_sync(ALL_LANES, holds)); }
+    // The maxima pass round the group as round a ring.
     INLINE u32 highest(u32 x) const {
-        for (i32 gap = 1; gap < 1 << group_bits; gap *= 2)
-            x = max(x, __shfl_xor_sync(ALL_LANES, x, gap));
+        for (i32 gap = 1; gap < n_rows; gap *= 2)
+            x = max(x, from_row(x, min(u32(row + gap), u32(row + gap - n_rows))));
         return x;
     }
 };
 
-// The lane's row in one output, and the node's totals there.
+// The lane's row in the outputs of one pass, and the node's totals.
 struct TinyRow {
-    Sum weight;
-    u32 target;
+    Load load;
     Sum total_weight;
-    Sum total_sum;
+    Sum total_sum;  // if there is one output
+
+    INLINE Sum sum_over(i32 n_rows, u32 amount) const {
+        return warp_sum(lane_id() < n_rows ? load.weight * amount : 0);
+    }
 };
 
 INLINE TinyRow tiny_row(const Job& job, const Node& node, const Scales& scales, const Entry& entry,
-                        i32 output) {
-    Sum weight = whole_weight(job, node, scales.unit, entry),
-        once = lane_id() < node.n_rows ? weight : 0;
-    u32 target = whole_target(job, scales, entry, output);
-    if (SPARSE_CHANNELS) return {weight, target, 0, 0};
-    return {weight, target, warp_sum(once), warp_sum(once * target)};
+                        i32 first) {
+    TinyRow own = {load_of(job, node, scales, entry, first, [](u32 target) { return target; })};
+    if (SPARSE_CHANNELS) return own;
+    own.total_weight = own.sum_over(node.n_rows, 1);
+    if (!MANY_OUTPUTS) own.total_sum = own.sum_over(node.n_rows, own.load.target(0));
+    return own;
 }
 
 struct TinyCut {
@@ -62,38 +70,48 @@ struct Passed {
 };
 
 // Fetch another row of the group, in one shuffle unless its weight is wide.
-INLINE Passed pass_row(const Seat& seat, const TinyCut& cut, const TinyRow& own, i32 other) {
-    u32 packed =
-        seat.from_row(cut.bucket << 24 | (WIDE ? 0 : u32(own.weight)) << 16 | own.target, other);
+INLINE Passed pass_row(const Seat& seat, const TinyCut& cut, Sum weight, u32 target, i32 other) {
+    u32 packed = seat.from_row(cut.bucket << 24 | (WIDE ? 0 : u32(weight)) << 16 | target, other);
     bool left = packed <= (cut.bucket << 24 | 0xFFFFFF);
-    return {WIDE ? seat.from_row(own.weight, other) : packed >> 16 & 0xFF, packed & 0xFFFF,
+    return {WIDE ? seat.from_row(weight, other) : packed >> 16 & 0xFF, packed & 0xFFFF,
             MISSING && cut.missing_rows >> other & 1 ? cut.missing_left : left};
 }
 
-// Add one output to both sides, by their sums of weights and weighted targets.
+constexpr i32 ROWS_AT_ONCE = MANY_OUTPUTS ? 1 : 4;  // as the registers allow
+
+// Add the outputs of one pass to both sides, by their sums of weights and weighted targets.
 INLINE void add_dense(const Job& job, const Seat& seat, const TinyCut& cut, const TinyRow& own,
-                      Side& left, Side& right) {
-    Sum weight = 0, sum = 0;
+                      i32 first, Side& left, Side& right) {
+    Sum weight = 0, sums[SWEEP_OUTPUTS] = {};
     i32 rows = 0;
+#pragma unroll ROWS_AT_ONCE
     for (i32 i = 0; i < seat.n_rows; ++i) {
-        Passed other = pass_row(seat, cut, own, i);
-        if (other.left) rows += 1, weight += other.weight, sum += other.weight * other.target;
+        Passed other = pass_row(seat, cut, own.load.weight, own.load.target(0), i);
+        Load load = {other.weight,
+                     MANY_OUTPUTS ? seat.from_row(own.load.targets, i) : other.target};
+        if (!other.left) load.weight = 0;
+        rows += other.left, weight += load.weight;
+#pragma unroll
+        for (i32 k = 0; k < SWEEP_OUTPUTS; ++k) sums[k] += load.weight * load.target(k);
     }
     left.rows = rows, right.rows = seat.n_rows - rows;
-    add_totals(job, left, weight, sum);
-    add_totals(job, right, own.total_weight - weight, own.total_sum - sum);
+    for_swept(job, first, [&](i32 k) {
+        add_totals(job, left, weight, sums[k]);
+        Sum total = MANY_OUTPUTS ? own.sum_over(seat.n_rows, own.load.target(k)) : own.total_sum;
+        add_totals(job, right, own.total_weight - weight, total - sums[k]);
+    });
 }
 
-// Likewise for sparse channels, one by one, in the order in which a histogram would add them.
-INLINE void add_sparse(const Job& job, const Seat& seat, const TinyCut& cut, const TinyRow& own,
+// Likewise for the sparse channels of one output, in the order in which a histogram would add them.
+INLINE void add_sparse(const Job& job, const Seat& seat, const TinyCut& cut, Sum weight, u32 target,
                        Side& left, Side& right) {
-    u32 channel = lane_id() < seat.n_rows ? own.target : NO_U32;
+    u32 channel = lane_id() < seat.n_rows ? target : NO_U32;
     Sum left_weight = 0, right_weight = 0;
     left.rows = 0;
     for (u32 next = warp_min(channel); next != NO_U32; next = warp_min(channel)) {
         Sum left_sum = 0, right_sum = 0;
         for (u32 rows = __ballot_sync(ALL_LANES, channel == next); rows; rows &= rows - 1) {
-            Passed other = pass_row(seat, cut, own, __ffs(rows) - 1);
+            Passed other = pass_row(seat, cut, weight, target, __ffs(rows) - 1);
             if (other.left) left_sum += other.weight, ++left.rows;
             else right_sum += other.weight;
         }
@@ -105,17 +123,22 @@ INLINE void add_sparse(const Job& job, const Seat& seat, const TinyCut& cut, con
     right.rows = seat.n_rows - left.rows;
 }
 
-// The row's place, if the column is an order. One that the node is too thin for reads as missing.
-INLINE u32 tiny_place(const Job& job, const Node& node, const Seat& seat, i32 column, u32 code,
-                      u32 row) {
-    u32 place = place_of(placer_of(job, node, column), code, row);
-    return is_thin(job, node, column, 0 - seat.highest(0 - place), seat.highest(place)) ? 0 : place;
+// Add all outputs. If one pass serves them, `own` stays as it is from draw to draw.
+INLINE void add_outputs(const Job& job, const Node& node, const Scales& scales, const Seat& seat,
+                        const TinyCut& cut, const Entry& entry, TinyRow& own, Side& left,
+                        Side& right) {
+    for (i32 first = 0; first < n_outputs(job); first += SWEEP_OUTPUTS) {
+        if (n_outputs(job) > SWEEP_OUTPUTS) own = tiny_row(job, node, scales, entry, first);
+        if (!SPARSE_CHANNELS) add_dense(job, seat, cut, own, first, left, right);
+        for (i32 k = 0; SPARSE_CHANNELS && k < min(n_outputs(job) - first, SWEEP_OUTPUTS); ++k)
+            add_sparse(job, seat, cut, own.load.weight, own.load.target(k), left, right);
+    }
 }
 
 // A numeric draw's window. That of a random cut takes one load, where window_of has to search.
 INLINE Window tiny_window(const Job& job, const Node& node, const Seat& seat, i32 column, u32 code,
-                          bool has_missing) {
-    u32 low = 0 - seat.highest(0 - code), high = seat.highest(code);
+                          Range range, bool has_missing) {
+    u32 low = 0 - range.not_low, high = range.high;
     Window window = {0.0, column, 0, low, 0, has_missing, 0};
     if (!RANDOM_CUTS) {
         lay_buckets(job, node, high, window);
@@ -143,11 +166,11 @@ INLINE Placing place_level(const Job& job, const Node& node, const Scales& scale
     u32 members = seat.rows_of(__match_any_sync(ALL_LANES, code));
     u32 key = random_key(node, column, code);
     if (!RANDOM_CUTS) {
-        TinyRow own = tiny_row(job, node, scales, entry, pivot_output(job, node));
-        own.target = pivot_amount(job, node, scales, own.target);
-        Sum weight = 0, sum = 0;
+        u32 target = whole_target(job, scales, entry, pivot_output(job, node));
+        u32 amount = pivot_amount(job, node, scales, target);
+        Sum own_weight = whole_weight(job, node, scales.unit, entry), weight = 0, sum = 0;
         for (i32 i = 0; i < seat.n_rows; ++i) {
-            Passed other = pass_row(seat, {}, own, i);
+            Passed other = pass_row(seat, {}, own_weight, amount, i);
             if (members >> i & 1) weight += other.weight, sum += other.weight * other.target;
         }
         key = mean_key(sum, weight);
@@ -164,23 +187,27 @@ INLINE Placing place_level(const Job& job, const Node& node, const Scales& scale
 INLINE i32 search_tiny(const Job& job, const Node& node, const Scales& scales, i32 first_draw,
                        Choice* choice) {
     Seat seat(node.n_rows);
-    Entry entry = entry_at(job, node.start + min(seat.row, node.n_rows - 1));
+    Entry entry = entry_at(job, node.start + seat.row);
     const Code* codes = job.codes + (u64)entry.row * job.row_stride;
-    TinyRow first_output = tiny_row(job, node, scales, entry, 0);
+    TinyRow own_row = tiny_row(job, node, scales, entry, 0);
     u64 least = least_weight(job, node, scales);
 
     Candidate best = {NO_CUT, 0, 0};
     Window best_window = {};
-    i32 columns = NO_COLUMN;  // of 32 draws, a lane each
-    for (i32 draw = 0; draw < job.max_features; draw += 32 >> seat.group_bits) {
-        if (draw % 32 == 0) columns = drawn_column(job, node, first_draw, draw + lane_id());
-        i32 column = __shfl_sync(ALL_LANES, columns, draw % 32 + (lane_id() >> seat.group_bits));
+    i32 columns = NO_COLUMN, listed = -32;  // of the 32 draws from `listed` on, a lane each
+    for (i32 draw = 0; draw < job.max_features; draw += seat.n_groups) {
+        if (draw + seat.n_groups > listed + 32)
+            listed = draw, columns = drawn_column(job, node, first_draw, draw + lane_id());
+        i32 column = __shfl_sync(ALL_LANES, columns, draw - listed + seat.group);
         u32 code = column >= 0 ? codes[table_column(job, column)] : 0;
-        if (ORDERS) code = tiny_place(job, node, seat, column, code, entry.row);
+        if (ORDERS) code = place_of(placer_of(job, node, column), code, entry.row);
+        Range range = {seat.highest(0 - code), seat.highest(code), 0};
+        // An order that the node is too thin for reads as missing.
+        if (is_thin(job, node, column, 0 - range.not_low, range.high)) code = 0, range = {};
         bool categorical = column >= 0 && is_categorical(job, column);
         bool missing = MISSING && code == 0 && !categorical, scores = !missing;
         TinyCut cut = {0, MISSING ? seat.rows_where(missing && column >= 0) : 0, false};
-        Window window = tiny_window(job, node, seat, column, code, cut.missing_rows);
+        Window window = tiny_window(job, node, seat, column, code, range, cut.missing_rows);
         cut.bucket = bucket_of(window, code);
         if (CATEGORIES && __any_sync(ALL_LANES, categorical)) {
             Placing placing = place_level(job, node, scales, seat, entry, max(column, 0), code);
@@ -193,11 +220,7 @@ INLINE i32 search_tiny(const Job& job, const Node& node, const Scales& scales, i
         for (i32 side = 0; side < sides_for_missing; ++side) {
             cut.missing_left = side;
             Side left, right;
-            for (i32 output = 0; output < n_outputs(job); ++output) {
-                TinyRow own = output ? tiny_row(job, node, scales, entry, output) : first_output;
-                if (SPARSE_CHANNELS) add_sparse(job, seat, cut, own, left, right);
-                else add_dense(job, seat, cut, own, left, right);
-            }
+            add_outputs(job, node, scales, seat, cut, entry, own_row, left, right);
             Candidate own = {merit_of(job, node, scales, least, column, left, right),
                              scramble(node.key, column), i32(2 * cut.bucket + side)};
             if (scores && beats(own, best)) best = own, best_window = window;

@@ -195,7 +195,7 @@ def _job(
         tree_features=rule.tree_features,
         max_depth=rule.max_depth,
         min_rows_to_split=min(rule.min_rows_to_split, MAX_ROWS + 1),
-        min_rows_in_leaf=min(rule.min_samples_leaf, MAX_ROWS),
+        min_rows_in_leaf=min(rule.min_samples_leaf, MAX_ROWS) * rule.limits_rows,
         min_share=rule.min_share,
         coarse_buckets=problem.buckets(1),
         fine_buckets=problem.buckets(MAX_ROWS),

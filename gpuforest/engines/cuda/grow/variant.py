@@ -125,6 +125,7 @@ def choose_variant(problem: GrowthProblem, highest_count: int, real_weights: boo
     buckets = max(problem.buckets(MAX_ROWS), problem.most_levels)
     large = _tier(problem, buckets, cell_bytes, 0, tuning.block_shared, 1)
     few_channels = problem.n_outputs == 1 and problem.n_channels == family.fixed_channels
+    entry = "LongEntry" if wide else family.narrow_entry
     switches = {
         "MANY_OUTPUTS": problem.n_outputs > 1,
         "REAL_WEIGHTS": real_weights,
@@ -147,14 +148,14 @@ def choose_variant(problem: GrowthProblem, highest_count: int, real_weights: boo
         TARGET=type_name(problem.targets.values.dtype),
         CODE=type_name(problem.code_type),
         SUM="u64" if wide else "u32",
-        ENTRY="LongEntry" if wide else family.narrow_entry,
+        ENTRY=family.weighed_entry if real_weights else entry,
         FIXED_CHANNELS=problem.n_channels if few_channels else 0,
         EXTRA_TARGETS=rule.objective.n_extra_targets,
         NOTE_WORDS=family.note_words,
         OUTPUT_NOTE_WORDS=family.output_note_words,
         SUBTREE_WARPS=SUBTREE_WARPS,
         LIST_ROWS=LIST_ROWS,
-        LOADS_IN_FLIGHT=8 if min(small.tile_draws, large.tile_draws) >= 7 else 4,
+        LOADS_IN_FLIGHT=_loads_in_flight(problem, small, large),
         SUBTREE_BLOCKS=tuning.subtree_blocks,
         SEARCH_BLOCKS=tuning.search_blocks,
         COARSE_ROWS=COARSE_ROWS,
@@ -163,6 +164,18 @@ def choose_variant(problem: GrowthProblem, highest_count: int, real_weights: boo
         **{name: int(on) for name, on in switches.items()},
     )
     return Variant(kernels, small, large)
+
+
+def _loads_in_flight(problem: GrowthProblem, *tiers: Tier) -> int:
+    """Return how many codes a lane loads at once, so that a warp's cover its 32 entries once."""
+    narrowest, widest = sorted(tier.tile_draws for tier in tiers)
+    if narrowest >= 7:
+        return 8
+    if problem.code_type.itemsize < 4:  # so small a table would not repay one more compilation
+        return 4
+    if widest <= 2:
+        return 2
+    return 5 if narrowest >= 5 and not problem.has_categories else 4  # which leave no register
 
 
 def _tier(
