@@ -2,6 +2,8 @@
 
 import os
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -18,7 +20,7 @@ from gpuforest.dask import fit, predict
 
 N_WORKERS, N_PARTITIONS = 2, 4
 SIZES = {**SHAPES, "tall": SHAPES["tall"]._replace(n_rows=500_000)}  # to keep the run short
-_timed = partial(best_time, budget=0.2, most_runs=3)
+_timed = partial(best_time, budget=1, most_runs=3)
 
 
 def overhead(run: Run) -> Lines:
@@ -31,8 +33,15 @@ def overhead(run: Run) -> Lines:
         lazy = client.persist([dd.from_pandas(one, N_PARTITIONS) for one in (frame, labels)])
         yield from _measure(size, "frame with strings", frame, labels, *lazy)
 
-    warnings.simplefilter("ignore", UserWarning)  # of large graphs
     yield header("Table | Task | Plain | From memory | From partitions | Two shards")
+    with local_client() as client:
+        list(compare("loads the compiled code", Shape(50_000, 8, 2, max_samples=1000)))
+        yield from run.each({name: SIZES[name] for name in ("small", "tall", "wide")}, compare)
+
+
+@contextmanager
+def local_client() -> Iterator[Client]:
+    warnings.simplefilter("ignore", UserWarning)  # of large graphs
     with (
         LocalCluster(
             n_workers=N_WORKERS,
@@ -43,8 +52,7 @@ def overhead(run: Run) -> Lines:
         ) as cluster,
         Client(cluster) as client,
     ):
-        list(compare("loads the compiled code", Shape(50_000, 8, 2, max_samples=1000)))
-        yield from run.each({name: SIZES[name] for name in ("small", "tall", "wide")}, compare)
+        yield client
 
 
 def _measure(size: Shape, kind: str, X: Any, y: Any, lazy_X: Any, lazy_y: Any) -> Lines:

@@ -29,7 +29,6 @@ from gpuforest.engines.cpu.predict.dispatch import apply
 from gpuforest.engines.cpu.predict.errors import Ballots, ballots
 from gpuforest.engines.cpu.predict.linked import (
     FINITE,
-    LEVELS,
     MISSING,
     ROOT,
     Linked,
@@ -154,9 +153,10 @@ def _linked_batches(
     forest: Forest, X: np.ndarray, shuffles: Shuffles, is_exam: bool, n_threads: int
 ) -> Iterator[tuple[Linked, range, Step]]:
     has_missing = bool(np.isnan(X.min()) or np.isnan(shuffles.donors.min()))
-    expects = LEVELS if len(forest.level_sets) else MISSING if has_missing else FINITE
+    expects = MISSING if has_missing else FINITE
     for trees in _batches(forest):
         linked = link(forest, trees, X, n_threads)
+        expects = linked.expects_levels if len(forest.level_sets) else expects
         dtype: type = linked.nodes.dtype.type
         yield linked, trees, _shuffle_step(dtype, expects, is_exam)
 
@@ -176,9 +176,10 @@ def _make_task(
     shuffles: Shuffles,
     rows: np.ndarray | slice,
 ) -> Shuffling:
-    X, columns = X[rows], shuffles.columns
-    donors = shuffles.donors[:, rows, columns.start : columns.stop].transpose(1, 2, 0)
-    task = Shuffling(**linked._asdict(), leaf_start=forest.leaf_start, table=ballots(table))
+    X, columns = linked.cells(X[rows]), slice(shuffles.columns.start, shuffles.columns.stop)
+    donors = linked.cells(shuffles.donors[:, rows, columns], columns).transpose(1, 2, 0)
+    task = Shuffling(leaf_start=forest.leaf_start, table=ballots(table))
+    task.nodes, task.node_start, task.child_bits = linked[:3]
     task.level_sets = np.ascontiguousarray(forest.level_sets)
     task.first_tree, task.n_trees = trees.start, len(trees)
     task.n_rows, task.n_columns, task.n_repeats = donors.shape

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from gpuforest.engines.cpu.compiler.structs import run
-from gpuforest.engines.cpu.predict.linked import FINITE, LEVELS, MISSING, is_kept, keep_linked, link
+from gpuforest.engines.cpu.predict.linked import FINITE, MISSING, Linked, is_kept, keep_linked, link
 from gpuforest.engines.cpu.predict.scan import scan_votes
 from gpuforest.engines.cpu.predict.sparse import SET_ROWS, walk_sparse
 from gpuforest.engines.cpu.predict.sweep import sweep_step
@@ -139,20 +139,21 @@ def _plan_sweep(w: Walk, forest: Forest, trees: range, n_threads: int) -> int:
 def _sweep_all(w: Walk, forest: Forest, trees: range, group_trees: int, n_threads: int) -> None:
     by_tree = {name: x for name in ("leaves", "in_bag") if (x := getattr(w, name)) is not None}
     for group in spans(len(trees), group_trees):
-        w.nodes, w.node_start, w.child_bits = link(forest, trees[group], w.X, n_threads)
+        linked = link(forest, trees[group], w.X, n_threads)
+        w.nodes, w.node_start, w.child_bits = linked[:3]
         w.first_tree, w.n_trees = trees[group.start], len(trees[group])
         for name, array in by_tree.items():
             setattr(w, name, array[group])
         w.tile_rows = _tile_rows(w, forest, min(8 * w.width, _MOST_SUM_BYTES))
         task_tiles = -(-_LEAST_TRIPS // (w.tile_rows * w.n_trees))
         tasks = even_spans(w.n_rows, task_tiles * w.tile_rows, n_threads)
-        map_in_threads(partial(_sweep, w), tasks, n_threads)
+        map_in_threads(partial(_sweep, w, linked), tasks, n_threads)
 
 
-def _sweep(w: Walk, rows: slice) -> None:
+def _sweep(w: Walk, linked: Linked, rows: slice) -> None:
     part, dtype = _part(w, rows), w.nodes.dtype.type
-    X = np.require(w.X[rows], dtype, ["C", "ALIGNED"])
-    for expects in (LEVELS,) if len(w.level_sets) else (FINITE, MISSING):
+    X = linked.cells(w.X[rows])
+    for expects in (linked.expects_levels,) if len(w.level_sets) else (FINITE, MISSING):
         if part.first_row < rows.stop:
             part.X, part.row_stride = X[part.first_row - rows.start :], X.shape[1]
             run(sweep_step(dtype, expects), part)

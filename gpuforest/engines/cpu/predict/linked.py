@@ -9,6 +9,10 @@ a NaN whose bits are ~(the leaf's number), and it is its own right child, so a w
 it. At a categorical split, the threshold's bits are the level set's number, or its first word if
 the rest only repeat that word's last bit. At an ordered one, which takes float64 nodes, they are
 the stored threshold times PLACES, under a bit for missing values and a bit that marks the kind.
+
+Most forests with categorical splits get int64 nodes instead, which read the keys of `keyed.py`. The
+first word is the bound, and the second has the factor above 32 bits of the same fields. Their kind
+is 1 for a table, and "right" means only the second child.
 """
 
 import functools
@@ -19,7 +23,7 @@ import numpy as np
 from numba import types
 
 from gpuforest.engines.cpu.compiler.bits import as_float, as_int, choose, least, shift_down
-from gpuforest.engines.cpu.compiler.emitter import Emitter, builtin
+from gpuforest.engines.cpu.compiler.emitter import BIT, Emitter, builtin
 from gpuforest.engines.cpu.compiler.jit import inner
 from gpuforest.engines.cpu.compiler.structs import (
     Bytes,
@@ -32,6 +36,16 @@ from gpuforest.engines.cpu.compiler.structs import (
     struct,
 )
 from gpuforest.engines.cpu.grow.state import LEFT_SPLITS, SET_WORDS, SPLIT_WORDS, TEST
+from gpuforest.engines.cpu.predict.keyed import (
+    N_USES,
+    TABLE,
+    as_keys,
+    describe_split,
+    have_keys,
+    is_short_set,
+    passes,
+    passes_left,
+)
 from gpuforest.engines.cpu.predict.walk import in_order
 from gpuforest.engines.problem import MAX_LEVELS
 from gpuforest.model.forest import CATEGORICAL, COLUMN_MASK, ORDERED, PLACES, Forest
@@ -42,6 +56,7 @@ KEPT_BYTES = 2**28  # the most that a forest keeps, for each width of float
 
 # What a walk expects to meet. Each includes those before it, and takes longer steps.
 FINITE, MISSING, LEVELS = range(3)
+KEYS, TABLES = 3, 4  # likewise, in int64 nodes
 
 _NAN_RIGHT, _NAN_LEFT, _FEW_LEVELS, _MANY_LEVELS = range(4)
 _KIND_BITS = 2
@@ -52,9 +67,21 @@ _MOST_NARROW_SPLITS = 2**22 - 1  # for its leaves' numbers to fit in a float32 N
 
 
 class Linked(NamedTuple):
-    nodes: np.ndarray  # float32 or float64 (n_nodes, 2)
+    nodes: np.ndarray  # float32, float64 or int64 (n_nodes, 2)
     node_start: np.ndarray  # int64 (n_trees,), in words
     child_bits: int
+    uses: np.ndarray | None = None  # of int64 nodes: see `have_keys`
+
+    def cells(self, X: np.ndarray, columns: slice = slice(None)) -> np.ndarray:
+        """Return what the nodes read, in C order. The last axis of X has these columns."""
+        if self.uses is None:
+            return np.require(X, self.nodes.dtype, ["C", "ALIGNED"])
+        return as_keys(X, self.uses[columns])
+
+    @property
+    def expects_levels(self) -> int:
+        """What a walk must expect, if there are categorical splits."""
+        return LEVELS if self.uses is None else TABLES if self.uses[:, TABLE].any() else KEYS
 
 
 @struct
@@ -68,6 +95,7 @@ class Linking(Struct):
     nodes: Bytes
     node_start: Int64s
     child_bits: int
+    uses: Bytes
 
 
 def keep_linked(forest: Forest, X: np.ndarray, n_threads: int) -> None:
@@ -75,7 +103,7 @@ def keep_linked(forest: Forest, X: np.ndarray, n_threads: int) -> None:
     if is_kept(forest, X):
         return
     n_words = 4 * (len(forest.splits) + forest.n_trees)
-    if n_words * _word_type(forest, range(forest.n_trees), X).itemsize <= KEPT_BYTES:
+    if n_words * _word_type(forest, X).itemsize <= KEPT_BYTES:
         forest.derived[_key(X)] = link(forest, range(forest.n_trees), X, n_threads)
 
 
@@ -87,29 +115,36 @@ def _key(X: np.ndarray) -> tuple[str, int, int]:
     return "linked", X.itemsize, X.shape[1]
 
 
-def _word_type(forest: Forest, trees: range, X: np.ndarray) -> np.dtype:
-    """Return X's type, or float64 where the fields need more room."""
+def _word_type(forest: Forest, X: np.ndarray) -> np.dtype:
+    """Return X's type, int64 for categories, or float64 where the fields need more room."""
     size = int(np.diff(forest.split_start).max())
     n_bits = (X.shape[1] - 1).bit_length() + _KIND_BITS + (2 * size + 1).bit_length()
-    fits = n_bits < 32 and size <= _MOST_NARROW_SPLITS
-    if fits and X.itemsize == 4 and len(forest.level_sets):
-        tests = forest.splits[slice(*forest.split_start[[trees.start, trees.stop]]), TEST]
-        fits = not np.bitwise_or.reduce(tests) & ORDERED
-    return X.dtype if fits else np.dtype(np.float64)
+    if len(forest.level_sets):
+        return np.dtype(np.int64 if n_bits < 32 else np.float64)
+    return X.dtype if n_bits < 32 and size <= _MOST_NARROW_SPLITS else np.dtype(np.float64)
 
 
 def link(forest: Forest, trees: range, X: np.ndarray, n_threads: int) -> Linked:
     """Return these consecutive trees, linked for rows like those of X."""
     if whole := forest.derived.get(_key(X)):
         return whole._replace(node_start=whole.node_start[trees.start : trees.stop])
+    linked = _link_as(_word_type(forest, X), forest, trees, X.shape[1], n_threads)
+    if linked.uses is None or have_keys(linked.uses):
+        return linked
+    del linked
+    return _link_as(np.dtype(np.float64), forest, trees, X.shape[1], n_threads)
+
+
+def _link_as(dtype: np.dtype, forest: Forest, trees: range, width: int, n_threads: int) -> Linked:
     split_start = np.ascontiguousarray(forest.split_start[trees.start : trees.stop + 1], np.int64)
     sizes = np.diff(split_start)
     size = int(sizes.max())
     if size > _MOST_SPLITS:
         raise ValueError(f"A tree has {size:,} splits, and the limit is {_MOST_SPLITS:,}.")
     node_start = np.concatenate([[0], np.cumsum(4 * (sizes + 1))])
-    nodes = np.empty((node_start[-1] // 2, 2), _word_type(forest, trees, X))
-    linked = Linked(nodes, node_start[:-1], (2 * size + 1).bit_length())
+    nodes = np.empty((node_start[-1] // 2, 2), dtype)
+    uses = np.zeros((width, N_USES), bool) if dtype == np.int64 else None
+    linked = Linked(nodes, node_start[:-1], (2 * size + 1).bit_length(), uses)
     splits = np.ascontiguousarray(forest.splits, np.uint32)
     level_sets, step = np.ascontiguousarray(forest.level_sets), _link_step(nodes.dtype.type)
 
@@ -117,6 +152,8 @@ def link(forest: Forest, trees: range, X: np.ndarray, n_threads: int) -> Linked:
         job = Linking(splits=splits, split_start=split_start[some], n_trees=some.stop - some.start)
         job.nodes, job.node_start = nodes, node_start[some]
         job.level_sets, job.child_bits = level_sets, linked.child_bits
+        if uses is not None:
+            job.uses = uses
         run(step, job)
 
     map_in_threads(link_some, spans(len(trees), _TASK_SPLITS // (size + 1)), n_threads)
@@ -149,8 +186,11 @@ def _link_tree(job: Linking, splits: Int32s, n_splits: int, nodes: Any) -> None:
     for split in range(n_splits):
         left, passed = 2 * split + 2, splits[split * SPLIT_WORDS + LEFT_SPLITS] + 1
         size, leaf = as_int(words[2 * left]), as_int(words[2 * left + 1])
-        _place(job, splits, nodes, left, split + 1, passed - 1, leaf)
-        _place(job, splits, nodes, left + 1, split + passed, size - passed, leaf + passed)
+        source, swap = splits + split * SPLIT_WORDS, 0
+        if _has_keys(nodes):
+            swap = passes_left(job.level_sets, source[TEST], pointer_as(source, np.float64)[0])
+        _place(job, splits, nodes, left + swap, split + 1, passed - 1, leaf)
+        _place(job, splits, nodes, left + 1 - swap, split + passed, size - passed, leaf + passed)
 
 
 @inner
@@ -162,26 +202,38 @@ def _place(
     test, exact, left = source[TEST], pointer_as(source, np.float64)[0], 2 * split + 2
     later = words + choose(size > 0, 2 * left, 0)
     later[0], later[1] = size, leaf
-    # Rounded down, a threshold sends every float32 the same way.
-    nodes[2 * at] = exact
-    bits, kind = as_int(words[2 * at]), choose(test < 0, _NAN_LEFT, _NAN_RIGHT)
-    bits -= choose(nodes[2 * at] > exact, bits >> 63 | 1, 0)
-    if test & ORDERED:
-        bits, kind = as_int(exact * PLACES) | (2 + (test < 0)) << _ORDER_BITS, _MANY_LEVELS
-    elif test & CATEGORICAL:
-        bits, kind = _describe_set(job.level_sets, as_int(exact))
+    if _has_keys(nodes):
+        bits, factor, use = describe_split(job.level_sets, test, exact)
+        kind = as_int(use == TABLE)
+        job.uses[(test & COLUMN_MASK) * N_USES + use] = 1
+    else:
+        factor = 0
+        bits, kind = _describe_in_floats(job, nodes + 2 * at, test, exact)
     fields = ((test & COLUMN_MASK) << _KIND_BITS | kind) << job.child_bits | left
     words[2 * at] = choose(size > 0, bits, ~leaf)
-    words[2 * at + 1] = choose(size > 0, fields, at - 1)
+    words[2 * at + 1] = choose(size > 0, factor << 32 | fields, at - 1)
 
 
 @inner
-def _describe_set(level_sets: Int32s, number: int) -> tuple[int, int]:
-    words = level_sets + number * SET_WORDS
-    for i in range(1, SET_WORDS):
-        if words[i] != words[0] >> 31:
-            return number, _MANY_LEVELS
-    return as_int(words[0]), _FEW_LEVELS
+def _describe_in_floats(job: Linking, node: Any, test: int, exact: float) -> tuple[int, int]:
+    """Return the threshold's bits, and the kind of split."""
+    # Rounded down, a threshold sends every float32 the same way.
+    node[0] = exact
+    bits, kind = as_int(_as_integers(node)[0]), choose(test < 0, _NAN_LEFT, _NAN_RIGHT)
+    bits -= choose(node[0] > exact, bits >> 63 | 1, 0)
+    if test & ORDERED:
+        bits, kind = as_int(exact * PLACES) | (2 + (test < 0)) << _ORDER_BITS, _MANY_LEVELS
+    elif test & CATEGORICAL:
+        words = job.level_sets + as_int(exact) * SET_WORDS
+        if is_short_set(words):
+            return as_int(words[0]), _FEW_LEVELS
+        return as_int(exact), _MANY_LEVELS
+    return bits, kind
+
+
+@builtin(lambda nodes: types.boolean)
+def _has_keys(e: Emitter, nodes: Any) -> Any:
+    return BIT(isinstance(e.kinds[0].dtype, types.Integer))
 
 
 @builtin(lambda floats: PointerType(types.Integer.from_bitwidth(floats.dtype.bitwidth)))
@@ -191,7 +243,8 @@ def _as_integers(e: Emitter, floats: Any) -> Any:
 
 @inner
 def fields_of(nodes: Any, at: int) -> int:
-    return as_int(_as_integers(nodes)[2 * at + 1])
+    word = as_int(_as_integers(nodes)[2 * at + 1])
+    return word & 2**32 - 1 if _has_keys(nodes) else word
 
 
 @inner
@@ -220,6 +273,10 @@ def goes_right(
     nodes: Any, at: int, x: Any, child_bits: int, level_sets: Int32s, expects: int
 ) -> int:
     """Return 0 or 1."""
+    if _has_keys(nodes):
+        bound, factor = as_int(nodes[2 * at]), as_int(pointer_as(nodes + 2 * at, np.int32)[3])
+        by_table = as_int(nodes[2 * at + 1]) << 63 - child_bits >> 63 if expects == TABLES else 0
+        return passes(as_int(x), bound, factor, by_table, level_sets)
     right = as_int(not nodes[2 * at] >= x)
     if expects == FINITE:
         return right

@@ -3,6 +3,7 @@
 import copy
 import pickle
 import weakref
+from itertools import product
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from numpy.testing import assert_array_equal
 
 from gpuforest.engines.cpu.engine import CpuEngine
 from gpuforest.engines.cpu.predict import dispatch, linked
-from gpuforest.model.forest import CATEGORICAL, MISSING_LEFT, SPLIT, Forest
+from gpuforest.model.forest import CATEGORICAL, MISSING_LEFT, ORDERED, PLACES, SPLIT, Forest
 from tests.engines.cpu.problems import plain_problem
 
 LARGEST = float(np.finfo(np.float32).max)
@@ -102,3 +103,35 @@ def test_no_copy_of_a_forest_inherits_its_linked_trees():
     assert len(pickle.dumps(forest)) == size
     assert not copy.copy(forest).derived
     assert not swept(forest._replace(level_sets=~forest.level_sets), X).any()
+
+
+def order(multiplier, mask, table=()):
+    """Return two rows of level sets."""
+    header = np.array([multiplier, mask], np.uint32).view(np.uint8)
+    return np.pad(np.r_[header, np.uint8(table)], (0, 56 - len(table))).view(np.uint32)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("flag", [0, MISSING_LEFT])
+@pytest.mark.parametrize("oddity", [None, "mask", "missing", "long set", "shared column"])
+def test_keys_send_each_row_where_the_stored_splits_do(dtype, flag, oddity):
+    """Column 0 has numbers, 1 sets and 2 orders. Any oddity needs nodes of floats."""
+    rng, on_order = np.random.default_rng(0), CATEGORICAL | ORDERED | 2
+    table = np.r_[0 if bool(flag) != (oddity == "missing") else 255, rng.integers(0, 256, 49)]
+    sets = np.repeat(rng.integers(-(2**31), 2**31, (9, 1)), 8, axis=1) >> [0, *[31] * 7]
+    sets[0, 1] ^= oddity == "long set"
+    orders = [order(0, 50, table), order(45, 61 if oddity == "mask" else 63), order(6, 7)]
+    orders.append(order(0xABCDEF, PLACES - 1))
+    edges = [0.0, -0.0, 5e-324, -5e-324, 0.1, -0.1, 1, -LARGEST, LARGEST]
+    splits = [(x, flag | 2 * (oddity == "shared column"), 0) for x in [*edges, np.inf]]
+    splits += [(8 + i, CATEGORICAL | 1, 0) for i in range(9)]
+    splits += [(cut / PLACES, on_order | flag, 0) for cut in (0, 100, 254)]
+    cuts = product((2, 4, 6), (0, 3, 30, 63, PLACES // 2, PLACES - 1))
+    splits += [(row + cut / PLACES, on_order | flag, 0) for row, cut in cuts]
+    forest = stumps([0] * len(splits), 0, np.r_[np.ravel(orders), np.uint32(sets).ravel()])
+    forest.splits.view(SPLIT)[:, 0] = splits
+    numbers = np.resize([np.nan, *edges, *np.nextafter(edges[:7], 2)], 100)
+    X = np.column_stack([numbers, *np.tile([np.nan, *range(49)], (2, 2))]).astype(dtype)
+    walked = [CpuEngine(1).apply(forest, row[None], range(forest.n_trees)) for row in X]
+    assert_array_equal(swept(forest, X), np.hstack(walked))
+    assert linked.link(forest, range(1), X, 1).nodes.dtype == (np.float64 if oddity else np.int64)
