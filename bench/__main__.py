@@ -113,6 +113,7 @@ OTHERS = {
     "cli": ("interfaces.command_line:whole_runs", "the command line against a pandas script"),
     "sniffers": ("interfaces.sniffers:sniffers", "its CSV reader against other libraries'"),
     "dask": ("interfaces.cluster:overhead", "two local Dask workers against the plain estimator"),
+    "fronts": ("interfaces.forests:through_each", "the other forests by command line and Dask"),
     "imputer": ("imputing:speed", "ForestImputer against IterativeImputer and R's missForest"),
     "imputer-rows": ("imputing:rows", "its cost for ten times the rows"),
     "imputer-errors": ("imputing:errors", "its error against theirs, on real tables"),

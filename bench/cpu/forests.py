@@ -32,10 +32,11 @@ THREAD_TARGETS = {2: 1.8, 16: 11}  # the least speed-up of a fit over one thread
 FIRST_FIT = """
 import time
 start = time.perf_counter()
-import numpy, gpuforest
+import numpy
+from gpuforest import RandomForestClassifier
 print(time.perf_counter() - start)
 X = numpy.random.default_rng(0).normal(size=(2000, 10))
-gpuforest.RandomForestClassifier(device="cpu").fit(X, X[:, 0] > X[:, 1])
+RandomForestClassifier(device="cpu").fit(X, X[:, 0] > X[:, 1])
 print(time.perf_counter() - start)
 """
 
@@ -121,7 +122,7 @@ def start(run: Run) -> Lines:
     yield header("First fit | Time | Of which imports")
     with tempfile.TemporaryDirectory() as cache:
         os.environ["NUMBA_CACHE_DIR"] = cache
-        for label, most in (("after installing", 20), ("in a later process", 3)):
+        for label, most in (("after installing", 5), ("in a later process", 3)):
             printed = subprocess.check_output([sys.executable, "-c", FIRST_FIT])
             imports, whole = map(float, printed.split())
             yield [label, report.within(whole, most), duration(imports)]
