@@ -10,7 +10,7 @@ from bench.harness import best_time
 from bench.r import run_r
 
 _ESTIMATES = """
-found <- predict(forest, X_test, estimate.variance = TRUE)
+found <- predict(forest, X_test, estimate.variance = TRUE, num.threads = 1)
 give("estimate", found$predictions)
 give("std", sqrt(found$variance.estimates))
 """
@@ -19,7 +19,7 @@ give("std", sqrt(found$variance.estimates))
 def grf_effects(study: Study, X_test: Any, n_trees: int, seed: int) -> dict[str, np.ndarray]:
     """Return `estimate` and `std` for X_test, and the `average` effect with its standard error."""
     script = f"""
-    forest <- grf::causal_forest(X, y, treatment, num.trees = trees, seed = seed)
+    forest <- grf::causal_forest(X, y, treatment, num.trees = trees, seed = seed, num.threads = 1)
     give("average", grf::average_treatment_effect(forest))
     {_ESTIMATES}"""
     return run_r(script, **study._asdict(), X_test=X_test, trees=n_trees, seed=seed).values
@@ -41,7 +41,9 @@ def econml_seconds(study: Study, n_trees: int, n_threads: int) -> float:
 
 
 def grf_means(X: Any, y: Any, X_test: Any, n_trees: int, seed: int) -> dict[str, np.ndarray]:
-    script = f"forest <- grf::regression_forest(X, y, num.trees = trees, seed = seed){_ESTIMATES}"
+    script = f"""
+    forest <- grf::regression_forest(X, y, num.trees = trees, seed = seed, num.threads = 1)
+    {_ESTIMATES}"""
     return run_r(script, X=X, y=y, X_test=X_test, trees=n_trees, seed=seed).values
 
 

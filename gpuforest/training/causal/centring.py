@@ -19,7 +19,7 @@ Learnt: TypeAlias = tuple[np.ndarray, ...]
 
 _FEWEST_TREES = {PROPENSITY: 50, SPREAD: 50, OUTCOME: 25}
 _TREES_PER_TREE = {PROPENSITY: 4, SPREAD: 12, OUTCOME: 12}  # of the last forest, for one of these
-_LEAF_ROWS = {PROPENSITY: 10, SPREAD: 30, OUTCOME: 10}
+_LEAF_ROWS = {PROPENSITY: 10, SPREAD: 30, OUTCOME: 5}
 _FULL_DRAWS = 250  # trees that draw fewer rows get smaller leaves
 _LONGEST_STEP = {PROPENSITY: 1.0, SPREAD: 1.0, OUTCOME: 2.0}  # above 1 may leave the target's range
 
@@ -59,7 +59,17 @@ def add_round(study: Study, learnt: Learnt, found: np.ndarray) -> Learnt:
     # Bias matters more than noise here. So the forest counts in full unless that raises the error,
     # as any step of over twice the best one does. A forest that finds nothing adds nothing.
     step = min(max(best, min(2 * best, 1.0), 0.0), _LONGEST_STEP[name])
+    # A later round can seem useless while smoothing is left, since each row's noise has moved its
+    # neighbours' targets the other way. The stronger the signal, the more that smoothing matters.
+    step = max(step, _share_learnt(study, learnt, target))
     return (*learnt, _expected(study, learnt, name) + step * found)
+
+
+def _share_learnt(study: Study, learnt: Learnt, target: np.ndarray) -> float:
+    """Return how much of its first mean square the next round's target has already lost."""
+    first, weights = study.rounds.index(study.rounds[len(learnt)]), row_weights(study.bags)
+    before = weighted_mean(np.square(next_target(study, learnt[:first])), weights)
+    return 1 - weighted_mean(np.square(target), weights) / before if before else 0.0
 
 
 def _expected(study: Study, learnt: Learnt, name: str) -> np.ndarray:

@@ -26,6 +26,16 @@ def test_confounding_does_not_bias_the_effects(study):
     assert forest.oob_score_ > 0.1
 
 
+def test_centring_does_not_flatten_a_strong_trend():
+    """What it misses of a confounder's trend biases the average effect."""
+    rng = np.random.default_rng(0)
+    X, treated = rng.normal(size=(2000, 8)), rng.random(2000) < 0.5
+    mean = 2 * np.logaddexp(0, X[:, :3].sum(axis=1))
+    y = mean + rng.normal(size=2000)
+    forest = CausalForest(300, random_state=0).fit(X, treated, y, propensity=0.5)
+    assert np.polyfit(mean, forest.expected_outcome_, 1)[0] == pytest.approx(1, abs=0.04)
+
+
 def test_importances_name_what_changes_the_effect_and_not_the_confounder(study):
     forest, X = study[:2]
     assert forest.feature_importances_[1] > 0.7
