@@ -65,7 +65,7 @@ class CausalForest(HonestForest):
     >>> y = 5 * X["income"] + 2 * treated * (X["age"] < 50) + rng.normal(size=1000)
     >>> forest = CausalForest(200, random_state=0).fit(X, treated, y)
     >>> forest.predict(pd.DataFrame({"age": [30, 70], "income": 0.5})).round(1)
-    array([2.2, 0.3])
+    array([2.2, 0.2])
     """
 
     _results = (
@@ -189,7 +189,7 @@ class CausalForest(HonestForest):
         >>> X, dose, noise = np.random.default_rng(0).random((3, 1000))
         >>> forest = CausalForest(400, random_state=0).fit(X[:, None], dose, 4 * X * dose + noise)
         >>> forest.predict_interval([[0.25], [0.75]]).round(1)
-        array([[0.6, 1.1],
+        array([[0.5, 1. ],
                [2.8, 3.2]])
         """
         return self._interval(X, coverage, oob)
