@@ -52,6 +52,13 @@ def mixed(seed: int) -> Simulation:
     return Simulation(X, X[:, :n_true] @ 0.8 ** np.arange(n_true) + noise > 0, n_true, False)
 
 
+def narrow(seed: int) -> Simulation:
+    """Few columns give few shadows, so this is where a useless one has the best chance."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(200, 4))
+    return Simulation(X, X[:, 0] + rng.normal(size=200), 1, True)
+
+
 def shuffled(simulate: Callable[[int], Simulation], seed: int) -> Simulation:
     X, y, _, is_regression = simulate(seed)
     return Simulation(X, np.random.default_rng([seed, 2]).permutation(y), 0, is_regression)
@@ -104,21 +111,26 @@ def power(run: Run) -> Lines:
 
 
 def noise(run: Run) -> Lines:
-    """The targets are shuffled, so every feature is useless. BorutaPy gets fewer tables."""
+    """BorutaPy is slow, so it gets a fortieth of the tables."""
 
     def measure(name: str, simulate: Callable[[int], Simulation]) -> Lines:
-        cells, n_tables = [], run.seeds or 200
+        n_tables, wrong = run.seeds or 200, []
         for library, n in ("gpuforest", n_tables), (SKLEARN, -(-n_tables // 40)):
-            cases = ((shuffled(simulate, seed), seed) for seed in range(n))
-            n_wrong = sum(confirmed(library, *one, run.trees or 100).any() for one in cases)
-            cells.append(f"{n_wrong} of {n}")
-            if library == "gpuforest":
-                is_kept = binomtest(int(n_wrong), n, ALPHA, "greater").pvalue > 0.05
-                cells[-1] += f" {target(f'{ALPHA:.0%}', is_kept)}"
-        yield [name, *cells]
+            cases = [simulate(seed) for seed in range(n)]
+            masks = [confirmed(library, one, i, run.trees or 100) for i, one in enumerate(cases)]
+            useless = np.array(masks)[:, cases[0].n_true :]
+            wrong.append(useless.ravel() if cases[0].n_true else useless.any(axis=1))
+        is_kept = binomtest(int(wrong[0].sum()), len(wrong[0]), ALPHA, "greater").pvalue > 0.05
+        ours, theirs = (f"{one.sum()} of {len(one)}" for one in wrong)
+        counted = "useless features" if cases[0].n_true else "tables with any"
+        yield [name, counted, f"{ours} {target(f'{ALPHA:.0%}', is_kept)}", theirs]
 
-    yield header("Data | Tables with a confirmed feature | BorutaPy")
-    yield from run.each(SIMULATIONS | {"Boston": _boston}, measure)
+    cases: dict[str, Callable[[int], Simulation]] = {
+        f"{name}-shuffled": partial(shuffled, simulate)
+        for name, simulate in (("clusters", clusters), ("mixed", mixed), ("Boston", _boston))
+    }
+    yield header("Data | Counted | Confirmed | BorutaPy")
+    yield from run.each(cases | {"narrow": narrow}, measure)
 
 
 def speed(run: Run) -> Lines:

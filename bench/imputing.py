@@ -138,15 +138,22 @@ def errors(run: Run) -> Lines:
 
 
 def speed(run: Run) -> Lines:
-    """IterativeImputer would run all ten rounds, so it is held to as many as ours runs."""
+    """All have at most ten rounds. IterativeImputer seldom stops, so it is also cut short."""
 
     def compare(name: str, load: Callable[[], Any]) -> Lines:
         gappy, ours = hide(table := load(), 0), _imputer(run)
         seconds, filled = best_time(partial(ours.fit_transform, gappy), warm_up=True)
         found = as_numbers(filled)
         yield [name, shape(table), "gpuforest", duration(seconds), "", _error(found, table, gappy)]
-        iterative = best_time(partial(by_sklearn, gappy, ours, ours.n_iter_ + 1), most_runs=1)
-        peers = ("IterativeImputer", iterative, 15), ("missForest", by_r(gappy, ours), 10)
+        whole, cut = (
+            best_time(partial(by_sklearn, gappy, ours, n_rounds), most_runs=1)
+            for n_rounds in (ours.max_iter, ours.n_iter_)
+        )
+        peers = [
+            ("IterativeImputer", whole, 15),
+            (f"IterativeImputer, {ours.n_iter_} rounds", cut, None),
+            ("missForest", by_r(gappy, ours), 10),
+        ]
         for peer, (theirs, found), least in peers:
             cells = duration(theirs), at_least(theirs / seconds, least), _error(found, table, gappy)
             yield [name, shape(table), peer, *cells]
@@ -175,7 +182,7 @@ def draws(run: Run) -> Lines:
     def measure(name: str, _: Any) -> Lines:
         gappy = hide(table := real_table(name), 0)
         drawn = np.array([as_numbers(one) for one in _imputer(run).fit(gappy).draw(gappy, 99)])
-        truth, noise = as_numbers(table), np.random.default_rng(0).random(table.shape)
+        truth, noise = as_numbers(table), np.random.default_rng(1).random(table.shape)
         rank = (drawn < truth).sum(axis=0) + noise * ((drawn == truth).sum(axis=0) + 1)
         ranks = rank[gappy.isna().to_numpy() & (table.dtypes != "category").to_numpy()]
         yield [name, *(f"{np.mean(abs(ranks - 50) <= half):.0%}" for half in (25, 45))]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from itertools import count
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.special import bdtr, stdtrit
@@ -12,6 +12,7 @@ from gpuforest.runtime.progress import Progress
 
 CONFIRMED, TENTATIVE, REJECTED = range(3)
 DECISIONS = ("confirmed", "tentative", "rejected")
+_USUAL_ROUNDS = 100
 
 # Given the real columns and the column of each shadow, return the shares of both in a new forest.
 Measure: TypeAlias = Callable[[np.ndarray, np.ndarray], list[np.ndarray]]
@@ -37,7 +38,7 @@ class Verdicts(NamedTuple):
 
 def fewest_rounds(alpha: float) -> int:
     """Return how many rounds it takes for the binomial test to decide anything."""
-    return next(n for n in count(3) if n / 2**n <= alpha)
+    return next(n for n in count(3) if _are_too_few(0, n, alpha))
 
 
 def judge_columns(
@@ -49,8 +50,7 @@ def judge_columns(
     progress: Progress,
 ) -> Verdicts:
     """The columns that are not `useful` are rejected unseen."""
-    # A useless column beats the best of k shadows in most rounds with a chance of ln(2) / k.
-    n_shadows = math.ceil(math.log(2) / alpha)
+    n_shadows = _fewest_shadows(alpha, max(max_iter, _USUAL_ROUNDS))
     scores, best = np.full((max_iter, n_columns), np.nan), np.empty(max_iter)
     decisions, levels = np.full(n_columns, REJECTED), np.zeros(n_columns)
     decisions[useful], n_done = TENTATIVE, fewest_rounds(alpha)
@@ -72,19 +72,33 @@ def judge_columns(
     while True:
         found = Verdicts(decisions, scores[:n_done], best[:n_done])
         is_open, hits = decisions == TENTATIVE, found.hits
-        # Bonferroni's correction, for testing after every round.
-        decisions[is_open & (bdtr(hits, n_done, 0.5) * n_done <= alpha)] = REJECTED
+        decisions[is_open & _are_too_few(hits, n_done, alpha)] = REJECTED
         if not has_signal:
             return found
-        decisions[is_open & (bdtr(n_done - hits, n_done, 0.5) * n_done <= alpha)] = CONFIRMED
+        decisions[is_open & _are_too_few(n_done - hits, n_done, alpha)] = CONFIRMED
         if n_done == max_iter or TENTATIVE not in decisions:
             return found
-        left = np.flatnonzero(decisions != REJECTED)
-        shadowed = np.resize(left, max(len(left), n_shadows))
+        left, undecided = map(np.flatnonzero, (decisions != REJECTED, decisions == TENTATIVE))
+        shadowed = np.resize(undecided, max(len(undecided), n_shadows))
         real, shadows = roots(left, shadowed)
         scaled = levels * (shadows.sum() / (levels[shadowed].sum() or 1))  # fewer share the gain
         scores[n_done, left], best[n_done] = real - scaled[left], max(shadows - scaled[shadowed])
         n_done += 1
+
+
+def _are_too_few(counts: Any, n_rounds: int, alpha: float) -> np.ndarray:
+    """The binomial test against one half, with Bonferroni's correction for a test each round."""
+    return bdtr(counts, n_rounds, 0.5) * n_rounds <= alpha
+
+
+def _fewest_shadows(alpha: float, n_rounds: int) -> int:
+    """Return with how many shadows a useless column is confirmed with a chance of at most alpha.
+
+    It is one more draw from the shadows' distribution, and it keeps its place in that. So it beats
+    the best of k shadows in a share h of the rounds, or more, with a chance below -ln(h) / k.
+    """
+    most_misses = np.count_nonzero(_are_too_few(np.arange(n_rounds), n_rounds, alpha)) - 1
+    return math.ceil(-math.log((n_rounds - most_misses - 1) / n_rounds) / alpha)
 
 
 def _chance_levels(shadows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -107,5 +121,6 @@ def _stands_out(scores: np.ndarray, best_shadows: np.ndarray, alpha: float) -> b
     them beats the best shadow in most rounds, on half of all tables that hold only noise.
     """
     n = len(best_shadows)
-    margin = stdtrit(n - 1, 1 - alpha) * best_shadows.std(ddof=1) * math.sqrt(1 + 1 / n)
+    # Half of alpha, as a maximum has a longer upper tail than the normal one that this assumes.
+    margin = stdtrit(n - 1, 1 - alpha / 2) * best_shadows.std(ddof=1) * math.sqrt(1 + 1 / n)
     return bool(scores.mean(axis=0).max() > best_shadows.mean() + margin)

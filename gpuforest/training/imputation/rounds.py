@@ -98,6 +98,7 @@ class Imputing:
             if not self.mean_error(one) < before * (1 - tol):
                 break
             before = self.mean_error(one)
+        self._skip_spent_probes()
         return [*done, self._round(self._columns, n_trees, "Last round", verbose)]
 
     def mean_error(self, one: FillRound) -> float:
@@ -137,6 +138,13 @@ class Imputing:
             self._probes[j] = Probes(slice(first, first + len(truth)), places, truth)
             first += len(truth)
         return engine.xp.concatenate(parts)
+
+    def _skip_spent_probes(self) -> None:
+        """In the last round, nothing reads a column's probes after its step, so none are filled."""
+        gaps = self._sheet.gaps
+        for j in gaps.keys() & self._probes.keys():
+            is_read = (gaps[j] < self._n_rows) | (gaps[j] >= self._probes[j].rows.stop)
+            gaps[j] = gaps[j][is_read]
 
     def _next_seed(self) -> int:
         return int(self._random.randint(2**64, dtype=np.uint64))
