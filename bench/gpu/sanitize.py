@@ -108,10 +108,17 @@ def exercise_sparse(cupy: Any) -> None:
     problem.forest("gpuforest", n_estimators=3, device="cuda").fit(rows, y).predict(rows)
 
 
+def exercise_imputer(cupy: Any) -> None:
+    X = cupy.asarray(_make_messy(generate(60, 3, REGRESSION, 0, 1).X))
+    imputer = import_module("gpuforest").ForestImputer(3, max_iter=1, categorical_features=[0, 1])
+    imputer.fit(X).draw(X, 1)
+
+
 # Estimators that `exercise` cannot drive.
 OTHER_KINDS: dict[str, Callable[[Any], None]] = {
     "auto": exercise_auto,
     "causal": exercise_causal,
+    "imputer": exercise_imputer,
     "sparse": exercise_sparse,
     "survival": exercise_survival,
 }

@@ -39,12 +39,14 @@ class BorutaSelector(ForestSelector):
     Parameters
     ----------
     estimator : estimator
-        One of gpuforest's forests. It gives every round its trees, `device` and `n_jobs`.
+        A random forest or ExtraTrees of gpuforest, also a balanced, quantile or survival one. It
+        gives every round its trees, `device` and `n_jobs`.
     alpha : float, default=0.05
         The false-positive rate, from 0.001 to 0.25. It bounds the chance that a useless feature is
         confirmed and, if all features are useless, the chance that any is.
     max_iter : int, default=100
-        The most rounds. Features that are undecided by then are tentative.
+        The most rounds. Features that are undecided by then are tentative. The rounds also end
+        early if the table is no different from noise.
     keep_tentative : bool, default=False
         Whether to select the tentative features as well as the confirmed.
     random_state : int, RandomState instance or None, default=None

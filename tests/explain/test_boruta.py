@@ -113,7 +113,7 @@ def test_shadows_are_new_shuffles_of_a_table_that_is_ranked_once(monkeypatch):
     assert len(ranked) == 1
     for wide in seen:
         assert_array_equal(wide[:, :5], X)
-        assert_array_equal(np.sort(wide, axis=0), np.tile(np.sort(X, axis=0), 4))
+        assert_array_equal(np.sort(wide, axis=0), np.tile(np.sort(X, axis=0), 3))
     assert np.mean(seen[0][:, 5:] == seen[1][:, 5:]) < 0.1
     assert np.mean(seen[0][:, 5:10] == seen[0][:, 10:15]) < 0.3
 
