@@ -23,6 +23,7 @@ _TUNED = "Tuned LightGBM"
 # The most that the geometric mean and the median of the ratios may be.
 _TARGETS = {"CatBoost": (0.93, 0.98), "LightGBM": (None, 0.95), "XGBoost": (None, 0.95)}
 _MOST_OVER_FOREST = 1.02
+_EFFORT_ROWS = 5000
 
 Results = dict[str, list[Result]]  # each split's, by model
 
@@ -110,23 +111,39 @@ def _honesty(results: list[Result]) -> Lines:
         )
 
 
+def effort(run: Run) -> Lines:
+    """On the first split of the smaller tables that shaped the design."""
+    problems = [run.cut(tables.splits(*item)[0]) for item in tables.TUNING.items()]
+    problems = [one for one in problems if len(one.y) <= _EFFORT_ROWS]
+    models.auto(problems[0]).fit(problems[0].X, problems[0].y)  # loads the compiled code
+    found = {
+        effort: np.array(
+            [models.measure(models.auto(p).set_params(effort=effort), p)[:2] for p in problems]
+        )
+        for effort in (0.05, 0.25, 1, 4)
+    }
+    yield f"Geometric means over {len(problems)} tables, of the ratio to an effort of 1."
+    yield header("Effort | Error | CPU time")
+    for effort, results in found.items():
+        error, seconds = gmean(results / found[1])
+        yield [effort, f"{error:.3f}", f"{seconds:.2f}"]
+
+
 def noise(run: Run) -> Lines:
     """The targets have nothing to do with the table."""
 
     def measure(name: str, case: tuple[int, int]) -> Lines:
         problems = list(_noise_problems(run.rows(case[0]), case[1], run.seeds or 20))
         errors = np.array([models.measure(models.auto(one), one) for one in problems])[:, [2, 0]]
+        constant = np.array([_constant_errors(one) for one in problems])
         if problems[0].is_regression:  # the rows' own spread is no part of the search
-            errors /= [[one.y.std(), one.y_test.std()] for one in problems]
-        gap = errors[:, 0] - errors[:, 1]
-        verdict = target("not flattered", gap.mean() > -2 * sem(gap))
-        reported, held = errors.mean(axis=0)
-        yield [
-            name,
-            f"{reported:.4f}",
-            f"{held:.4f}",
-            f"{gap.mean():+.4f} ± {sem(gap):.4f} {verdict}",
-        ]
+            spread = [[one.y.std(), one.y_test.std()] for one in problems]
+            errors, constant = errors / spread, constant / spread
+        gap, of_constant = errors[:, 0] - errors[:, 1], constant[:, 0] - constant[:, 1]
+        own = gap - of_constant
+        verdict = target("not flattered", own.mean() > -2 * sem(own))
+        means = (f"{one:.4f}" for one in errors.mean(axis=0))
+        yield [name, *means, *map(_with_error, (gap, of_constant)), f"{_with_error(own)} {verdict}"]
 
     cases = {
         "RMSE-500": (500, 0),
@@ -134,8 +151,26 @@ def noise(run: Run) -> Lines:
         "AUC-500": (500, 2),
         "log-loss-500": (500, 5),
     }
-    yield header("Measure and rows | Reported | Held-out | Difference")
+    yield header(
+        "Measure and rows | Reported | Held-out | Difference | A constant's | The search's"
+    )
     yield from run.each(cases, measure)
+
+
+def _with_error(values: np.ndarray) -> str:
+    return f"{values.mean():+.4f} ± {sem(values):.4f}"
+
+
+def _constant_errors(problem: Problem) -> list[float]:
+    """Return the errors of the training mean or class shares, on those rows and on new ones.
+
+    Folds that are dealt by the target all have that mean, so any cross-validation gives the first.
+    """
+    guess = problem.y.mean() if problem.is_regression else np.bincount(problem.y) / len(problem.y)
+    return [
+        models.error(problem._replace(y_test=y), np.repeat([guess], len(y), axis=0))
+        for y in (problem.y, problem.y_test)
+    ]
 
 
 def _noise_problems(n_rows: int, n_classes: int, n_seeds: int) -> Iterator[Problem]:

@@ -113,7 +113,7 @@ def tune_lightgbm(problem: Problem, seconds: float) -> Result:
         began = time.process_time()
         model = lightgbm(problem, n_estimators=_MOST_ROUNDS, **settings)
         stop = early_stopping(_PATIENCE, verbose=False)
-        model.fit(X, y, eval_set=[(X_held, y_held)], callbacks=[stop])
+        model.fit(X, y, eval_X=X_held, eval_y=y_held, callbacks=[stop])
         (loss,) = model.best_score_["valid_0"].values()
         if loss < least:
             least, refit = loss, time.process_time() - began

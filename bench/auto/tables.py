@@ -84,6 +84,9 @@ SET_ASIDE = {
     name: table
     for name, table in (_BINARY | _MULTICLASS | _REGRESSION).items()
     if name not in TUNING
+} | {  # so that it is half of all
+    "SmokeBan": _classes("AER", "smoker"),
+    "txhousing": _numbers("ggplot2", "median", "volume"),
 }
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from gpuforest.engines.interface import Curves, Engine
 from gpuforest.inputs import Schema, Table
+from gpuforest.inputs.sources.sparse import SparseTable
 from gpuforest.model.auto.curves import move_curves
 from gpuforest.model.auto.links import LOG, LOGISTIC, to_means
 from gpuforest.model.fitted import HOST, Facts, Model
@@ -110,9 +111,27 @@ def predict_means(query: Query) -> Array:
     if engine.xp is np:
         require_memory(8 * math.prod(shape), "The prediction", FEWER_ROWS)
     means = engine.xp.empty(shape)
-    for block, X in dense_blocks(engine, query.rows, model.width):
-        means[block] = find_means(model, engine, X)
+    for block, scores in _score_blocks(model, engine, query.rows):
+        means[block] = as_means(model.formula, scores, engine.xp)
     return means
+
+
+def _score_blocks(
+    model: BlendedModel, engine: Engine, rows: Table
+) -> Iterator[tuple[slice, Array]]:
+    """Of a sparse table, only the curves' columns are made dense, unless there are projections."""
+    if model.formula.projections.width or not isinstance(rows, SparseTable):
+        for block, X in dense_blocks(engine, rows, model.width):
+            yield block, find_scores(model, engine, X)
+        return
+    curves, forest = model.formula.additive, model.forest(engine)
+    few = rows.take_columns(np.append(curves.column, 0))  # a table needs a column
+    curves = curves._replace(column=np.arange(len(curves.column), dtype=np.int32))
+    for block, X in dense_blocks(engine, few, model.width):
+        scores = engine.interpolate(move_curves(curves, engine.adopt), X)
+        for part, X in rows.take(np.arange(block.start, block.stop)).walk_blocks(engine):
+            engine.add_votes(forest, forest.values, X, range(forest.n_trees), scores[part])
+        yield block, scores
 
 
 def interval_ratios(spread: Spread, coverage: float) -> np.ndarray:

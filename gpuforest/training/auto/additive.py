@@ -17,6 +17,7 @@ _LEAST_GAIN = 0.9995  # a ratio of losses, for a penalty to move
 _MOST_ITERATIONS = 30
 _TOLERANCE = 0.02  # of one row's loss
 _LONGEST_STEP = 4.0  # of any score at once, unless the loss is quadratic
+_LEAST_DIAGONAL = 1e-7  # per row, so that rounding leaves the preconditioner positive
 _TINY = 1e-100
 
 
@@ -69,11 +70,13 @@ class AdditiveSearch:
         line, kink, category = (4.0**power for power in powers)
         penalty = np.array([1e-3, line, kink / 2, kink, category, category])[terms.kind]
         n_dense, scores = terms.dense.width, self._scores(factors) + self._constant
-        inverse = invert(engine, terms.products + engine.adopt(np.diag(penalty[:n_dense])))
+        diagonal = np.maximum(penalty[:n_dense], _LEAST_DIAGONAL * self._n_rows)
+        inverse = invert(engine, terms.products + engine.adopt(np.diag(diagonal)))
         rare_inverse = 1 / (terms.rare_weight + penalty[n_dense:])
         penalty *= goal.curvature
         enough = _TOLERANCE * goal.curvature * self._misfit(scores)
-        direction, before, progress_before = np.zeros(factors.shape), 0.0, np.inf
+        direction = before = np.zeros(factors.shape)
+        progress_before = np.full((factors.shape[1], 1), np.inf)
         for _ in range(_MOST_ITERATIONS):
             slopes = goal.loss.slopes(self._targets, scores, xp)
             descent = self._sum_by_term(slopes[0] * self._trained) - penalty * factors
@@ -126,6 +129,6 @@ class AdditiveSearch:
         return sums.reshape(*amounts.shape[:2], -1)
 
 
-def _dot(one: np.ndarray, other: np.ndarray | float) -> np.ndarray:
+def _dot(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     """Return a product for each fit: (fits, 1)."""
     return (one * other).sum(axis=2).sum(axis=0)[:, None]

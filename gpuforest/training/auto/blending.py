@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest.training.auto.candidates import HeldRows, Opinion, leave_each_out
-from gpuforest.training.auto.matrices import eliminate
+from gpuforest.training.auto.matrices import solve
 
 _PRIOR = 5.0  # rows' worth of loss, per squared distance from equal weights
 _LEAST_WEIGHT = 0.04  # a member with less is not worth its trees
@@ -27,8 +27,8 @@ def blend(held: HeldRows, opinions: list[Opinion]) -> Blend:
     weights = np.full(len(moves), 1 / len(moves))
     for _ in range(1 if held.data.goal.loss.is_quadratic else _NEWTON_STEPS):
         pulls, bends = _quadratic(held, moves, weights)
-        weights = _solve(pulls[-1], bends[-1])
-    by_jury = np.array([_solve(*pair) for pair in zip(pulls[:-1], bends[:-1], strict=True)])
+        weights = _heavy_weights(pulls[-1], bends[-1])
+    by_jury = np.array([_heavy_weights(*pair) for pair in zip(pulls[:-1], bends[:-1], strict=True)])
     shares = zip(by_jury[held.jury].T, opinions, strict=True)
     return Blend(weights, constant + sum(share * (one.fair - constant) for share, one in shares))
 
@@ -55,11 +55,11 @@ def _quadratic(
     return pulls + prior / n_members, bends + prior * np.eye(n_members)
 
 
-def _solve(pull: np.ndarray, bend: np.ndarray) -> np.ndarray:
+def _heavy_weights(pull: np.ndarray, bend: np.ndarray) -> np.ndarray:
     """Leave out the lightest member until all that remain have enough weight."""
     weights, kept = np.zeros(len(pull)), np.arange(len(pull))
     while len(kept):
-        found = (eliminate(bend[np.ix_(kept, kept)]) * pull[kept]).sum(axis=1)
+        found = solve(bend[np.ix_(kept, kept)], pull[kept])
         if found.min() >= _LEAST_WEIGHT:
             weights[kept] = found
             break

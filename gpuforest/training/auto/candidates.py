@@ -8,7 +8,7 @@ from gpuforest.model.forest import Array, Forest
 from gpuforest.training.auto.chains import Chain, ChainStyle, SearchData, TrainingRows, child_seed
 from gpuforest.training.auto.goal import DealtRows
 
-_PATIENCE, _PATIENCE_SHARE = 4, 0.1  # steps without a gain: so many, and a share of those before
+_PATIENCE, _PATIENCE_SHARE = 5, 0.15  # steps without a gain: so many, and a share of those before
 
 
 class Opinion(NamedTuple):

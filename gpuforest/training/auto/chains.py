@@ -38,7 +38,9 @@ class ChainStyle(NamedTuple):
     shrinkage: float  # rows' worth of weight that draws each leaf to 0
     n_trees: int  # in each forest
     most_steps: int
-    projects: bool = False  # whether the trees also see the projections
+    projects: bool  # whether the trees also see the projections
+    # What a split must gain, in mean squared slopes. Rows that are well fitted then share a leaf.
+    least_gain: float
 
     @property
     def name(self) -> str:
@@ -141,7 +143,11 @@ class Chain:
         codes = ordered_by(engine, self._codes, targets, self._seed)
         n_draws = min(math.ceil(self.style.max_samples * n_rows), _MOST_DRAWS)
         sampling = Sampling(self._seed, n_rows, n_draws, replace=False)
-        grown = engine.grow(codes, targets, self._rule, sampling, range(self.style.n_trees), silent)
+        rule = self._rule
+        if self.style.least_gain:
+            square = _mean_square(engine, targets.values)
+            rule = rule._replace(min_impurity_decrease=self.style.least_gain * square / n_draws)
+        grown = engine.grow(codes, targets, rule, sampling, range(self.style.n_trees), silent)
         return move_forest(grown, engine.adopt)
 
     def _newton_steps(
@@ -178,6 +184,13 @@ def ordered_by(engine: Engine, codes: Codes, targets: Targets, seed: int) -> Cod
     shares = (targets.values.T - low) / engine.xp.maximum(high - low, 1e-300)
     scores = engine.xp.ascontiguousarray((shares * TOP_SCORE).astype(np.int32))
     return codes._replace(ordering=codes.ordering._replace(scores=scores, seed=seed))
+
+
+def _mean_square(engine: Engine, values: Array) -> float:
+    """The sum is of integers, so that its order does not matter."""
+    squares = values * values
+    unit = engine.xp.maximum(squares.max(), 1e-200) * 2.0 ** (values.size.bit_length() - 62)
+    return float((squares / unit).astype(np.int64).sum() * unit) / values.size
 
 
 def _as_targets(engine: Engine, slopes: Array, seed: int) -> Targets:

@@ -51,7 +51,7 @@ class Goal(NamedTuple):
 
 
 def read_goals(plan: Plan, is_absolute: bool) -> list[Goal]:
-    """Return the ways to pose the plan's problem. Targets that are not negative have two."""
+    """Return the ways to pose the plan's problem. A log link comes last, if y allows it."""
     y, given = _kept_targets(plan), plan.bags.sampling.weights
     weights = np.ones(len(y)) if given is None else given / given.max()
     weights /= weights.mean()

@@ -10,26 +10,39 @@ _POWERS = 12
 
 
 def invert(engine: Engine, matrix: Array) -> Array:
-    """Return the inverse of the engine's symmetric, positive definite matrix, half by half."""
+    """Return the inverse of the engine's symmetric, positive definite matrix."""
+    root = _inverse_root(engine, matrix)
+    return engine.multiply(root.T, root)
+
+
+def solve(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    """For a small, positive definite matrix on the host."""
+    root = _eliminate(matrix)
+    return (root.T * (root * vector).sum(axis=1)).sum(axis=1)
+
+
+def _inverse_root(engine: Engine, matrix: Array) -> Array:
+    """Return the inverse of the lower Cholesky factor, half by half.
+
+    Halving the inverse itself would lose all digits on strongly correlated columns.
+    """
     if len(matrix) <= _SMALL:
-        return engine.adopt(eliminate(engine.to_host(matrix)))
-    half, multiply, inverse = len(matrix) // 2, engine.multiply, engine.xp.empty(matrix.shape)
-    first, across = invert(engine, matrix[:half, :half]), matrix[:half, half:]
-    solved = multiply(first, across)
-    inverse[half:, half:] = last = invert(engine, matrix[half:, half:] - multiply(across.T, solved))
-    inverse[:half, half:] = corner = -multiply(solved, last)
-    inverse[half:, :half] = corner.T
-    inverse[:half, :half] = first - multiply(corner, solved.T)
-    return inverse
+        return engine.adopt(_eliminate(engine.to_host(matrix)))
+    half, multiply, root = len(matrix) // 2, engine.multiply, engine.xp.zeros(matrix.shape)
+    root[:half, :half] = first = _inverse_root(engine, matrix[:half, :half])
+    below = multiply(matrix[half:, :half], first.T)
+    rest = matrix[half:, half:] - multiply(below, below.T)
+    root[half:, half:] = last = _inverse_root(engine, rest)
+    root[half:, :half] = -multiply(last, multiply(below, first))
+    return root
 
 
-def eliminate(matrix: np.ndarray) -> np.ndarray:
-    """Return the inverse of a small, positive definite matrix, by Gauss and Jordan's method."""
+def _eliminate(matrix: np.ndarray) -> np.ndarray:
+    """`_inverse_root` on the host, row by row."""
     both = np.hstack([matrix, np.eye(len(matrix))])
-    for i in range(len(matrix)):
-        row = both[i] / both[i, i]
-        both -= both[:, i, None] * row
-        both[i] = row
+    for i, row in enumerate(both):
+        row /= np.sqrt(row[i])
+        both[i + 1 :] -= row[i + 1 : len(matrix), None] * row
     return both[:, len(matrix) :]
 
 

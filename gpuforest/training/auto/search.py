@@ -15,7 +15,14 @@ from gpuforest.model.auto.curves import bare_curves, take_curves
 from gpuforest.model.auto.links import to_means
 from gpuforest.model.forest import Forest, concatenate, move_forest
 from gpuforest.runtime.progress import Progress
-from gpuforest.training.auto.aims import Aimed, Rate, aim, read_scoring, wants_the_median
+from gpuforest.training.auto.aims import (
+    Aimed,
+    Rate,
+    aim,
+    needs_positive_means,
+    read_scoring,
+    wants_the_median,
+)
 from gpuforest.training.auto.blending import blend
 from gpuforest.training.auto.candidates import Candidate, HeldRows, Opinion
 from gpuforest.training.auto.chains import Chain, ChainStyle, TrainingRows, child_seed
@@ -26,8 +33,16 @@ from gpuforest.training.auto.styles import choose_styles
 from gpuforest.training.plan import Plan
 from gpuforest.training.scoring import Judge, describe_scoring, true_labels
 
-_CHECKPOINTS = (12, 24, 48, 96, 192, 384)  # steps after which chains without weight are dropped
-_TRIAL_SHARE = 0.2  # of its most steps, which a chain gets in any case
+_CHECKPOINTS = (
+    12,
+    24,
+    48,
+    80,
+    128,
+    192,
+    384,
+)  # steps after which chains without weight are dropped
+_TRIAL_SHARE = 0.4  # of its most steps, which a chain gets in any case
 _LONGER, _THICKER = 1.15, 2  # the fit to all rows takes so many more steps, and trees in each
 _TYPICAL_STEPS = 500  # of a search, over all chains
 
@@ -54,10 +69,11 @@ def search(engine: Engine, plan: Plan, effort: float, scoring: Any, progress: Pr
     scorer, folds = read_scoring(scoring, facts), deal_folds(plan, effort)
     seeds = [child_seed(plan.bags.sampling.seed, i) for i in range(4)]
     goals = read_goals(plan, wants_the_median(scorer))
+    goals = goals[-1:] if needs_positive_means(scorer) else goals
     start = make_start(engine, plan, goals, folds, effort, seeds[0])
     held, goal = HeldRows(start.data, folds), start.data.goal
 
-    styles = choose_styles(effort, len(folds.fold), plan.rows.shape[1])
+    styles = choose_styles(effort, plan.rows.shape[1])
     candidates = _enter(start, held, styles, seeds[1])
     opinions = _race(start, held, candidates, stage.between(10, 75 if folds.refits else 99))
     rate = _rater(plan, start.formula, held, scorer)

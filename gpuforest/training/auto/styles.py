@@ -4,18 +4,19 @@ import math
 
 from gpuforest.training.auto.chains import ChainStyle
 
+# fmt: off
 _STYLES = [
-    ChainStyle(
-        False, 6, 2, 0.35, 0.75, start=0.5, rate=0.3, shrinkage=8, n_trees=2, most_steps=120
-    ),
-    ChainStyle(True, 6, 1, 1.0, 0.8, start=0.7, rate=0.4, shrinkage=5, n_trees=2, most_steps=120),
-    ChainStyle(True, 10, 2, 0.3, 0.7, 0.5, 0.3, 5, 2, 60, projects=True),
-    ChainStyle(True, 16, 1, 0.5, 0.7, start=0.5, rate=0.3, shrinkage=1, n_trees=3, most_steps=30),
+    #          random depth leaf features samples start rate shrinkage trees steps projects gain
+    ChainStyle(False,   6,   2,   0.3,    0.75,   0.5,  0.25,   5,       2,   150,  False,  0.0),
+    ChainStyle(True,    6,   1,   1.0,    0.8,    0.7,  0.4,    5,       2,   120,  False,  0.3),
+    ChainStyle(True,   24,   1,   0.5,    0.9,    0.0,  0.4,    0.3,     5,    20,  True,   1.0),
+    ChainStyle(True,   10,   2,   0.3,    0.7,    0.5,  0.3,    5,       2,    60,  True,   0.3),
 ]
+# fmt: on
 _MOST_COLUMNS = 64  # that a node searches, at an effort of 1
 
 
-def choose_styles(effort: float, n_rows: int, n_columns: int) -> list[ChainStyle]:
+def choose_styles(effort: float, n_columns: int) -> list[ChainStyle]:
     """Less effort tries fewer and shorter chains, and more takes smaller steps with more trees."""
     pace = math.sqrt(effort)
     styles = []

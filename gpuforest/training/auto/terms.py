@@ -99,7 +99,7 @@ def _dense_curves(
     n_other = variety.sum(axis=1) + np.isnan(sketch[:, -1]) * variety.any(axis=1)
     n_other += ~np.isnan(sketch[:, 0]) & np.isnan(sketch[:, -1])
     varied = [j for j in np.argsort(-n_other, kind="stable").tolist() if n_other[j]]
-    n_numeric = np.count_nonzero(n_levels[varied] == 0)
+    n_numeric = int(np.count_nonzero(n_levels[varied] == 0))
     n_pieces = min(_CURVED_TERMS * 16 // max(width, 16) // max(n_numeric, 1), _MOST_PIECES)
     columns, knots, tables, kinds, left_out = [], [], [], [LEVEL], []
     for j in varied:
@@ -114,7 +114,9 @@ def _dense_curves(
         else:
             own_knots, table, own_kinds = _numeric_terms(sketch[j], max(n_pieces, 1))
         if own_kinds:
-            columns.append(j), knots.append(own_knots), tables.append(table)
+            columns.append(j)
+            knots.append(own_knots)
+            tables.append(table)
             kinds += own_kinds
     curves = bare_curves(columns, [n_levels[j] > 0 for j in columns], knots)
     values, first = np.zeros((len(curves.knots), len(kinds))), 1

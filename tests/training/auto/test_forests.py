@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn import metrics
 from sklearn.datasets import make_friedman1
 from sklearn.ensemble import HistGradientBoostingRegressor
-from sklearn.inspection import permutation_importance
+from sklearn.inspection import partial_dependence, permutation_importance
 from sklearn.utils.estimator_checks import check_estimator
 
 import gpuforest
@@ -121,6 +121,14 @@ def test_scoring_chooses_the_aim():
         assert aimed > plain + gain
 
 
+@pytest.mark.parametrize("scoring", ["neg_mean_poisson_deviance", "neg_mean_squared_log_error"])
+def test_a_logarithmic_aim_gets_positive_predictions(scoring):
+    X = np.random.default_rng(0).normal(size=(300, 2))
+    y = (100 * X[:, 0] + 30 * X[:, 1] + 150).clip(0)
+    plain, aimed = (make("log", effort=0.05, scoring=one).fit(X, y) for one in (None, scoring))
+    assert plain.predict(X).min() < 0 < aimed.predict(X).min()
+
+
 def test_many_classes_hold_out_one_fold():
     rng = np.random.default_rng(0)
     y = np.arange(2000) % 40
@@ -155,6 +163,15 @@ def test_permutation_importance_agrees_with_scikit_learn(fitted):
     found = forest.permutation_importance(X, y, **options).importances_mean
     expected = permutation_importance(forest, X, y, **options).importances_mean
     assert_allclose(found, expected, atol=0.12 * expected.max())
+
+
+def test_partial_dependence_agrees_with_scikit_learn(fitted):
+    forest, X, _ = fitted
+    options = {"custom_values": {"a": [-1.0, 0.3], "b": [0.0, 1.0]}, "kind": "both"}
+    found = forest.partial_dependence(X[:20], ["a", "b"], **options)
+    expected = partial_dependence(forest, X[:20], ["a", "b"], **options)
+    assert_allclose(found.individual, expected.individual)
+    assert_allclose(found.average, expected.average)
 
 
 def test_intervals_cover_and_follow_the_noise():
@@ -204,6 +221,16 @@ def test_sparse_tables_fit_whether_or_not_they_are_made_dense(monkeypatch):
     assert_allclose(make("identity").fit(X, y).predict(X), y, atol=0.1)
 
 
+def test_sparse_rows_get_the_predictions_of_dense_ones(device, monkeypatch):
+    monkeypatch.setattr("gpuforest.model.auto.blended._BLOCK_CELLS", 2000)
+    X = sparse.random_array((200, 30), density=0.1, format="csr", random_state=0)
+    y = X[:, 3:9].sum(axis=1) + 3 * (X[:, 20:22].toarray() > 0).any(axis=1)
+    forest = make("identity", effort=0.05).fit(X, y)
+    assert sum(forest.members_["trees"])
+    expected = forest.predict(X.toarray())
+    assert_array_equal(forest.set_params(device=device).predict(X), expected)
+
+
 @pytest.mark.parametrize("scale", [1e-140, 1e140])
 def test_extreme_and_constant_numbers(scale):
     X, y = make_friedman1(100, random_state=0)
@@ -241,7 +268,7 @@ def test_both_engines_give_the_same_bits(cuda, link, monkeypatch):
     monkeypatch.setattr(goal, "N_FOLDS", 2)
     monkeypatch.setattr(additive, "_MOST_ITERATIONS", 2)
     # One style, as each compiles its own kernels.
-    monkeypatch.setattr(styles, "_STYLES", [one for one in styles._STYLES if one.projects][:1])
+    monkeypatch.setattr(styles, "_STYLES", [one for one in styles._STYLES if one.projects][-1:])
     X, y = table(90, link)
     X = np.c_[X[["a", "b", "noise"]], np.arange(90) % 34]
     y = y if link == "log" else np.unique(y, return_inverse=True)[1]
@@ -255,6 +282,8 @@ def test_both_engines_give_the_same_bits(cuda, link, monkeypatch):
     assert_array_equal(means(gpu, cupy.asarray(X)).get(), means(cpu, X))
     assert_array_equal(gpu.predict(X[:5]), cpu.predict(X[:5]))
     assert_allclose(gpu.shap_values(X[:3]), cpu.shap_values(X[:3]), atol=1e-6)
+    curves = (one.partial_dependence(X[:3], 0, custom_values={0: [0, 1]}) for one in (cpu, gpu))
+    assert_array_equal(*(one.average for one in curves))
     found = (one.permutation_importance(X, y, n_repeats=1, random_state=0) for one in (cpu, gpu))
     assert_array_equal(*(one.importances for one in found))
     if link == "log":

@@ -75,6 +75,13 @@ def test_inverses_and_axes_agree_with_lapack():
     assert_allclose(abs(axes @ np.linalg.eigh(X.T @ X)[1][:, :-4:-1]), np.eye(3), atol=1e-4)
 
 
+def test_strongly_correlated_columns_can_be_inverted():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 5)) @ rng.normal(size=(5, 300))
+    matrix = X.T @ X + 1e-3 * np.eye(300)
+    assert_allclose(invert(CPU, matrix) @ matrix, np.eye(300), atol=1e-3)
+
+
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
 def test_the_additive_fit_is_the_penalised_optimum(n_classes, monkeypatch):
     monkeypatch.setattr("gpuforest.training.auto.additive._TOLERANCE", 1e-12)
