@@ -100,6 +100,7 @@ OTHERS = {
     "tuning": ("auto.accuracy:set_aside", "self-tuning forests against boosting, on new tables"),
     "tuning-seen": ("auto.accuracy:seen", "the same on the tables that shaped them"),
     "tuning-noise": ("auto.accuracy:noise", "the score that they report for pure noise"),
+    "tuning-effort": ("auto.accuracy:effort", "their error and time for more and less effort"),
     "tuning-costs": ("auto.costs:on_tables", "their time and size against CatBoost and a forest"),
     "tuning-scale": ("auto.costs:scaling", "their time for more rows and classes"),
     "files": ("interfaces.methods:files", "saving and loading against a pickle, and the exports"),

@@ -11,8 +11,10 @@ from sklearn.base import ClassifierMixin, is_classifier
 from sklearn.utils import Bunch, Tags
 
 from gpuforest.engines.choice import Chooser, Device, engine_for, run_or_fall_back
+from gpuforest.engines.grid import Grid
 from gpuforest.estimators.common import constraints
 from gpuforest.estimators.common.attributes import model_attributes
+from gpuforest.estimators.common.dependence import DependenceMixin
 from gpuforest.estimators.common.saving import Storable
 from gpuforest.explain import importance
 from gpuforest.explain.auto import base_value, explain_blend
@@ -37,7 +39,7 @@ _SHARED = ("categorical_features", "device", "n_jobs", "random_state", "verbose"
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class AutoForest(Storable):
+class AutoForest(DependenceMixin, Storable):
     effort: float = 1.0
     scoring: Any = None
     categorical_features: Any = "from_dtype"
@@ -279,6 +281,11 @@ class AutoForest(Storable):
     @classmethod
     def _attributes(cls, model: BlendedModel) -> dict[str, Any]:
         return model_attributes(model)
+
+    def _respond_on_grid(self, query: Query, X: Array, grid: Grid) -> Array:
+        model, engine = blended.blend_of(query), query.engine
+        parts = [blended.find_means(model, engine, rows) for _, rows in grid.variants(X, engine.xp)]
+        return engine.xp.concatenate(parts)
 
     def _answer(
         self, X: Any, answer: Callable[..., R], effort: Effort = PREDICTION, *more: Any

@@ -22,8 +22,9 @@ effort : float, default=1.0
     less, it tries fewer and shorter chains of forests. With more, it takes smaller steps.
 scoring : str or scorer, default=None
     The aim: a scikit-learn scorer's name, or a result of `make_scorer`. None is log loss or RMSE.
-    An absolute error makes a regressor predict medians. A score of labels, such as "f1" or
-    "balanced_accuracy", may shift the probabilities, as class weights would.
+    An absolute error makes a regressor predict medians, and a deviance or a logarithmic error
+    keeps its predictions positive. A score of labels, such as "f1" or "balanced_accuracy",
+    may shift the probabilities, as class weights would.
 random_state : int, RandomState instance or None, default=None
     The seed. One seed and effort give one model, on any device and with any number of threads.
 device : {"auto", "cpu", "cuda", "cuda:N"} or list of str, default="auto"

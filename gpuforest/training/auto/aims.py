@@ -20,6 +20,8 @@ Rate = Callable[[np.ndarray, np.ndarray], float]
 
 _ABSOLUTE = {"mean_absolute_error", "median_absolute_error", "d2_absolute_error_score"}
 _ABSOLUTE |= {"mean_absolute_percentage_error"}
+_LOGARITHMIC = {"mean_poisson_deviance", "mean_gamma_deviance"}
+_LOGARITHMIC |= {"mean_squared_log_error", "root_mean_squared_log_error"}
 _SHIFTS = np.arange(-12, 13) / 12
 
 
@@ -42,7 +44,15 @@ def read_scoring(scoring: Any, facts: Facts) -> Any:
 
 
 def wants_the_median(scoring: Any) -> bool:
-    return getattr(metric_of(sklearn.metrics.get_scorer(scoring)), "__name__", None) in _ABSOLUTE
+    return _metric_name(scoring) in _ABSOLUTE
+
+
+def needs_positive_means(scoring: Any) -> bool:
+    return _metric_name(scoring) in _LOGARITHMIC
+
+
+def _metric_name(scoring: Any) -> str | None:
+    return getattr(metric_of(sklearn.metrics.get_scorer(scoring)), "__name__", None)
 
 
 def aim(held: HeldRows, found: Blend, opinions: list[Opinion], rate: Rate) -> Aimed:
