@@ -3,6 +3,7 @@
 import secrets
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ from gpuforest.cli.fit.scores import Scores, score_amounts, score_classes, score
 from gpuforest.cli.messages import Mistake, note
 
 _BOOTSTRAP_SHARE = 0.632  # of the rows that a bootstrap holds
+_SHUFFLED_ROWS, _SHUFFLED_TIMES = 200_000, 20_000  # times are sorted anew for each tree and column
 _FORESTS = {
     ("classification", False): gpuforest.RandomForestClassifier,
     ("classification", True): gpuforest.ExtraTreesClassifier,
@@ -125,9 +127,7 @@ def _assess(
     elif (voted := forest.oob_count_ > 0).any():
         votes = forest.oob_decision_function_ if is_classifier(forest) else forest.oob_prediction_
         scores["Out of bag"] = _score(forest, training.y[voted], votes[voted])
-        importance = forest.permutation_importance(
-            training.X, training.y, oob=True, n_repeats=1, random_state=forest.random_state
-        )
+        importance = _importance(forest, training, np.flatnonzero(voted))
     if test is not None:
         predict = forest.predict_proba if is_classifier(forest) else forest.predict
         scores["Test"] = found = _score(forest, test.y, predict(test.X))
@@ -137,6 +137,19 @@ def _assess(
                 "Its AUC and balanced accuracy cover only those that it has."
             )
     return scores, importance
+
+
+def _importance(forest: Any, training: Examples, voted: np.ndarray) -> Bunch:
+    """Of a large table a sample is shuffled, as all rows could take longer than the fit."""
+    (X, y), seed = training, forest.random_state
+    measure = partial(forest.permutation_importance, X, y, oob=True, n_repeats=1, random_state=seed)
+    if len(voted) <= (most := _SHUFFLED_ROWS if y.ndim == 1 else _SHUFFLED_TIMES):
+        return measure()
+    weights = np.zeros(len(y))
+    weights[np.random.default_rng(seed).choice(voted, most, replace=False)] = 1
+    found = measure(sample_weight=weights)
+    found.measure += f", on {most:,} rows"
+    return found
 
 
 def _score(forest: Any, true: np.ndarray, votes: np.ndarray) -> Scores:

@@ -116,3 +116,13 @@ def test_wide_characters_keep_the_figures_in_line(cli):
     graded().rename(columns={"rooms": "房间数"}).to_csv("train.csv", index=False)
     lines = cli(f"{FIT} --target grade").out.split("Top features\n")[1].split("\n\n")[0]
     assert len(set(map(len, lines.replace("房间数", "......").splitlines()))) == 1
+
+
+def test_the_features_of_a_large_table_are_ranked_on_a_sample_from_all_of_it(cli, monkeypatch):
+    monkeypatch.setattr("gpuforest.cli.fit.fitting._SHUFFLED_ROWS", 300)
+    x, noise = np.sort(np.random.default_rng(0).random(2000)), np.random.default_rng(1).random(2000)
+    pd.DataFrame({"noise": noise, "x": x, "y": 1.5 * (x > 0.5)}).to_csv("t.csv", index=False)
+    header, first = cli("fit t.csv --target y --model m --seed 0").out.splitlines()[-5:-3]
+    assert "MSE, on 300 rows" in header
+    # Half of the rows get a value from the other side.
+    assert first.split()[0] == "x" and float(first.split()[1]) == pytest.approx(1.5**2 / 2, 0.2)
