@@ -146,15 +146,16 @@ def take_trees(forest: Forest, trees: slice) -> Forest:
 def starts_of(sizes: Array, xp: ModuleType = np) -> Array:
     """Return int64 (n + 1,): where n runs of these sizes begin, and where the last ends."""
     starts = xp.zeros(len(sizes) + 1, np.int64)
-    xp.cumsum(sizes, dtype=np.int64, out=starts[1:])
+    if len(sizes):
+        xp.cumsum(sizes, dtype=np.int64, out=starts[1:])
     return starts
 
 
 def owners_of(starts: Array, xp: ModuleType) -> Array:
     """Return the run that each item is in, given `starts_of` runs that are not empty."""
-    is_first = xp.zeros(int(starts[-1]), np.int64)
-    is_first[starts[1:-1]] = 1
-    return xp.cumsum(is_first)
+    is_last = xp.zeros(int(starts[-1]), np.int64)
+    is_last[starts[1:] - 1] = 1
+    return starts_of(is_last, xp)[:-1]
 
 
 def share_lists(table: Shares, xp: ModuleType) -> tuple[Array, Array, Array, Array]:

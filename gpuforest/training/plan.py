@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from gpuforest.engines import costs, devices
 from gpuforest.engines.problem import FEW_LEVELS, Rule, Targets
+from gpuforest.engines.trim.trees import count_leaders
 from gpuforest.inputs import Schema, Table, read_more, read_training
 from gpuforest.model.bags import Bags
 from gpuforest.model.fitted import TREE_PARAMS, Facts, Model, Stage
@@ -50,7 +51,9 @@ class Plan(NamedTuple):
         n_drawn = min(sampling.n_draws or sampling.n_rows, sampling.n_rows)
         shape = self.rows.stored_shape
         n_read = -(-rule.max_features * shape[1] // self.rows.shape[1])
-        return costs.fit_job(shape, n_drawn, n_read, rule.max_depth, len(self.bags.trees))
+        n_leaders = count_leaders(rule, sampling, self.facts.schema.n_levels)
+        depth = min(rule.max_depth, n_leaders.bit_length() + 2) if n_leaders else rule.max_depth
+        return costs.fit_job(shape, n_drawn, n_read, depth, len(self.bags.trees))
 
 
 def make_plan(

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 
-from gpuforest.engines.problem import Codes, Rule, Sampling
+import numpy as np
+
+from gpuforest.engines.problem import Rule, Sampling
 from gpuforest.engines.trim.monotonic import clip_leaves
 from gpuforest.engines.trim.nodes import Nodes, Sweeps
 from gpuforest.engines.trim.pruning import prune
@@ -24,7 +26,7 @@ def trim(forest: Forest, link: Callable[[Forest], Sweeps], rule: Rule, n_outputs
     return forest if rule.monotonic is None else clip_leaves(Nodes(forest, link), rule.monotonic)
 
 
-def count_leaders(codes: Codes, rule: Rule, sampling: Sampling) -> int:
+def count_leaders(rule: Rule, sampling: Sampling, n_levels: np.ndarray) -> int:
     """Return how many of a tree's splits lead its race, or 0 if it is grown whole.
 
     In a race, a tree grows level by level, and only under the splits that a best-first growth
@@ -33,5 +35,5 @@ def count_leaders(codes: Codes, rule: Rule, sampling: Sampling) -> int:
     n_leaves = rule.trimming.max_leaves if rule.trimming else 0
     n_rows = min(sampling.n_rows, sampling.n_draws or sampling.n_rows)
     is_few = 0 < n_leaves <= min(MOST_RACING_LEAVES, n_rows // ROWS_PER_RACING_LEAF)
-    is_binary = not (rule.multiway and codes.n_levels.any())
+    is_binary = not (rule.multiway and n_levels.any())
     return n_leaves - 1 if is_few and is_binary and rule.objective.scores_by_leaves else 0

@@ -107,6 +107,15 @@ def test_one_tree_grows_in_the_codes_and_100_bytes_a_row(allocator, bootstrap):
         assert_fits_as_on_the_cpu(forest, X, y)
 
 
+def test_trees_are_pruned_one_by_one_in_about_300_bytes_a_leaf():
+    X, y = table(3000, 4)
+    forest = RandomForestRegressor(
+        2, max_features=1, bootstrap=False, ccp_alpha=1e-6, random_state=0
+    )
+    with card((32 + 310) * len(X), small_rows=256, chunk_rows=2048):
+        assert assert_fits_as_on_the_cpu(forest, X, y)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("row_bytes", [100, 280])
 @pytest.mark.parametrize("on_device", [False, True])

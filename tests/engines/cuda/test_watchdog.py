@@ -107,7 +107,7 @@ def test_wide_tables_get_smaller_batches_and_subtrees(monkeypatch, n_columns, sm
         from gpuforest.engines.cuda.runtime.tuning import Tuning
 
         rule, targets = Rule(VARIANCE, n_columns, n_columns), Targets(np.zeros((1, 1)), ())
-        codes = SimpleNamespace(has_missing=False, is_sparse=False)
+        codes = SimpleNamespace(n_levels=np.zeros(1), has_missing=False, is_sparse=False)
         problem = variant.GrowthProblem(codes, targets, rule, Sampling(0, 1, 1), Tuning())
         assert costs.within_watchdog(problem).tuning == Tuning()
         allow(monkeypatch, 1e9)

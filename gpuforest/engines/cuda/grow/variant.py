@@ -52,7 +52,7 @@ class GrowthProblem(NamedTuple):
 
     @property
     def n_leaders(self) -> int:
-        return count_leaders(self.codes, self.rule, self.sampling)
+        return count_leaders(self.rule, self.sampling, self.codes.n_levels)
 
     @property
     def open_rows(self) -> int:
