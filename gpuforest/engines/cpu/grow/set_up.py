@@ -68,7 +68,7 @@ def make_template(
         set_sparse_table(g.sparse, codes, rule)
     _set_targets(g, targets, rule.objective)
     _set_rule(g.rule, rule, len(g.table.n_categories))
-    g.race.most_leaders = count_leaders(codes, rule, sampling)
+    g.race.most_leaders = count_leaders(rule, sampling, codes.n_levels)
     _choose_steps(g, parts_of(rule.objective), counts_each_once(sampling))
     if not (codes.is_sparse or (rule.random_cuts and codes.by_row)):
         _transpose_if_wide(g.table, rule.max_features, int(codes.value_start[-1]), n_threads)
