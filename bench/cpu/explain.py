@@ -4,17 +4,30 @@ Trees have full depth. Both sides get the same arrays and cores, after a warm-up
 """
 
 import time
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.datasets import make_blobs
 from sklearn.inspection import permutation_importance
 from sklearn.metrics import mean_pinball_loss
 
 from bench.data import REGRESSION, SKLEARN, diamonds, flights, generate
 from bench.harness import Run, best_time, peak_memory
-from bench.report import Lines, against, at_least, duration, header, shape, size, target, times
-from gpuforest import QuantileForestRegressor
+from bench.report import (
+    Lines,
+    against,
+    at_least,
+    at_most,
+    duration,
+    header,
+    shape,
+    size,
+    target,
+    times,
+)
+from gpuforest import QuantileForestRegressor, RandomForestClassifier
 
 QUANTILES = [0.05, 0.5, 0.95]
 # quantile-forest keeps one random target per leaf unless told to use Meinshausen's weights.
@@ -23,6 +36,19 @@ PEER_MODES: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "quantile-forest, defaults": ({}, {}),
 }
 LEAF_SIZES = {"1": 1, "5": 5}
+
+
+def _step(n_rows: int, n_columns: int) -> tuple[np.ndarray, np.ndarray]:
+    X = np.random.default_rng(0).normal(size=(n_rows, n_columns))
+    return X, X[:, 0] > 0
+
+
+CLASSES = {  # all but the first give large, pure leaves
+    "noisy": partial(generate, n_columns=28, n_classes=2, noise=0.1, n_test=100),
+    "step": partial(_step, n_columns=5),
+    "blobs": partial(make_blobs, n_features=10, cluster_std=3, random_state=0),
+    "wide-step": partial(_step, n_columns=20),
+}
 _timed = partial(best_time, budget=3)
 
 
@@ -108,13 +134,21 @@ def intervals(run: Run) -> Lines:
 
 
 def proximity(run: Run) -> Lines:
-    X, y, *_ = problem = run.generate(200_000, 28, 2, 0.1, 100)
-    forest = problem.forest("gpuforest", device="cpu", **_settings(run)).fit(X, y)
-    forest.proximity(X[: len(X) // 10], n_neighbors=1)  # compiles
-    with peak_memory() as peak:
-        seconds, _ = _timed(partial(forest.proximity, X, n_neighbors=10))
-    yield header("Rows | Neighbours | Time | Peak memory | The full matrix")
-    yield [f"{len(X):,}", 10, duration(seconds), size(peak()), size(8 * len(X) ** 2)]
+    """Each row's ten nearest, among the rows that the forest was fitted on."""
+
+    def measure(X: np.ndarray, y: np.ndarray) -> tuple[float, int]:
+        forest = RandomForestClassifier(device="cpu", **_settings(run)).fit(X, y)
+        forest.proximity(X[:2000], n_neighbors=1)  # compiles
+        with peak_memory() as peak:
+            return _timed(partial(forest.proximity, X, n_neighbors=10))[0], peak()
+
+    def compare(name: str, make: Callable[[int], Any]) -> Lines:
+        (few, _), (many, peak) = (measure(*make(n_rows)[:2]) for n_rows in sizes)
+        yield [name, duration(few), duration(many), at_most(many / few, 15), size(peak)]
+
+    sizes = run.rows(10_000), run.rows(100_000)
+    yield header("Classes", *(f"{n_rows:,} rows" for n_rows in sizes), "Ratio | Peak memory")
+    yield from run.each(CLASSES, compare)
 
 
 def shap_values(run: Run) -> Lines:

@@ -1,9 +1,12 @@
 """The share of trees in which two rows end in the same leaf."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import sparse
 
-from gpuforest.engines.interface import Engine, Residents
+from gpuforest.engines.interface import Engine, Residents, Visits
+from gpuforest.explain.directory import make_directory
 from gpuforest.inputs import Table
 from gpuforest.model import visiting
 from gpuforest.model.bags import trees_at_once
@@ -13,6 +16,10 @@ from gpuforest.model.visiting import Reader, sorted_by_leaf, visit_in_chunks
 from gpuforest.runtime.memory import require_memory
 from gpuforest.runtime.progress import progress_bar
 from gpuforest.runtime.threads import spans
+
+# Work, in units of going through one resident of one of a row's leaves.
+DIRECTORY_COST = 50  # for each resident and tree, to make the directory
+LOOK_UP_COST = 200  # for each row and tree, to search it
 
 
 def proximities(query: Query, others: Table | None, n_neighbors: int | None) -> Array:
@@ -24,16 +31,29 @@ def proximities(query: Query, others: Table | None, n_neighbors: int | None) -> 
         residents = find_residents(Reader(engine, others or rows), forest)
         n_others = residents.n_rows
         n_wanted = min(int(n_neighbors or n_others), n_others)
+        find_nearest = _finder(engine, forest, residents, rows.shape[0] if n_neighbors else 0)
         for chunk, visits in visit_in_chunks(engine, forest, rows, n_wanted):
             if n_neighbors:
                 first_self = chunk.start if others is None else n_others  # no row is its own
-                keys = engine.find_nearest(visits, residents, n_wanted, first_self)
+                keys = find_nearest(visits, n_wanted, first_self)
                 nearest.append(_as_sparse(engine, keys, n_others, forest.n_trees))
             else:
                 out[chunk] = query.deliver(engine.count_shared_leaves(visits, residents))
                 out[chunk] /= forest.n_trees
             progress(chunk.stop - chunk.start)
     return sparse.vstack(nearest, format="csr") if n_neighbors else out
+
+
+def _finder(
+    engine: Engine, forest: Forest, residents: Residents, n_rows: int
+) -> Callable[[Visits, int, int], Array]:
+    """Return the faster way to find the nearest of so many rows, if they are like the residents."""
+    sizes = engine.xp.diff(residents.start).astype(np.float64)
+    n_mates = float((sizes * sizes).sum()) / len(residents.rows)
+    if n_rows * (n_mates - LOOK_UP_COST) <= residents.n_rows * DIRECTORY_COST:
+        return lambda visits, *wanted: engine.find_nearest(visits, residents, *wanted)
+    directory = make_directory(engine, residents, forest.leaf_start)
+    return lambda visits, *wanted: engine.look_up_nearest(visits, directory, *wanted)
 
 
 def _full_matrix(engine: Engine, rows: Table, others: Table) -> Array:

@@ -36,9 +36,6 @@ class Reader:
         chosen = self.table.X[rows if isinstance(rows, slice) else self.engine.to_host(rows)]
         return self.engine.adopt(chosen.toarray() if self.is_sparse else chosen)
 
-    def blocks(self) -> Iterator[tuple[slice, Array]]:
-        return self.table.blocks(self.engine)
-
     def columns(self, chosen: list[int]) -> Array:
         """Return all rows of a few columns."""
         few = Reader(self.engine, self.table.take_columns(np.array(chosen, np.intp)))

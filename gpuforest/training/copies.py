@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import csc_array, issparse
 
 from gpuforest.engines.hashes import GOLDEN, mix
 from gpuforest.engines.interface import Engine
@@ -49,6 +49,12 @@ class _Cells(NamedTuple):
     n_targets: np.ndarray  # distinct ones
     crowding: np.ndarray  # (probed columns, cells): the share of the cells nearby that are taken
     is_common: np.ndarray  # it has no value of its own, but for 0
+
+
+class _Column(NamedTuple):
+    number: int
+    values: np.ndarray
+    places: np.ndarray | slice = slice(None)  # or of a sparse one-hot column, those of its ones
 
 
 def find_copies(home: Engine, rows: Table, schema: Schema, y: np.ndarray) -> np.ndarray | None:
@@ -93,7 +99,7 @@ def _search(home: Engine, rows: Table, schema: Schema, y: np.ndarray) -> np.ndar
     times = _times_repeated(equal.sizes)
     sizes, cells = equal.sizes // times, _runs(features[equal.first])
     columns = _host_columns(home, rows, equal.first[cells.first])
-    parts = _column_parts(columns, schema, int(sizes.sum()))
+    parts = _column_parts(columns, schema, len(cells.first), int(sizes.sum()))
     found = _Cells(
         np.bincount(cells.of_item, sizes),
         cells.sizes,
@@ -158,37 +164,48 @@ def _times_repeated(sizes: np.ndarray) -> int:
     return int(np.gcd.reduce(sizes)) if is_telling else 1
 
 
-def _host_columns(home: Engine, rows: Table, chosen: np.ndarray) -> Iterator[np.ndarray]:
+def _host_columns(home: Engine, rows: Table, chosen: np.ndarray) -> Iterator[_Column]:
     if issparse(rows.X):
-        X = rows.X[chosen].tocsc()
-        return (X[:, j : j + 1].toarray()[:, 0] for j in range(X.shape[1]))
+        return _stored_columns(rows.X[chosen].tocsc())
     places = home.adopt(chosen)
-    return (home.to_host(rows.X[:, j][places]) for j in range(rows.shape[1]))
+    return (_Column(j, home.to_host(rows.X[:, j][places])) for j in range(rows.shape[1]))
+
+
+def _stored_columns(X: csc_array) -> Iterator[_Column]:
+    """Leave out the empty columns, and the zeros of one-hot ones: there may be millions of each."""
+    for j in np.flatnonzero(np.diff(X.indptr)).tolist():
+        cells = slice(*X.indptr[j : j + 2])
+        if X.data[cells].min() == X.data[cells].max() > 0:
+            yield _Column(j, X.data[cells], X.indices[cells])
+        else:
+            yield _Column(j, X[:, j : j + 1].toarray()[:, 0])
 
 
 def _column_parts(
-    columns: Iterator[np.ndarray], schema: Schema, n_rows: int
+    columns: Iterator[_Column], schema: Schema, n_cells: int, n_rows: int
 ) -> Iterator[tuple[np.ndarray, bool]]:
     """Yield what each column adds to the hashes, and whether it is discrete.
 
     One-hot columns that stand side by side count as one, since none can change alone.
     """
-    merged = taken = None
-    for j, values in enumerate(columns):
+    merged, taken = None, np.zeros(n_cells, bool)
+    for j, values, places in columns:
         part = _cell_hashes(values, np.array([j]), np)
-        n_values = len(np.unique(values))
+        n_values = len(np.unique(values)) + (len(values) < n_cells)
         if n_values == 1:
             continue
-        marks = values == values.max() if n_values == 2 else None
-        if merged is not None and marks is not None and not (taken & marks).any():
-            merged, taken = merged + part, taken | marks
-            continue
-        if merged is not None:
+        marks = values == values.max()
+        if merged is not None and (n_values > 2 or (taken[places] & marks).any()):
             yield merged, True
-        merged, taken = None if marks is None else part, marks
-        if marks is None:
+            merged = None
+        if n_values > 2:
             are_codes = 4 * n_values <= n_rows and not (values % 1 > 0).any()
             yield part, n_values <= FEW_VALUES or are_codes or schema.column(j).levels is not None
+            continue
+        if merged is None:
+            merged, taken = np.zeros(n_cells, np.uint64), np.zeros(n_cells, bool)
+        merged[places] += part
+        taken[places] |= marks
     if merged is not None:
         yield merged, True
 

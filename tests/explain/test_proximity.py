@@ -10,6 +10,7 @@ from scipy import sparse
 
 from gpuforest import RandomForestRegressor
 from gpuforest.estimators import base
+from gpuforest.explain import directory, proximity
 from gpuforest.inputs import Table
 from tests.engines.cuda.engines import assert_same_bits
 from tests.explain.cases import CASES, fitted, shrink_batches, table
@@ -50,12 +51,46 @@ def test_neighbours_are_the_highest_and_ties_go_to_the_earlier_row(
     assert found.data.all()
 
 
-def test_a_block_that_takes_several_rows_forgets_each(cuda, monkeypatch):
-    from gpuforest.engines.cuda.explain import proximity
+@pytest.mark.parametrize(
+    ("n_others", "n_trees", "n_neighbors"),
+    [(1, 1, 1), (600, 270, 7), (1100, 9, 700), (17_000, 35, 4)],
+)
+def test_a_directory_finds_the_same_neighbours(device, monkeypatch, n_others, n_trees, n_neighbors):
+    """The last has two levels of blocks. Rounding makes many ties, and noise some small leaves."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_others + 200, 3)).round(1)
+    y = (X[:200, 0] > 0) ^ (rng.random(200) < 0.05)
+    forest = RandomForestRegressor(n_trees, max_features=1, random_state=0, device="cpu")
+    forest.fit(X[:200], y)
+    X, Y = X[:6], X[200:]
+    expected = nearest_by_hand(by_hand(forest, X, Y), n_neighbors)
+    monkeypatch.setattr(proximity, "DIRECTORY_COST", -np.inf)
+    monkeypatch.setattr(directory, "_SLAB_CELLS", 4 * n_others)
+    found = forest.set_params(device=device).proximity(X, Y, n_neighbors=n_neighbors)
+    assert_array_equal(found.toarray(), expected)
 
+
+def test_in_a_directory_no_row_is_its_own_neighbour(device, monkeypatch):
+    forest, X, _ = fitted("mixed leaves", 70, 5)
+    expected = nearest_by_hand(by_hand(forest, X, X) - np.eye(len(X)), 3)
+    monkeypatch.setattr(proximity, "DIRECTORY_COST", -np.inf)
+    shrink_batches(monkeypatch, 200)
+    found = forest.set_params(device=device).proximity(X, n_neighbors=3)
+    assert_array_equal(found.toarray(), expected)
+
+
+def test_large_leaves_are_not_gone_through(monkeypatch):
+    X = np.arange(3000)[:, None] // 1000
+    forest = RandomForestRegressor(3, bootstrap=False, device="cpu").fit(X, X[:, 0] > 0)
+    monkeypatch.delattr("gpuforest.engines.cpu.engine.CpuEngine.find_nearest")
+    found = forest.proximity(X, n_neighbors=2)[[0, 999, 1001, 2999]]
+    assert found.indices.tolist() == [1, 2, 0, 1, 1000, 1002, 1000, 1001]
+
+
+def test_a_block_that_takes_several_rows_forgets_each(cuda, monkeypatch):
     forest, X, _ = fitted("amounts", 70, 5)
     expected = forest.proximity(X[:30], n_neighbors=2).toarray()
-    monkeypatch.setattr(proximity, "SCRATCH_BYTES", 1000)
+    monkeypatch.setattr("gpuforest.engines.cuda.explain.proximity.SCRATCH_BYTES", 1000)
     found = forest.set_params(device=cuda).proximity(X[:30], n_neighbors=2)
     assert_array_equal(found.toarray(), expected)
 

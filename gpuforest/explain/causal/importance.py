@@ -48,11 +48,13 @@ def shuffled_importances(query: Query, model: HonestModel, seeds: Sequence[int])
     assert model.residuals is not None
     (y, x, _, _, effects, *_), weights = model.residuals, model.weights
     before, bags, n_columns = np.square(y - effects * x), trees.facts.stages[0].bags, table.shape[1]
-    rises, errors = np.empty((n_columns, len(seeds))), np.empty(n_columns)
-    with engine, progress_bar("Shuffling", rises.size, "column", verbose) as progress:
+    rises, errors = np.zeros((n_columns, len(seeds))), np.zeros(n_columns)
+    # Shuffling another column changes nothing, and a wide table has mostly those.
+    tested = np.unique(trees.host_forest().splits[:, 2] & np.uint32(COLUMN_MASK)).tolist()
+    with engine, progress_bar("Shuffling", len(tested) * len(seeds), "column", verbose) as progress:
         forest = trees.forest(engine)
         orders = [_donors(weights, seed) for seed in seeds]
-        for column in range(n_columns):
+        for column in tested:
             by_row = np.zeros(len(x))
             for repeat, donors in enumerate(orders):
                 rows = Reader(engine, _shuffled(table, column, donors))

@@ -10,7 +10,6 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpuforest.engines.cpu.engine import CpuEngine
-from gpuforest.engines.cpu.grow import set_up
 from gpuforest.engines.problem import Sampling
 from gpuforest.engines.ranked import listed
 from gpuforest.model.forest import concatenate
@@ -29,15 +28,13 @@ def test_threads_and_tree_ranges_do_not_change_the_bits(seed):
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.uint32])
 @pytest.mark.parametrize("n_columns", [1, 7, 16, 32, 64, 200])
-def test_the_layout_of_the_codes_does_not_change_the_bits(n_columns, dtype, monkeypatch):
-    """The widths reach every way to read a row, and the last one the transposed copy."""
+def test_the_layout_of_the_codes_does_not_change_the_bits(n_columns, dtype):
+    """The widths reach every way to read a row, and the last ones nodes that sort their draws."""
     rng = np.random.default_rng(n_columns)
     X = rng.integers(200, size=(1500, n_columns)).astype(np.float32)
     X[rng.random(X.shape) < 0.05] = np.nan
     problem = plain_problem(X, rng.normal(size=1500), max_features=min(n_columns, 11))
     expected = bits(problem.grow(range(1)))
-    monkeypatch.setattr(set_up, "_FAR_BYTES", 0)
-    monkeypatch.setattr(set_up, "_MIDDLE_BYTES", 2**16)
     engine = CpuEngine(2)
     codes = engine.encode(X, problem.n_levels)
     padded = np.asfortranarray(np.pad(codes.codes.astype(dtype), [(0, 0), (0, 3)]))

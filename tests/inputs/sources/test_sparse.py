@@ -7,16 +7,22 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from gpuforest import (
+    AutoForestRegressor,
+    BalancedRandomForestClassifier,
     BorutaSelector,
+    CausalForest,
+    HonestForestRegressor,
     OOBFeatureSelector,
     QuantileForestRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
+    RandomSurvivalForest,
 )
 from gpuforest.engines.cpu.engine import CpuEngine
 from gpuforest.engines.ranked import listed, take_columns, take_rows
 from gpuforest.engines.sparse.codes import fill_in
 from gpuforest.inputs import read_training
+from gpuforest.training.copies import find_copies
 from tests.engines.sparse_problems import words
 
 
@@ -140,6 +146,56 @@ def test_the_selectors_choose_as_from_the_dense_table(selector, result):
     forest = RandomForestClassifier(10, random_state=0, device="cpu")
     fits = [selector(forest).fit(rows, y) for rows in (X, sparse.csr_array(X))]
     assert_array_equal(*(getattr(one, result) for one in fits))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("kind", "answers"),
+    [
+        (BalancedRandomForestClassifier, lambda y: [y]),
+        (partial(RandomForestRegressor, criterion="absolute_error"), lambda y: [y]),
+        (HonestForestRegressor, lambda y: [y]),
+        (CausalForest, lambda y: [np.arange(len(y)) % 2, y]),
+        (RandomSurvivalForest, lambda y: [np.rec.fromarrays([np.arange(len(y)) % 4 > 0, y + 1.0])]),
+    ],
+    ids=["balanced", "medians", "honest", "causal", "survival"],
+)
+def test_the_other_forests_predict_as_from_the_dense_table(kind, answers):
+    X, y = words(300, 80)
+    forest = kind(8, random_state=0, device="cpu")
+    dense, ours = (forest.fit(rows, *answers(y)).predict(rows) for rows in (X, sparse.csr_array(X)))
+    assert_array_equal(ours, dense)
+    assert np.nanstd(ours) > 0
+
+
+def test_a_self_tuning_forest_keeps_a_wide_table_sparse(device, monkeypatch):
+    X = sparse.csr_array(words(200, 60)[0])
+    y = X[:, [7]].toarray()[:, 0]
+    X = sparse.csr_array((X.data, X.indices * 30, X.indptr), shape=(200, 2000))
+    few, to_array = X[:5].toarray(), sparse.csr_array.toarray
+
+    def only_narrow(rows):
+        assert rows.shape[1] < 2000 or rows.shape[0] < 40  # the fingerprint takes a few
+        return to_array(rows)
+
+    monkeypatch.setattr(sparse.csr_array, "toarray", only_narrow)
+    monkeypatch.setattr("gpuforest.training.auto.start._DENSE_CELLS", 0)
+    model = AutoForestRegressor(effort=0.1, random_state=0, device="cpu").fit(X, y)
+    assert model.score(X, y) > 0.95
+    dense = model.predict(few)
+    assert_array_equal(model.set_params(device=device).predict(X[:5]), dense)
+
+
+@pytest.mark.parametrize("n_categories", [6, 40])
+def test_copies_are_told_from_chance_in_one_hot_columns_as_in_dense_ones(n_categories):
+    rng = np.random.default_rng(0)
+    ids = rng.integers(n_categories, size=(400, 3))[np.arange(600) % 400]
+    X = np.eye(50)[ids].reshape(600, -1)
+    y, found = ids.sum(axis=1, keepdims=True) % 2, []
+    for rows in (X, sparse.csr_array(X)):
+        found.append(find_copies(CpuEngine(1), *read_training(rows, None), y))
+    assert_array_equal(*found)
+    assert (found[1] is None) == (n_categories == 6)
 
 
 def test_a_part_of_a_ranked_table_is_ranked_as_a_dense_one():

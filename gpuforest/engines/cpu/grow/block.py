@@ -48,10 +48,8 @@ def used_lanes(g: Grower) -> Lanes:
 def gather(g: Grower) -> None:
     """Fill `block`, and find its window: the span of the codes that are not missing, or 0 to 0."""
     table, lanes = g.table, g.lanes
-    by_column, size = g.node.n_rows > table.most_rows_by_row, table.code_bytes
-    codes = table.codes_by_column if by_column else table.codes
-    stride = 1 if by_column else table.row_stride
-    places = as_int(load(lanes.columns)) * (table.n_rows if by_column else 1)
+    codes, size, stride = table.codes, table.code_bytes, table.row_stride
+    places = as_int(load(lanes.columns))
     seen = spread(np.int32(NO_CODE)), spread(np.int32(NO_CODE)), spread(np.int32(0))
     done = 0
     if picks_fast() and (highest(places) - lowest(places)) * size < 2 * _LOAD_BYTES:

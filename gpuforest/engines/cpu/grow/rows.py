@@ -163,3 +163,13 @@ def partition(g: Grower) -> None:
         for i in range(0, n - n_left, LANES):
             store(words + (n_left + i), load(aside + i))
         store(words + n, next_nodes)
+
+
+@inner
+def sort_items(items: Int32s, n: int) -> None:
+    for i in range(1, n):
+        item, j = items[i], i
+        while j > 0 and items[j - 1] > item:
+            items[j] = items[j - 1]
+            j -= 1
+        items[j] = item

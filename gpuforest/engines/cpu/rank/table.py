@@ -19,8 +19,9 @@ from gpuforest.runtime.memory import require_memory
 from gpuforest.runtime.threads import map_in_threads, spans
 
 _TASK_COLUMNS = (4, 16)  # more use a cache line better, and fewer take less memory
-_TASKS_PER_THREAD = 8
+_TASKS_PER_THREAD = 48  # so that the keys of all threads take a sixth of a byte per cell
 _TASK_CELLS = (2**16, 2**22)  # the least and the most, unless one column has more
+_WIDENED_CELLS = 2**18  # at a time, as NumPy first copies those that overlap
 
 
 def encode(X: np.ndarray, n_levels: np.ndarray, n_threads: int) -> Codes:
@@ -31,7 +32,9 @@ def encode(X: np.ndarray, n_levels: np.ndarray, n_threads: int) -> Codes:
     wanted = int(np.clip(n_columns // (_TASKS_PER_THREAD * n_threads), *_TASK_COLUMNS))
     shared = min(wanted, -(-n_columns // n_threads), _TASK_CELLS[1] // n_rows)
     task_columns = min(max(shared, _TASK_CELLS[0] // n_rows, 1), n_columns)
-    codes, written = empty_codes(X.shape, np.dtype(np.uint8)), 0
+    # Room for the widest codes possible. Pages that stay untouched take no memory.
+    room = _room_for(X.shape, np.min_scalar_type(max(n_rows, n_levels.max())))
+    codes, written = _codes_in(room, X.shape, np.dtype(np.uint8)), 0
     value_start = np.zeros(n_columns + 1, np.int64)
     per_thread, writing = threading.local(), threading.Lock()
 
@@ -46,8 +49,9 @@ def encode(X: np.ndarray, n_levels: np.ndarray, n_threads: int) -> Codes:
         dtype = np.min_scalar_type(max(block.n_values.max(), block.n_levels.max()))
         with writing:
             if dtype.itemsize > codes.itemsize:
-                narrow, codes = codes[:, :written], empty_codes(X.shape, dtype)
-                codes[:, :written] = narrow
+                narrow, codes = codes[:, :written], _codes_in(room, X.shape, dtype)
+                for rows in reversed(spans(n_rows, _WIDENED_CELLS // max(written, 1))):
+                    codes[rows, :written] = narrow[rows]
             block.codes, block.code_bytes = codes[:, columns], codes.itemsize
             block.code_stride = codes.strides[0] // codes.itemsize
             run(write_codes, block)
@@ -66,12 +70,22 @@ def unranked(X: np.ndarray) -> Codes:
 
 
 def empty_codes(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """Return room whose rows straddle no more cache lines than they must, if that costs little."""
-    n_rows, row_bytes = shape[0], shape[1] * dtype.itemsize
+    return _codes_in(_room_for(shape, dtype), shape, dtype)
+
+
+def _room_for(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    return np.empty(shape[0] * _stride_for(shape[1] * dtype.itemsize) + LINE_BYTES, np.uint8)
+
+
+def _codes_in(room: np.ndarray, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    strides = _stride_for(shape[1] * dtype.itemsize), dtype.itemsize
+    return np.ndarray(shape, dtype, room, -room.ctypes.data % LINE_BYTES, strides)
+
+
+def _stride_for(row_bytes: int) -> int:
+    """Let rows straddle no more cache lines than they must, if that costs little."""
     padded = min(1 << (row_bytes - 1).bit_length(), -(-row_bytes // LINE_BYTES) * LINE_BYTES)
-    stride = padded if 4 * padded <= 5 * row_bytes else row_bytes
-    room = np.empty(n_rows * stride + LINE_BYTES, np.uint8)
-    return np.ndarray(shape, dtype, room, -room.ctypes.data % LINE_BYTES, (stride, dtype.itemsize))
+    return padded if 4 * padded <= 5 * row_bytes else row_bytes
 
 
 def _make_block(X: np.ndarray, n_columns: int) -> Block:

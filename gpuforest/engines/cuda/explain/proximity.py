@@ -9,12 +9,19 @@ import numpy as np
 from gpuforest.engines.cuda.predict.visits import visited_struct
 from gpuforest.engines.cuda.runtime.arrays import upload
 from gpuforest.engines.cuda.runtime.launch import CStruct, Program, device_limits, program
-from gpuforest.engines.cuda.runtime.watchdog import GATHER, launch_cycles, uneven_launches
-from gpuforest.engines.interface import Residents, Visits
+from gpuforest.engines.cuda.runtime.watchdog import (
+    GATHER,
+    launch_cycles,
+    most_items,
+    uneven_launches,
+)
+from gpuforest.engines.interface import PAGE_ROWS, PARTS, Directory, Residents, Visits
 from gpuforest.model.forest import Array
+from gpuforest.runtime.threads import spans
 
 SCRATCH_BYTES = 2**30  # for the counts and keys of all blocks
 MEETING = 3 * GATHER  # cycles in which a row counts one resident of one of its leaves
+PAGE_ENTRY = 8 * GATHER  # and those in one page of a Directory
 
 
 def proximity_program() -> Program:
@@ -39,6 +46,22 @@ def find_nearest(visits: Visits, residents: Residents, n_wanted: int, first_self
         structs, part = _structs(visits, residents, rows), nearest[rows]
         arguments = (*structs, first_self + rows.start, n_wanted, counts, keys, part)
         proximity_program().launch("find_nearest", min(blocks, len(part)), *arguments)
+    return nearest
+
+
+def look_up_nearest(visits: Visits, directory: Directory, n_wanted: int, first_self: int) -> Array:
+    kernels, (n_trees, n_rows) = program("explain/directory.cu"), visits.leaves.shape
+    nearest, n_levels = cp.zeros((n_rows, n_wanted), np.int64), len(directory.level_start) - 1
+    at_worst = (
+        len(directory.ties) / PAGE_ROWS * n_trees * PAGE_ENTRY
+    )  # where a row opens every page
+    most_rows = most_items(min(n_rows, SCRATCH_BYTES // (8 * (n_levels + 1) * n_trees)), at_worst)
+    entries = cp.empty((most_rows, n_levels + 1, n_trees), np.int64)
+    packed = kernels.struct("Directory", **directory._asdict())
+    for rows in spans(n_rows, most_rows):
+        visited, part = visited_struct(kernels, visits, rows), nearest[rows]
+        arguments = visited, packed, n_levels, first_self + rows.start, n_wanted, entries, part
+        kernels.launch_each("look_up_nearest", PARTS * len(part), *arguments)
     return nearest
 
 

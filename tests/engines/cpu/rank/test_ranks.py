@@ -58,6 +58,11 @@ def test_codes_are_as_narrow_as_the_last_column_allows(n_values, n_bytes):
     assert_ranked(X, codes)
 
 
+def test_codes_that_widen_twice_keep_the_earlier_columns():
+    X = np.arange(66000.0)[:, None] % [3, 200, 7, 5, 256, 9, 2, 999, 65536, 11]
+    assert_ranked(X, CpuEngine(1).encode(X, np.zeros(10, np.int32)))
+
+
 def test_a_level_has_its_number_plus_one():
     codes = CpuEngine(1).encode(np.float32([[254, 7], [np.nan, 9], [0, 7]]), np.int32([255, 0]))
     assert_array_equal(codes.codes, np.uint8([[255, 1], [0, 2], [1, 1]]), strict=True)

@@ -1,5 +1,7 @@
 """Set up a Grower for a sparse table."""
 
+import mmap
+
 import numpy as np
 
 from gpuforest.engines.cpu.compiler.lanes import LANES
@@ -45,6 +47,11 @@ def make_room_for_cells(g: Grower, n_rows: int) -> None:
     found = dict.fromkeys(["places", "codes", "lanes", "slots", "tallies"], LANES * n_rows)
     found |= dict.fromkeys(["listed_columns", "listed_codes", "listed_places", "links"], n_stored)
     found |= dict.fromkeys(["draws", "walking", "homes"], max(n_stored, n_drawn))
-    g.reserve(np.empty, found=found | {"place_of": g.table.n_rows}, best={"places": n_rows})
+    g.reserve(_in_small_pages, found=found | {"place_of": g.table.n_rows}, best={"places": n_rows})
     by_lane = ["columns", "starts", "zero_slots", "zero_tallies", "used_buckets"]
     g.found.reserve(np.zeros, heads=n_drawn, **dict.fromkeys(by_lane, LANES))
+
+
+def _in_small_pages(n_bytes: int, dtype: type) -> np.ndarray:
+    """NumPy would ask for huge pages, and each array that is barely used would then take 2 MiB."""
+    return np.frombuffer(mmap.mmap(-1, n_bytes, access=mmap.ACCESS_COPY), dtype)
