@@ -76,6 +76,7 @@ def exercise(case: Case, cupy: Any) -> None:
     few = X[:37]
     forest.proximity(few, X)
     forest.proximity(few, X, n_neighbors=3)
+    forest.proximity(np.repeat(few[:2], 600, axis=0), n_neighbors=3)  # large leaves
     forest.shap_values(few)
     forest.shap_interaction_values(few[:3])
     forest.shap_values(few[:3], background=few[-5:])

@@ -15,6 +15,10 @@ from gpuforest.model.forest import Array, Forest, LeafTable
 GROUP_ROWS = 32  # errors are added pairwise within each run of this many rows
 WORD_TREES = 32  # trees in one word of `Exam.takers`
 FULL_HEIGHT = 2**31  # of a leaf's last step
+PART_BITS = 5
+PARTS = 2**PART_BITS  # of a block of a Directory
+PAGE_BITS = 9
+PAGE_ROWS = 2**PAGE_BITS  # of one of its pages
 HAZARD_BITS = 56  # after the point, in the step of a survival forest's leaf
 
 
@@ -115,6 +119,22 @@ class Residents(NamedTuple):
 
     start: Array  # int64 (n_leaves + 1,): leaf i holds rows[start[i]:start[i + 1]]
     rows: Array  # int32 (n_trees * n_rows,)
+    n_rows: int
+
+
+class Directory(NamedTuple):
+    """Residents, in *pages* of similar rows, which lie in nested blocks. The top level has one.
+
+    Part p of block b is block b * PARTS + p of the next level, or after the last level that page.
+    A leaf has an *entry* for each block and page in which it has residents. Entry 0 is for none.
+    """
+
+    tops: Array  # int64 (n_leaves,): the entry for the top block
+    masks: Array  # uint32, by a block's entry: the parts in which the leaf has residents
+    firsts: Array  # int64, by a block's entry: where the entries for those parts begin
+    bits: Array  # uint32 (a page's entry, PAGE_ROWS / 32): a bit for each resident of the leaf
+    ties: Array  # int32, for each level's parts and then the pages' rows: n_rows - 1 - the earliest
+    level_start: Array  # int64 (n_levels + 1,): in `ties`
     n_rows: int
 
 
@@ -342,3 +362,8 @@ class Engine(Protocol):
         Of n residents, resident i that shares c > 0 leaves has the key c * n + (n - 1 - i).
         Row r leaves out resident first_self + r.
         """
+
+    def look_up_nearest(
+        self, visits: Visits, directory: Directory, n_wanted: int, first_self: int
+    ) -> Array:
+        """The same, but it skips each block in which no resident can be among the nearest."""

@@ -16,14 +16,14 @@ def test_forests_are_timed_beside_scikit_learn(bench):
 
 
 def test_explanations_are_timed_and_agree_with_their_peers(bench):
-    names = "permutation:regression quantiles:5 intervals:5 proximity shap:binary"
+    names = "permutation:regression quantiles:5 intervals:5 proximity:step shap:binary"
     printed = bench(f"{names} --in-process --scale 0.02 --trees 10")
     assert float(rows(printed, "regression")[0][-1]) > 0.5
     assert [row[1] for row in rows(printed, "5")][2:4] == [
         "quantile-forest, defaults",
         "calibrated",
     ]
-    assert rows(printed, "4,000")
+    assert rows(printed, "step")
     assert [row[-2].endswith("met)") for row in rows(printed, "binary")] == [True, True]
 
 

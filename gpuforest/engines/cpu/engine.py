@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from gpuforest.engines.cpu.explain import hazards, proximity, quantiles, shap, shap_forks
+from gpuforest.engines.cpu.explain import directory, hazards, proximity, quantiles, shap, shap_forks
 from gpuforest.engines.cpu.explain.distributions import find_distributions
 from gpuforest.engines.cpu.explain.shuffles import shuffle_votes, tree_losses
 from gpuforest.engines.cpu.grow.bootstrap import sampler_for
@@ -55,6 +55,7 @@ class CpuEngine:
     sum_curves = _on_threads(hazards.sum_curves)
     count_shared_leaves = _on_threads(proximity.count_shared_leaves)
     find_nearest = _on_threads(proximity.find_nearest)
+    look_up_nearest = _on_threads(directory.look_up_nearest)
 
     def __init__(self, n_threads: int) -> None:
         self.n_threads = n_threads

@@ -60,6 +60,7 @@ class CudaEngine:
     sum_curves = _tuned(hazards.sum_curves)
     count_shared_leaves = staticmethod(proximity.count_shared_leaves)
     find_nearest = staticmethod(proximity.find_nearest)
+    look_up_nearest = staticmethod(proximity.look_up_nearest)
 
     def __init__(
         self, index: int | None = None, n_threads: int = 1, tuning: Tuning = DEFAULT_TUNING

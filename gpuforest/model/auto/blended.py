@@ -84,11 +84,29 @@ def dense_blocks(engine: Engine, rows: Table, row_cells: int) -> Iterator[tuple[
             yield slice(block.start + part.start, block.start + part.stop), engine.adopt(X[part])
 
 
+def sum_of_curves(engine: Engine, curves: Curves, rows: Table) -> Array:
+    """Return `interpolate` of the host's curves. Only their columns of a sparse table get dense."""
+    if isinstance(rows, SparseTable):
+        used = np.union1d(curves.column, 0)  # a table needs a column
+        places = used.searchsorted(curves.column).astype(np.int32)
+        rows, curves = rows.take_columns(used), curves._replace(column=places)
+    own = move_curves(curves, engine.adopt)
+    parts = [engine.interpolate(own, engine.adopt(X)) for _, X in rows.blocks(engine)]
+    return engine.xp.concatenate(parts)
+
+
 def find_scores(model: BlendedModel, engine: Engine, X: Array) -> Array:
     """Return float64 (n_rows, width) for the engine's dense rows."""
     scores = engine.interpolate(move_curves(model.formula.additive, engine.adopt), X)
     wide, forest = widen(engine, model.formula.projections, X), model.forest(engine)
     engine.add_votes(forest, forest.values, wide, range(forest.n_trees), scores)
+    return scores
+
+
+def _sparse_scores(model: BlendedModel, engine: Engine, rows: Table) -> Array:
+    scores, forest = sum_of_curves(engine, model.formula.additive, rows), model.forest(engine)
+    for block, X in rows.walk_blocks(engine):
+        engine.add_votes(forest, forest.values, X, range(forest.n_trees), scores[block])
     return scores
 
 
@@ -110,6 +128,8 @@ def predict_means(query: Query) -> Array:
     engine, shape = query.engine, (query.rows.shape[0], sum(model.facts.voting.n_classes) or 1)
     if engine.xp is np:
         require_memory(8 * math.prod(shape), "The prediction", FEWER_ROWS)
+    if isinstance(query.rows, SparseTable) and not model.formula.projections.width:
+        return as_means(model.formula, _sparse_scores(model, engine, query.rows), engine.xp)
     means = engine.xp.empty(shape)
     for block, scores in _score_blocks(model, engine, query.rows):
         means[block] = as_means(model.formula, scores, engine.xp)

@@ -47,7 +47,7 @@ def grow_forest(
     progress: Callable[[int], object],
     n_threads: int,
 ) -> Forest:
-    template = make_template(codes, targets, rule, sampling, n_threads)
+    template = make_template(codes, targets, rule, sampling)
     step_address(_grower_of(template))  # compile on this thread, where Ctrl-C can interrupt it
     objective = rule.objective
     width = objective.n_channels(template.targets.n_outputs, targets.n_classes)

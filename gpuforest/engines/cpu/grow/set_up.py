@@ -46,17 +46,13 @@ from gpuforest.engines.problem import (
 )
 from gpuforest.engines.sampling import counts_each_once, has_real_weights
 from gpuforest.engines.trim.trees import count_leaders
-from gpuforest.runtime.threads import map_in_threads, spans
 
 _FIRST_STACK_ROOM = 64
-# What is taken to fit in each cache. Once a node's rows do, its whole subtree finds them there.
-_NEAR_BYTES, _MIDDLE_BYTES, _FAR_BYTES = 2**18, 2**22, 2**25
-_TILE_ROWS = 256
+# What is taken to fit in the cache. Once a node's rows do, its whole subtree finds them there.
+_NEAR_BYTES = 2**18
 
 
-def make_template(
-    codes: Codes, targets: Targets, rule: Rule, sampling: Sampling, n_threads: int
-) -> Grower:
+def make_template(codes: Codes, targets: Targets, rule: Rule, sampling: Sampling) -> Grower:
     """Return what the growers of one fit have in common."""
     g = Grower(abandoned=np.zeros(1, np.int64))
     g.task.seed, g.task.real_weights = as_key(sampling.seed), has_real_weights(sampling)
@@ -70,8 +66,6 @@ def make_template(
     _set_rule(g.rule, rule, len(g.table.n_categories))
     g.race.most_leaders = count_leaders(rule, sampling, codes.n_levels)
     _choose_steps(g, parts_of(rule.objective), counts_each_once(sampling))
-    if not (codes.is_sparse or (rule.random_cuts and codes.by_row)):
-        _transpose_if_wide(g.table, rule.max_features, int(codes.value_start[-1]), n_threads)
     return g
 
 
@@ -109,7 +103,7 @@ def _set_ordering(table: OrderTable, ordering: Ordering) -> None:
 
 
 def _set_table(table: CodeTable, codes: Codes, n_orders: int) -> None:
-    table.n_rows = table.most_rows_by_row = codes.n_rows
+    table.n_rows = codes.n_rows
     table.n_columns = len(codes.n_levels)
     table.n_categories = np.pad(codes.n_levels, (0, n_orders)) if n_orders else codes.n_levels
     if not codes.is_sparse:
@@ -136,20 +130,6 @@ def _set_targets(g: Grower, targets: Targets, objective: Objective) -> None:
     table.class_start = np.cumsum([0, *targets.n_classes], dtype=np.int64)
     planes.target_plane = WEIGHT_PLANE + (2 if g.task.real_weights else 1)
     planes.n_planes = planes.target_plane + table.n_columns * table.values.itemsize // 4
-
-
-def _transpose_if_wide(table: CodeTable, max_features: int, n_values: int, n_threads: int) -> None:
-    """Copy the codes column after column, if large nodes would use little of each row."""
-    codes, row_bytes = table.codes[:, : table.n_columns], table.n_columns * table.code_bytes
-    is_wide = row_bytes > 2 * LINE_BYTES and table.n_columns > 4 * max_features
-    # Many equal values make splits lopsided, so more of the work is in large nodes.
-    is_large = codes.nbytes > (_MIDDLE_BYTES if 8 * n_values < codes.size else _FAR_BYTES)
-    if not (is_wide and is_large):
-        return
-    table.most_rows_by_row = _MIDDLE_BYTES // row_bytes
-    table.codes_by_column = by_column = np.empty(codes.shape[::-1], codes.dtype)
-    tiles = spans(len(codes), _TILE_ROWS)
-    map_in_threads(lambda rows: np.copyto(by_column[:, rows], codes[rows].T), tiles, n_threads)
 
 
 def _set_rule(fields: SplitRule, rule: Rule, n_columns: int) -> None:

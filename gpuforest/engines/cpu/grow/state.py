@@ -31,8 +31,6 @@ class CodeTable(Struct):
     codes: Strided
     code_bytes: int
     row_stride: int  # in codes
-    codes_by_column: Bytes  # a transposed copy, if the table is wide
-    most_rows_by_row: int  # larger nodes read that copy
     most_cached_rows: int  # larger nodes prefetch
     # A cell's value is values[column_start[column] + i * value_stride], where i is its row if
     # `values_by_row`. Otherwise i is its code, and values[0] is NaN.

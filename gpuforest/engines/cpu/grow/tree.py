@@ -8,7 +8,7 @@ from gpuforest.engines.cpu.compiler.keys import COLUMNS, LEFT, RIGHT, ROOT, deri
 from gpuforest.engines.cpu.compiler.lanes import LANES, lane_numbers, load, load_from, store
 from gpuforest.engines.cpu.compiler.reals import threshold_between
 from gpuforest.engines.cpu.compiler.structs import Bytes, Int32s, call, nth, pointer_as
-from gpuforest.engines.cpu.grow.rows import NO_CODE, choose_sides, line_up, partition
+from gpuforest.engines.cpu.grow.rows import NO_CODE, choose_sides, line_up, partition, sort_items
 from gpuforest.engines.cpu.grow.scores import NOT_ALLOWED
 from gpuforest.engines.cpu.grow.state import LEFT_SPLITS, SET_WORDS, SPLIT_WORDS, TEST, Grower
 from gpuforest.model.forest import CATEGORICAL, COLUMN_MASK, MISSING_LEFT
@@ -102,6 +102,8 @@ def _draw_round(g: Grower, first: int) -> None:
     for i in range((n + LANES - 1) // LANES):
         draws = load(drawn + i * LANES) if n < m else as_int32(lane_numbers() + i * LANES)
         store(drawn + i * LANES, load_from(columns, least(draws, m - 1)))
+    if LANES < n < m and g.node.n_rows > most(n, g.table.most_cached_rows):
+        sort_items(drawn, n)  # so that columns of one cache line are read together
 
 
 @inner

@@ -6,7 +6,7 @@ from gpuforest.engines.cpu.compiler.bits import as_int, choose, most
 from gpuforest.engines.cpu.compiler.jit import inner
 from gpuforest.engines.cpu.compiler.lanes import LANES, lane_sum, load, spread, store
 from gpuforest.engines.cpu.compiler.structs import Int32s, Int64s, Struct, cast_to, struct
-from gpuforest.engines.cpu.grow.rows import labels_of
+from gpuforest.engines.cpu.grow.rows import labels_of, sort_items
 from gpuforest.engines.cpu.grow.state import SUMS, WEIGHT, Grower
 from gpuforest.engines.cpu.objectives.weights import add_leaf, set_channels, shift_for, weigh_rows
 
@@ -98,20 +98,10 @@ def _sum_classes(g: Grower, sums: Int64s) -> int:
             n_found += sums[label] == 0
             sums[label] += weights[i]
         if end - first > most(n_found * n_found, 4 * LANES):
-            _sort(found, n_found)
+            sort_items(found, n_found)
             n_present += n_found
             continue
         for label in range(first, end):
             present[n_present] = label
             n_present += sums[label] != 0
     return n_present
-
-
-@inner
-def _sort(items: Int32s, n: int) -> None:
-    for i in range(1, n):
-        item, j = items[i], i
-        while j > 0 and items[j - 1] > item:
-            items[j] = items[j - 1]
-            j -= 1
-        items[j] = item
