@@ -41,7 +41,8 @@ def make_directory(engine: Engine, residents: Residents, leaf_start: np.ndarray)
             first_below, n_entries = n_entries, n_entries + len(keys)
         tops[keys] = xp.arange(first_below, n_entries)
     level_start = engine.adopt(np.cumsum([0, *map(len, ties[:-1])]))
-    return Directory(tops, *map(xp.concatenate, (masks, firsts, bits, ties)), level_start, n_rows)
+    masks, firsts, bits, ties = map(xp.concatenate, (masks, firsts, bits, ties))
+    return Directory(tops, masks, firsts, bits, ties, level_start, n_rows)
 
 
 def _pairs(
@@ -73,7 +74,8 @@ def _similar_together(engine: Engine, residents: Residents, leaf_start: np.ndarr
 
 
 def _ties_by_level(engine: Engine, order: Array) -> list[Array]:
-    xp, levels = engine.xp, []
+    xp = engine.xp
+    levels: list[Array] = []
     ties = (len(order) - 1 - order).astype(np.int32)
     while len(ties) > 1 or len(levels) < 2:
         width = PARTS if levels else PAGE_ROWS

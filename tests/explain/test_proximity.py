@@ -75,6 +75,8 @@ def test_in_a_directory_no_row_is_its_own_neighbour(device, monkeypatch):
     expected = nearest_by_hand(by_hand(forest, X, X) - np.eye(len(X)), 3)
     monkeypatch.setattr(proximity, "DIRECTORY_COST", -np.inf)
     shrink_batches(monkeypatch, 200)
+    if device == "cuda":  # several launches for each run of rows
+        monkeypatch.setattr("gpuforest.engines.cuda.explain.proximity.SCRATCH_BYTES", 1000)
     found = forest.set_params(device=device).proximity(X, n_neighbors=3)
     assert_array_equal(found.toarray(), expected)
 

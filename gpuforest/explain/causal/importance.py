@@ -65,8 +65,8 @@ def shuffled_importances(query: Query, model: HonestModel, seeds: Sequence[int])
                 progress(1)
             errors[column] = ratio_of_sums(model, by_row / len(seeds), x * x, weights)[1]
     variance, unit = weighted_mean(x * x, weights), model.scale.unit
-    found = rises / variance, errors, weighted_mean(before, weights) / variance
-    return as_bunch(Rises._make(one * unit * unit for one in found), "rise in the effects' MSE")
+    scaled = rises / variance, errors, weighted_mean(before, weights) / variance
+    return as_bunch(Rises._make(one * unit * unit for one in scaled), "rise in the effects' MSE")
 
 
 def _shuffled(table: Table, column: int, donors: np.ndarray) -> Table:

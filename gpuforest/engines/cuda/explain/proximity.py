@@ -28,6 +28,10 @@ def proximity_program() -> Program:
     return program("explain/proximity.cu")
 
 
+def directory_program() -> Program:
+    return program("explain/directory.cu")
+
+
 def count_shared_leaves(visits: Visits, residents: Residents) -> Array:
     counts = cp.zeros((visits.leaves.shape[1], residents.n_rows), np.int32)
     for rows in _launches(visits, residents, len(counts)):
@@ -50,7 +54,7 @@ def find_nearest(visits: Visits, residents: Residents, n_wanted: int, first_self
 
 
 def look_up_nearest(visits: Visits, directory: Directory, n_wanted: int, first_self: int) -> Array:
-    kernels, (n_trees, n_rows) = program("explain/directory.cu"), visits.leaves.shape
+    kernels, (n_trees, n_rows) = directory_program(), visits.leaves.shape
     nearest, n_levels = cp.zeros((n_rows, n_wanted), np.int64), len(directory.level_start) - 1
     at_worst = (
         len(directory.ties) / PAGE_ROWS * n_trees * PAGE_ENTRY
