@@ -8,18 +8,57 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OrdinalEncoder
 
-from bench.data import SKLEARN, Problem
+from bench.data import SKLEARN, Problem, ordinal
 from bench.harness import Run, best_time, in_fresh_process, peak_memory
+from bench.r import run_r
 
 OURS = "gpuforest"
 MODULES = {OURS: OURS, "scikit-learn": SKLEARN, "intelex": "sklearnex.ensemble", "YDF": "ydf"}
+MODULES["fastforest"] = "fastforest"
 # A short call is repeated for a whole second, since a shared core's speed drifts.
 _WINDOW: dict[str, Any] = {"budget": 1, "most_runs": 200}
 _WARM_UP_ROWS = 1000
+# The tables are in R before the clock starts, with their strings as numbers.
+_RANGER = """
+library(ranger)
+colnames(X) <- colnames(X_test) <- paste0("x", seq_len(ncol(X)))
+classes <- sort(unique(y))
+if (!is_regression) y <- factor(y, classes)
+grow <- function(X, y) ranger(x = X, y = y, num.trees = n_trees, mtry = n_tried, min.node.size = 1,
+    max.depth = max_depth, splitrule = if (nzchar(rule)) rule, replace = rule != "extratrees",
+    sample.fraction = 1, probability = !is_regression && max_depth > 0, oob.error = FALSE,
+    verbose = FALSE, num.threads = n_threads, seed = 1)
+ask <- function(forest) predict(forest, X_test, num.threads = n_threads, verbose = FALSE)
+resident <- function(field) {
+    line <- grep(field, readLines("/proc/self/status"), value = TRUE)
+    1024 * as.double(gsub("[^0-9]", "", line))
+}
+best_time <- function(name, work) {
+    spans <- NULL
+    while (sum(spans) < budget && length(spans) < most_runs) {
+        start <- Sys.time()
+        result <- work()
+        spans <- c(spans, as.double(Sys.time() - start, units = "secs"))
+        if (name == "fit" && length(spans) == 1) give("peak", resident("VmHWM") - before)
+    }
+    give(name, min(spans))
+    result
+}
+few <- seq_len(min(nrow(X), 100))
+invisible(suppressWarnings(grow(X[few, , drop = FALSE], y[few])))
+invisible(gc())
+before <- resident("VmRSS")
+cat("5", file = "/proc/self/clear_refs")
+forest <- best_time("fit", function() grow(X, y))
+found <- best_time("predict", function() ask(forest))$predictions
+if (is.matrix(found)) found <- max.col(found, "first")
+give("predicted", if (is_regression) found else classes[as.integer(found)])
+"""
 
 
 class Result(NamedTuple):
@@ -66,6 +105,36 @@ class Ydf:
         return np.array(self.model.label_classes(), int)[places]
 
 
+def _fastforest(problem: Problem, settings: dict[str, Any]) -> Any:
+    """Every tree draws all rows and is fully grown. It takes a thread for each core.
+
+    It keeps its own scores, and its shortcut of searching at most 320 rows of a node.
+    """
+    fastforest = import_module("fastforest")
+    shared = {"n_trees": settings["n_estimators"], "min_node_size": 2, "seed": 0}
+    shared |= {"bootstrap_max": None, "replacement": True, "target_statistics": False}
+    if not _is_frame(problem.X) and np.isnan(problem.X[:_WARM_UP_ROWS]).any():
+        shared["missing_values"] = dict.fromkeys(range(problem.X.shape[1]), np.nan)
+    if problem.is_regression:
+        return fastforest.FastForest(max_features=1.0, **shared)
+    return fastforest.FastForestClassifier(max_features="sqrt", **shared)
+
+
+def _measure_ranger(problem: Problem, settings: dict[str, Any]) -> Result:
+    """Its pure leaves vote as scikit-learn's do. With a depth limit, it is asked for shares."""
+    X, X_test, n_columns = problem.X, problem.X_test, problem.X.shape[1]
+    if _is_frame(X):
+        X, X_test = np.split(ordinal(pd.concat([X, X_test], ignore_index=True)), [len(X)])
+    inputs = {"X": X, "y": problem.y, "X_test": X_test, "is_regression": problem.is_regression}
+    inputs |= {"n_trees": settings["n_estimators"], "n_threads": settings["n_jobs"], **_WINDOW}
+    inputs["n_tried"] = n_columns if problem.is_regression else math.isqrt(n_columns)
+    inputs["max_depth"] = settings.get("max_depth", 0)
+    inputs["rule"] = "extratrees" if "family" in settings else settings.get("criterion", "")
+    found = run_r(_RANGER, **inputs).values
+    fit, predict, peak = (found[name].item() for name in ("fit", "predict", "peak"))
+    return Result(fit, predict, math.nan, int(peak), problem.error(found["predicted"]))
+
+
 def _is_frame(X: Any) -> bool:
     return hasattr(X, "columns")
 
@@ -73,6 +142,8 @@ def _is_frame(X: Any) -> bool:
 def _make(library: str, problem: Problem, settings: dict[str, Any]) -> Any:
     if library == "YDF":
         return Ydf(problem, settings)
+    if library == "fastforest":
+        return _fastforest(problem, settings)
     forest = problem.forest(MODULES[library], **settings)
     if library == OURS:
         return forest.set_params(device="cpu")
@@ -135,6 +206,8 @@ def measure(
 
     With no `n_fits`, as many are timed as a second allows.
     """
+    if library == "ranger":
+        return _measure_ranger(problem, settings)
     job, modules = (library, problem, settings, n_fits, one_row), [__name__, *MODULES.values()]
     (result,) = in_fresh_process(f"{__name__}:_measure", run, *job, preload=modules)
     if not isinstance(result, Result):

@@ -10,10 +10,13 @@ import scipy.sparse
 from bench.cpu import sparse
 from bench.data import REGRESSION, Problem, diamonds, fashion_mnist, flights, generate
 
-PEERS = ("scikit-learn", "intelex", "YDF")
+PEERS = ("scikit-learn", "intelex", "YDF", "fastforest", "ranger")
 # Intelex hands missing values, several outputs, entropy, Poisson and sparse input back to
 # scikit-learn. YDF has no several outputs, no Poisson, no sparse input and no ExtraTrees.
-_NO_INTELEX, _NO_YDF, _NEITHER = PEERS[::2], PEERS[:2], PEERS[:1]
+# fastforest has no depth limit, weights, Poisson or ExtraTrees. ranger has no entropy, and its
+# weights only steer draws. Neither has several outputs. fastforest takes no sparse input. ranger
+# ends a branch whose drawn columns are constant, so it grows quite other trees on sparse tables.
+_ONLY_SKLEARN = PEERS[:1]
 _SHALLOW, _EXTRA = {"max_depth": 8}, {"family": "ExtraTrees"}
 
 
@@ -23,6 +26,13 @@ class CpuWorkload(NamedTuple):
     n_trees: int  # the same for all, and few enough for the slowest to end in seconds
     settings: dict[str, Any] | None = None  # without a bootstrap, rows get uneven weights
     peers: tuple[str, ...] = PEERS
+
+
+def _all_but(*unable: str) -> tuple[str, ...]:
+    return tuple(peer for peer in PEERS if peer not in unable)
+
+
+_DEPTH_PEERS, _EXTRA_PEERS = _all_but("fastforest"), _all_but("YDF", "fastforest")
 
 
 def generated(n_rows: int, n_columns: int, n_classes: int, n_test: int = 50_000) -> Problem:
@@ -92,37 +102,49 @@ WORKLOADS = {
     "fashion": CpuWorkload("Fashion-MNIST, 10 classes", fashion_mnist, 12),
     "tiny": CpuWorkload("2 classes", partial(generated, 500, 20, 2, 500), 100),
     "binary": CpuWorkload("2 classes", binary, 24),
-    "shallow": CpuWorkload("2 classes, Fortran order, depth 8", _by_column, 40, _SHALLOW),
+    "shallow": CpuWorkload(
+        "2 classes, Fortran order, depth 8", _by_column, 40, _SHALLOW, _DEPTH_PEERS
+    ),
     "tall": CpuWorkload("2 classes", partial(generated, 2_000_000, 5, 2, 200_000), 2),
     "narrow": CpuWorkload("2 classes", partial(generated, 50_000, 5, 2), 16),
     "wide": CpuWorkload("2 classes", partial(generated, 5000, 2000, 2, 5000), 24),
     "classes": CpuWorkload("200 classes", partial(generated, 20_000, 28, 200, 20_000), 10),
-    "mixed": CpuWorkload("200 classes, depth 8", partial(generated, 50_000, 5, 200), 20, _SHALLOW),
+    "mixed": CpuWorkload(
+        "200 classes, depth 8", partial(generated, 50_000, 5, 200), 20, _SHALLOW, _DEPTH_PEERS
+    ),
     "grid": CpuWorkload(
         "up to 2,000 classes", lambda: by_deciles(generated(10_000, 28, 20, 2000)), 2
     ),
     "integers": CpuWorkload("2 classes, integers from -3 to 3", _integers, 16),
-    "entropy": CpuWorkload("entropy, float64", _doubles, 12, {"criterion": "entropy"}, _NO_INTELEX),
-    "weights": CpuWorkload("sample weights, no bootstrap", smaller, 12, {"bootstrap": False}),
-    "poisson": CpuWorkload("Poisson", _counts, 4, {"criterion": "poisson"}, _NEITHER),
+    "entropy": CpuWorkload(
+        "entropy, float64", _doubles, 12, {"criterion": "entropy"}, _all_but("intelex", "ranger")
+    ),
+    "weights": CpuWorkload(
+        "sample weights, no bootstrap", smaller, 12, {"bootstrap": False}, PEERS[:3]
+    ),
+    "poisson": CpuWorkload(
+        "Poisson", _counts, 4, {"criterion": "poisson"}, ("scikit-learn", "ranger")
+    ),
     "regression": CpuWorkload("regression", partial(generated, 50_000, 32, REGRESSION), 6),
     "outputs": CpuWorkload(
-        "regression, 3 outputs", partial(_outputs, 20_000, 3), 24, peers=_NEITHER
+        "regression, 3 outputs", partial(_outputs, 20_000, 3), 24, peers=_ONLY_SKLEARN
     ),
     "vectors": CpuWorkload(
-        "regression, 32 outputs", partial(_outputs, 5000, 32, 5000), 8, peers=_NEITHER
+        "regression, 32 outputs", partial(_outputs, 5000, 32, 5000), 8, peers=_ONLY_SKLEARN
     ),
-    "missing": CpuWorkload("2 classes, 10% missing", _missing, 20, peers=_NO_INTELEX),
-    "extra": CpuWorkload("ExtraTrees, 2 classes", binary, 60, _EXTRA, _NO_YDF),
-    "extra-regression": CpuWorkload("ExtraTrees, diamonds", diamonds, 16, _EXTRA, _NO_YDF),
-    "sparse": CpuWorkload("2 classes, sparse, 2% stored", _sparse, 20, peers=_NEITHER),
-    "text": CpuWorkload("tweets, TF-IDF", sparse.tfidf, 30, peers=_NEITHER),
-    "hashed": CpuWorkload("tweets, HashingVectorizer", sparse.hashed, 2, peers=_NEITHER),
-    "lecturers": CpuWorkload("InstEval, one-hot, regression", sparse.lecturers, 2, peers=_NEITHER),
+    "missing": CpuWorkload("2 classes, 10% missing", _missing, 20, peers=_all_but("intelex")),
+    "extra": CpuWorkload("ExtraTrees, 2 classes", binary, 60, _EXTRA, _EXTRA_PEERS),
+    "extra-regression": CpuWorkload("ExtraTrees, diamonds", diamonds, 16, _EXTRA, _EXTRA_PEERS),
+    "sparse": CpuWorkload("2 classes, sparse, 2% stored", _sparse, 20, peers=_ONLY_SKLEARN),
+    "text": CpuWorkload("tweets, TF-IDF", sparse.tfidf, 30, peers=_ONLY_SKLEARN),
+    "hashed": CpuWorkload("tweets, HashingVectorizer", sparse.hashed, 2, peers=_ONLY_SKLEARN),
+    "lecturers": CpuWorkload(
+        "InstEval, one-hot, regression", sparse.lecturers, 2, peers=_ONLY_SKLEARN
+    ),
     "one-hot": CpuWorkload(
-        "2 classes, one-hot", partial(sparse.one_hot, 12_500, 500), 40, peers=_NEITHER
+        "2 classes, one-hot", partial(sparse.one_hot, 12_500, 500), 40, peers=_ONLY_SKLEARN
     ),
     "one-hot-large": CpuWorkload(
-        "2 classes, one-hot", partial(sparse.one_hot, 125_000, 5000), 2, peers=_NEITHER
+        "2 classes, one-hot", partial(sparse.one_hot, 125_000, 5000), 2, peers=_ONLY_SKLEARN
     ),
 }

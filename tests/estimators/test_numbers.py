@@ -107,3 +107,11 @@ def test_xor_is_learnt_though_no_first_split_gains(device):
     y = X[:, 0] ^ X[:, 1]
     forest = RandomForestClassifier(3, bootstrap=False, random_state=0, device=device).fit(X, y)
     assert_array_equal(forest.predict_proba(X)[:, 1], y)
+
+
+@pytest.mark.parametrize("n_rows", [1000, 5000])
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_a_cut_can_peel_off_two_rows_at_either_end(n_rows, sign):
+    X, y = sign * np.arange(n_rows)[:, None], np.arange(n_rows) < 2
+    stump = RandomForestRegressor(1, max_depth=1, bootstrap=False, device="cpu").fit(X, y)
+    assert (stump.predict(X) == y).all()

@@ -14,12 +14,23 @@ from gpuforest.engines.cpu.compiler.bits import (
     choose,
     least,
     most,
+    prefetch,
     prefetch_from,
     shift_down,
 )
 from gpuforest.engines.cpu.compiler.jit import inner
 from gpuforest.engines.cpu.compiler.keys import FIRST_CHANCE, derive
-from gpuforest.engines.cpu.compiler.lanes import Lanes, lane_numbers, load, load_from, spread, store
+from gpuforest.engines.cpu.compiler.lanes import (
+    LANES,
+    Lanes,
+    any_lane,
+    lane_numbers,
+    load,
+    load_from,
+    lowest,
+    spread,
+    store,
+)
 from gpuforest.engines.cpu.compiler.reals import first_within, snap
 from gpuforest.engines.cpu.compiler.structs import pointer_as
 from gpuforest.engines.cpu.grow.block import ROWS_AHEAD
@@ -69,6 +80,18 @@ def draw_thresholds(g: Grower, a: Lanes, b: Lanes) -> Lanes:
 
 
 @inner
+def _rows_to_load(g: Grower, places: Lanes) -> int:
+    """Return how many rows have the lanes' values side by side, well before the table's end."""
+    gaps = choose(lane_numbers() < g.lanes.n_lanes, places - lane_numbers() - lowest(places), 0)
+    n, rows = g.node.n_rows, plane(g, ROW_PLANE)
+    if any_lane((gaps == 0) ^ True) or g.table.value_stride <= 0:
+        return 0
+    while n and rows[n - 1] >= g.table.n_rows - LANES:
+        n -= 1
+    return n
+
+
+@inner
 def _gather_values(
     g: Grower, values: Any, found: Any, numeric: Lanes
 ) -> tuple[Lanes, Lanes, Lanes]:
@@ -79,7 +102,13 @@ def _gather_values(
     is_cached = g.node.n_rows <= table.most_cached_rows // 4  # values are wider than codes
     low, high, complete = spread(np.inf), spread(-np.inf), spread(True)
     if table.values_by_row:
-        for i in range(g.node.n_rows):
+        first, done = lowest(places), _rows_to_load(g, places)
+        for i in range(done):
+            prefetch(values + (rows[i + ROWS_AHEAD] * stride + first))
+            x = load(values + (rows[i] * stride + first))
+            store(found + i * step, x)
+            low, high, complete = least(x, low), most(x, high), complete & (x == x)
+        for i in range(done, g.node.n_rows):
             if not is_cached:
                 prefetch_from(values + rows[i + ROWS_AHEAD] * stride, places)
             x = load_from(values + rows[i] * stride, places)

@@ -23,12 +23,18 @@ from gpuforest.engines.cpu.compiler.lanes import (
 from gpuforest.engines.cpu.compiler.structs import call
 from gpuforest.engines.cpu.grow.block import gather
 from gpuforest.engines.cpu.grow.rows import in_node
-from gpuforest.engines.cpu.grow.scores import NOT_ALLOWED, best_cuts, best_packed_cuts
+from gpuforest.engines.cpu.grow.scores import (
+    NOT_ALLOWED,
+    best_cuts,
+    best_cuts_by_pairs,
+    best_packed_cuts,
+)
 from gpuforest.engines.cpu.grow.state import LOOSE_ROWS, BestCut, Grower
 from gpuforest.engines.cpu.grow.tallies import (
     accumulate,
     bucket_of,
     lay_buckets,
+    list_buckets,
     send_missing_left,
     tally_rows,
     windows_of,
@@ -64,8 +70,14 @@ def search_columns(g: Grower) -> None:
             continue
         g.best.any_cut = True
         ranked = n <= least(n_slots, _MOST_RANKED_ROWS)
-        g.histogram.n_slots = n if ranked else n_slots
-        _try_cuts(g, any_missing, ranked)
+        packed = steps.allows_all_squares and g.survey.first_plain == g.survey.width
+        if ranked and packed and not any_missing:
+            ranked, g.best.lane = False, -1
+            tops, slots = best_cuts_by_pairs(g, list_buckets(g))
+            _take_best(g, tops, slots, 0)
+        else:
+            g.histogram.n_slots = n if ranked else n_slots
+            _try_cuts(g, any_missing, ranked)
         if g.best.lane >= 0:
             _keep_column(g, ranked)
 

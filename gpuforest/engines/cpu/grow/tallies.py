@@ -52,6 +52,10 @@ def lay_buckets(g: Grower, n_buckets: Lanes) -> Window:
     """Share the buckets between even ones and those that halve towards each end."""
     lanes, fewest = g.lanes, g.rule.min_samples_leaf
     low, high = load(lanes.low), load(lanes.high)
+    if not any_lane(high - low >= n_buckets):  # what follows gives the same, but takes long
+        store(lanes.multiplier, _ONE)
+        store(lanes.n_ends, 0)
+        return low, high, spread(_ONE), spread(np.int32(0))
     reach = bit_length(g.node.n_rows) - bit_length(fewest) if fewest > 1 else 32
     halvings = leading_zeros(n_buckets - 1) - most(leading_zeros(high - low), 32 - reach)
     n_ends = least(most(halvings, 0), n_buckets >> 2)
@@ -92,6 +96,9 @@ def tally_rows(g: Grower, n_slots: int, any_missing: bool, ranked: bool) -> None
     slot_size, numbers, step = g.survey.width * LANES, as_int32(lane_numbers()), lanes.stride
     missing, used = numbers + n_slots * slot_size, used_lanes(g)
     first, merges_codes = 0, any_lane(multiplier < _ONE)
+    if n_slots <= 2 and g.survey.first_plain == g.survey.width and not (merges_codes or ranked):
+        _tally_sides(g, n_slots)
+        return
     while first < g.node.n_rows:
         n, block = least(g.node.n_rows - first, CHUNK_ROWS), lanes.block + first * step
         if ranked:
@@ -110,14 +117,35 @@ def tally_rows(g: Grower, n_slots: int, any_missing: bool, ranked: bool) -> None
 
 
 @inner
-def _rank_buckets(g: Grower) -> None:
-    """Number the buckets by the rows below them, so that a node of n rows has only n slots."""
-    lanes = g.lanes
-    n, block, buckets, slots = g.node.n_rows, lanes.block, g.histogram.places, g.histogram.slots
-    window = windows(g)
-    for i in range(n):
+def _tally_sides(g: Grower, n_slots: int) -> None:
+    """Tally one word a row in registers, where no lane has more than two codes."""
+    block, step, words, used = g.lanes.block, g.lanes.stride, g.survey.weights, used_lanes(g)
+    low, missing, up_to_low, total = load(g.lanes.low), spread(0), spread(0), 0
+    for i in range(g.node.n_rows):
+        codes = load(block + i * step) & used
+        missing += choose(codes == 0, words[i], 0)
+        up_to_low += choose(codes <= low, words[i], 0)
+        total += words[i]
+    tallies, size = g.histogram.tallies, g.survey.width * LANES
+    store(tallies, up_to_low - missing)
+    store(tallies + size, total - up_to_low)
+    store(tallies + n_slots * size, missing)
+
+
+@inner
+def list_buckets(g: Grower) -> Int32s:
+    """Return the buckets of a node of up to CHUNK_ROWS rows, with NO_CODE for missing values."""
+    block, buckets, window = g.lanes.block, g.histogram.places, windows(g)
+    for i in range(g.node.n_rows):
         codes = load(block + i * LANES)
         store(buckets + i * LANES, choose(codes == 0, NO_CODE, bucket_of(codes, window)))
+    return buckets
+
+
+@inner
+def _rank_buckets(g: Grower) -> None:
+    """Number the buckets by the rows below them, so that a node of n rows has only n slots."""
+    n, buckets, slots = g.node.n_rows, list_buckets(g), g.histogram.slots
     for i in range(0, n, 4):  # four rows at once, to mispredict fewer ends of the inner loop
         at, ranks = buckets + i * LANES, slots + i * LANES
         a, b, c, d = load(at), load(at + LANES), load(at + 2 * LANES), load(at + 3 * LANES)

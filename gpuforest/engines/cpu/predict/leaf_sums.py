@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpuforest.engines.cpu.compiler.bits import least
+from gpuforest.engines.cpu.compiler.bits import least, most, prefetch
 from gpuforest.engines.cpu.compiler.jit import inner
+from gpuforest.engines.cpu.compiler.lanes import LANES, load, store
 from gpuforest.engines.cpu.compiler.structs import (
     STACK_WORDS,
     Floats,
@@ -22,6 +23,8 @@ from gpuforest.runtime.threads import even_spans, map_in_threads
 
 _TASK_VISITS = 2**22
 _TASK_ROWS = 2**13  # whose sums stay in the cache
+_GROUP_VISITS = 2**15
+_THREAD_CELLS = 2**19  # of votes: fewer are added before a thread has woken
 
 
 @struct
@@ -40,6 +43,8 @@ class LeafSums(Struct):
     slopes: Floats  # these three by row
     sums: Floats
     n_votes: Int32s
+    order: Int64s  # of the rows
+    places: Int64s  # (a group of rows, n_trees): where their leaves are in the table
 
 
 def add_to_leaves(visits: Visits, amounts: np.ndarray, sums: np.ndarray, n_threads: int) -> None:
@@ -54,6 +59,20 @@ def add_to_leaves(visits: Visits, amounts: np.ndarray, sums: np.ndarray, n_threa
 
 def add_visited(visits: Visits, table: np.ndarray, votes: Votes, n_threads: int) -> None:
     _run_on_rows(_add_visited, visits, table, n_threads, sums=votes.sums, n_votes=votes.n_trees)
+
+
+def add_wide_votes(visits: Visits, table: np.ndarray, sums: np.ndarray, n_threads: int) -> None:
+    """Add all trees to one row after another. Like rows follow each other, and share leaves."""
+
+    def add(rows: slice) -> None:
+        s = _leaf_sums(visits, rows)
+        s.width, s.table, s.sums = table.shape[1], table, sums[rows]
+        s.order = np.lexsort(s.leaves[1::-1].astype(np.uint16))
+        s.reserve(np.empty, places=max(_GROUP_VISITS, s.n_trees))
+        run(_add_wide_votes, s)
+
+    n_threads = max(min(n_threads, visits.leaves.size * table.shape[1] // _THREAD_CELLS), 1)
+    map_in_threads(add, even_spans(len(sums), 2 * _TASK_ROWS, n_threads), n_threads)
 
 
 def add_pairs(
@@ -116,6 +135,51 @@ def _add_visited(s: LeafSums) -> None:
                 s.n_votes[rows[i]] += 1
                 for k in range(width):
                     sums[k] += values[k]
+
+
+def _add_wide_votes(s: LeafSums) -> None:
+    """A few outputs at a time for a group of rows, so that the votes they share stay near."""
+    width, n_trees = s.width, s.n_trees
+    group_rows = most(_GROUP_VISITS // n_trees, 1)
+    for first in range(0, s.n_rows, group_rows):
+        n, rows, k = least(group_rows, s.n_rows - first), s.order + first, 0
+        for tree in range(n_trees):
+            leaves, start = s.leaves + tree * s.leaves_stride, s.leaf_start[tree]
+            for i in range(n):
+                s.places[i * n_trees + tree] = (start + leaves[rows[i]]) * width
+        while k < width:
+            n_outputs = 4 * LANES if width - k >= 4 * LANES else LANES if width - k >= LANES else 1
+            for i in range(n):
+                ahead = s.sums + (rows[least(i + 4, n - 1)] * width + k)
+                for line in range(5):
+                    prefetch(ahead + line * LANES)
+                sums, places = s.sums + (rows[i] * width + k), s.places + i * n_trees
+                _add_outputs(sums, s.table + k, places, n_trees, n_outputs)
+            k += n_outputs
+
+
+@inner
+def _add_outputs(sums: Floats, table: Floats, places: Int64s, n_trees: int, n: int) -> None:
+    if n == 1:
+        total = sums[0]
+        for tree in range(n_trees):
+            total += table[places[tree]]
+        sums[0] = total
+        return
+    a = load(sums)
+    if n == LANES:
+        for tree in range(n_trees):
+            a += load(table + places[tree])
+    else:
+        b, c, d = load(sums + LANES), load(sums + 2 * LANES), load(sums + 3 * LANES)
+        for tree in range(n_trees):
+            votes = table + places[tree]
+            a, b = a + load(votes), b + load(votes + LANES)
+            c, d = c + load(votes + 2 * LANES), d + load(votes + 3 * LANES)
+        store(sums + LANES, b)
+        store(sums + 2 * LANES, c)
+        store(sums + 3 * LANES, d)
+    store(sums, a)
 
 
 def _add_pairs(s: LeafSums) -> None:

@@ -107,3 +107,17 @@ def test_sums_of_the_wrong_shape_are_refused():
     forest = problem.grow()
     with pytest.raises(ValueError, match=r"shape \(3, 3\)"):
         CpuEngine(1).add_votes(forest, forest.values, problem.X, range(2), np.zeros((3, 2)))
+
+
+@pytest.mark.parametrize("n_classes", [0, 75])
+def test_wide_votes_are_added_in_tree_order(n_classes):
+    rng = np.random.default_rng(0)
+    X = rng.random((5000, 3))
+    y = rng.integers(75, size=5000) if n_classes else rng.normal(size=(5000, 75))
+    problem = plain_problem(X, y, n_classes=n_classes, bootstrap=True)
+    forest = problem._replace(rule=problem.rule._replace(max_depth=4)).grow(range(12))
+    engine, trees, sums = CpuEngine(1), range(1, 12), rng.normal(size=(5000, 75))
+    expected = expected_sums(forest, engine.apply(forest, X, trees), trees, sums)
+    engine.add_votes(forest, forest.values, X, trees, sums)
+    assert_array_equal(sums, expected)
+    assert ("spread" in forest.derived) == bool(n_classes)
