@@ -14,6 +14,7 @@ from gpuforest.runtime.threads import spans
 
 FEWER_ROWS = "Pass fewer rows at a time."
 SHARE_CELLS = 2**27  # rows x classes held at once, where only the winners are wanted
+_CACHED_CELLS = 2**21  # and on the CPU, where fresh memory costs more than filling it
 
 
 class Voting(NamedTuple):
@@ -67,6 +68,9 @@ def winning_classes(
 ) -> list[Array]:
     """Return `likeliest` of `mean_votes`, in memory that does not grow with the classes."""
     step = max(SHARE_CELLS // table_width(table), 1)
+    if engine.xp is np:  # each block reads every tree anew, so large trees want more rows
+        tree_splits = len(forest.splits) // forest.n_trees
+        step = min(step, max(_CACHED_CELLS // table_width(table), 4 * tree_splits, 1))
     if rows.shape[0] <= step:
         return likeliest(mean_votes(engine, forest, table, voting, rows), voting)
     parts = [

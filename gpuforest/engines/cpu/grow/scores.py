@@ -19,7 +19,7 @@ from gpuforest.engines.cpu.compiler.lanes import (
     spread,
     store,
 )
-from gpuforest.engines.cpu.compiler.structs import Int64s
+from gpuforest.engines.cpu.compiler.structs import Int32s, Int64s
 from gpuforest.engines.cpu.grow.state import SUMS, WEIGHT, Grower
 from gpuforest.engines.cpu.objectives.parts import GrowthStep, ScoreSide
 
@@ -122,24 +122,60 @@ def _score_one_channel(
 
 
 @inner
+def _packing(g: Grower) -> tuple[float, float, int, int]:
+    survey = g.survey
+    weight, first = as_float(survey.total[WEIGHT]), as_float(survey.total[SUMS])
+    return weight, first, survey.weight_shift, survey.has_rest
+
+
+@inner
+def _score_word(word: Lanes, whole: tuple[float, float, int, int]) -> Lanes:
+    """Score the cut whose left side is this tally of one word. `whole` is from `_packing`."""
+    weight, first, shift, has_rest = whole
+    on_left, left = as_float(word >> shift), as_float(word & ((1 << shift) - 1))
+    return _score_one_channel(on_left, left, weight - on_left, first - left, has_rest)
+
+
+@inner
 def best_packed_cuts(g: Grower, then_clear: bool) -> tuple[Lanes, Lanes]:
     """Do `accumulate`, `score_squares` and `best_cuts` in one pass, on tallies of one word."""
-    survey, histogram = g.survey, g.histogram
-    tallies, size, shift = histogram.tallies, survey.width * LANES, survey.weight_shift
-    weight, first = as_float(survey.total[WEIGHT]), as_float(survey.total[SUMS])
-    missing, kept, has_rest = tallies + histogram.n_slots * size, then_clear - 1, survey.has_rest
+    histogram, whole = g.histogram, _packing(g)
+    tallies, size = histogram.tallies, g.survey.width * LANES
+    missing, kept = tallies + histogram.n_slots * size, then_clear - 1
     running, tops, slots = load(missing) & -histogram.missing_left, spread(NOT_ALLOWED), spread(0)
     for slot in range(histogram.n_cuts):
         tally = load(tallies + slot * size)
         store(tallies + slot * size, tally & kept)
         running += tally
-        on_left, left = as_float(running >> shift), as_float(running & ((1 << shift) - 1))
-        score = _score_one_channel(on_left, left, weight - on_left, first - left, has_rest)
+        score = _score_word(running, whole)
         tops, slots = most(score, tops), choose(score > tops, slot, slots)
     if then_clear:
         store(missing + -size, 0)
         store(missing, 0)
     return tops, slots
+
+
+@inner
+def best_cuts_by_pairs(g: Grower, buckets: Int32s) -> tuple[Lanes, Lanes]:
+    """Do the same for a few rows, none missing, with no tallies: try the cut after each row."""
+    n, words, whole = g.node.n_rows, g.survey.weights, _packing(g)
+    tops, slots = spread(NOT_ALLOWED), spread(0)
+    for i in range(0, n, 2):  # two at once, to mispredict fewer ends of the inner loop
+        one, other = load(buckets + i * LANES), load(buckets + least(i + 1, n - 1) * LANES)
+        up_to_one = up_to_other = spread(0)
+        for j in range(n):
+            bucket = load(buckets + j * LANES)
+            up_to_one += choose(bucket <= one, words[j], 0)
+            up_to_other += choose(bucket <= other, words[j], 0)
+        tops, slots = _better(tops, slots, _score_word(up_to_one, whole), one)
+        tops, slots = _better(tops, slots, _score_word(up_to_other, whole), other)
+    return tops, slots
+
+
+@inner
+def _better(tops: Lanes, slots: Lanes, score: Lanes, slot: Lanes) -> tuple[Lanes, Lanes]:
+    wins = (score > tops) | ((score == tops) & (slot < slots))
+    return most(score, tops), choose(wins, slot, slots)
 
 
 def fold_counts(g: Grower) -> None:

@@ -5,12 +5,14 @@ from functools import partial
 import numpy as np
 from scipy.sparse import issparse
 
-from gpuforest.engines.cpu.compiler.structs import run
+from gpuforest.engines.cpu.compiler.structs import LINE_BYTES, run
+from gpuforest.engines.cpu.predict.leaf_sums import add_wide_votes
 from gpuforest.engines.cpu.predict.linked import FINITE, MISSING, Linked, is_kept, keep_linked, link
 from gpuforest.engines.cpu.predict.scan import scan_votes
 from gpuforest.engines.cpu.predict.sparse import SET_ROWS, walk_sparse
 from gpuforest.engines.cpu.predict.sweep import sweep_step
 from gpuforest.engines.cpu.predict.walk import Walk, walk
+from gpuforest.engines.interface import Visits
 from gpuforest.model.forest import Array, Forest, LeafTable, Shares
 from gpuforest.runtime.threads import even_spans, map_in_threads, spans
 
@@ -26,8 +28,10 @@ _SPLITS_PER_ROW = 4  # the most at which linking a tree pays
 _SCANNED_COLUMNS = 256  # per tree: the most at which a sweep repays reading whole rows,
 _COPIED_COLUMNS = 32  # and copying them into C order
 _LINKED_SPLITS = 2**19  # in a group that is not kept, unless that has too few trees for the threads
-_CELLS_PER_SHARE = 3  # the most at which a dense table of votes is faster,
-_TRIPS_PER_LEAF = 64  # and the least that repay writing it
+_CELLS_PER_SHARE = 3, 12  # the most at which a dense table of votes is faster, narrow and wide,
+_TRIPS_PER_LEAF = 16  # and the least that repay writing it
+_WIDE_VOTES = 64  # from so many outputs on, a row's sums are added up in registers,
+_NEAR_TABLE_BYTES = 2**25  # if the table stays in the cache
 
 
 def apply(
@@ -55,7 +59,7 @@ def add_votes(
 ) -> None:
     w = _prepare(forest, X, trees)
     if isinstance(table, Shares) and _repays_spreading(table, w.n_rows * len(trees)):
-        table = _spread(table)
+        table = _spread(table) if table is not forest.values else _own_spread(forest, table)
     if isinstance(table, Shares):
         w.label, w.start, w.column, w.share, w.width = table
     else:
@@ -70,17 +74,36 @@ def add_votes(
     is_plain = w.means is not None and shape[1] == 1 and trees == range(forest.n_trees)
     if is_plain and not issparse(X) and scan_votes(forest, w.means, w.X, sums, n_threads):
         return
-    _walk_all(w, forest, X, trees, n_threads)
+    is_wide = w.means is not None and centre is None and _is_wide(*w.means.shape)
+    if is_wide and w.n_rows >= _LEAST_ROWS_TO_SWEEP:
+        for rows in spans(w.n_rows, _MOST_TRIPS // len(trees)):
+            visits = Visits(apply(forest, X[rows], trees, n_threads), forest.leaf_start[trees])
+            add_wide_votes(visits, w.means, sums[rows], n_threads)
+    else:
+        _walk_all(w, forest, X, trees, n_threads)
+
+
+def _is_wide(n_leaves: int, width: int) -> bool:
+    return width >= _WIDE_VOTES and 8 * n_leaves * width <= _NEAR_TABLE_BYTES
 
 
 def _repays_spreading(table: Shares, n_trips: int) -> bool:
     n_leaves = len(table.label)
-    is_full = n_leaves * table.width <= _CELLS_PER_SHARE * len(table.share)
+    most_cells = _CELLS_PER_SHARE[_is_wide(n_leaves, table.width)] * len(table.share)
+    is_full = n_leaves * table.width <= most_cells
     return is_full and n_trips >= _TRIPS_PER_LEAF * n_leaves + _LEAST_TRIPS
 
 
+def _own_spread(forest: Forest, table: Shares) -> np.ndarray:
+    if "spread" not in forest.derived:
+        forest.derived.setdefault("spread", _spread(table))
+    return forest.derived["spread"]
+
+
 def _spread(table: Shares) -> np.ndarray:
-    dense, is_pure = np.zeros((len(table.label), table.width)), table.label >= 0
+    shape, is_pure = (len(table.label), table.width), table.label >= 0
+    room = np.zeros(8 * shape[0] * shape[1] + LINE_BYTES, np.uint8)
+    dense = np.ndarray(shape, np.float64, room, -room.ctypes.data % LINE_BYTES)
     dense[is_pure, table.label[is_pure]] = 1.0
     dense[np.flatnonzero(~is_pure).repeat(np.diff(table.start)), table.column] = table.share
     return dense
