@@ -231,6 +231,8 @@ INLINE i32 search_tiny(const Job& job, const Node& node, const Scales& scales, i
                  (is_categorical(job, column) || (MONOTONIC && job.monotonic[column]));
     if (lane_id() == winner && !again) {
         choice->candidate = best;
+        // Laying them again spares the loop above two registers.
+        if (!RANDOM_CUTS) lay_buckets(job, node, best_window.high, best_window);
         choice->window = best_window;
         choice->decreases_enough = true;
         choice->tile = choice->tile_draws = choice->draw = 0;  // no tiny node is staged
