@@ -20,6 +20,7 @@ from gpuforest.runtime.threads import spans
 # Work, in units of going through one resident of one of a row's leaves.
 DIRECTORY_COST = 50  # for each resident and tree, to make the directory
 LOOK_UP_COST = 200  # for each row and tree, to search it
+_CACHED_CELLS = 2**20  # trees x rows that the CPU sorts at once
 
 
 def proximities(query: Query, others: Table | None, n_neighbors: int | None) -> Array:
@@ -76,7 +77,8 @@ def find_residents(rows: Reader, forest: Forest) -> Residents:
     leaf_start = forest.leaf_start
     start = xp.full(int(leaf_start[-1]) + 1, forest.n_trees * n_rows, np.int64)
     residents = xp.empty(forest.n_trees * n_rows, np.int32)
-    most = min(visiting.SORT_CELLS // n_rows, forest.n_trees)
+    n_cells = min(visiting.SORT_CELLS, _CACHED_CELLS) if xp is np else visiting.SORT_CELLS
+    most = min(n_cells // n_rows, forest.n_trees)
     for part in spans(forest.n_trees, trees_at_once(engine, most, visiting.SORT_BYTES * n_rows)):
         first, end = leaf_start[[part.start, part.stop]].tolist()
         visits = rows.visit(forest, range(part.start, part.stop))
