@@ -162,22 +162,28 @@ INLINE u32 in_other_half(const Job& job, u32 position) {
 }
 
 // One wide load, where copying the struct would read each field apart.
-INLINE ShortEntry read_entry(const ShortEntry* entry) {
-    uint2 words = *(const uint2*)entry;
-    return {words.x, u16(words.y), u16(words.y >> 16)};
+INLINE auto words_at(const Job& job, u32 position) {
+    if constexpr (sizeof(Entry) == 8) return *(const uint2*)(job.entries + position);
+    else return *(const uint4*)(job.entries + position);
 }
 
-INLINE LongEntry read_entry(const LongEntry* entry) {
-    uint4 words = *(const uint4*)entry;
-    return {words.x, words.y, from_bits(u64(words.w) << 32 | words.z)};
+INLINE void unpack(uint2 words, ShortEntry& entry) {
+    entry = {words.x, u16(words.y), u16(words.y >> 16)};
 }
 
-INLINE WeighedEntry read_entry(const WeighedEntry* entry) {
-    uint4 words = *(const uint4*)entry;
-    return {words.x, words.y, from_bits(u64(words.w) << 32 | words.z)};
+template <class EntryOf16Bytes>
+INLINE void unpack(uint4 words, EntryOf16Bytes& entry) {
+    entry = {words.x, words.y, from_bits(u64(words.w) << 32 | words.z)};
 }
 
-INLINE Entry entry_at(const Job& job, u32 position) { return read_entry(job.entries + position); }
+template <class Words>
+INLINE Entry entry_of(Words words) {
+    Entry entry;
+    unpack(words, entry);
+    return entry;
+}
+
+INLINE Entry entry_at(const Job& job, u32 position) { return entry_of(words_at(job, position)); }
 
 INLINE f64 factor_of(const Job& job, i32 tree, u32 row) {
     return job.factors[tree * job.factor_stride + row];

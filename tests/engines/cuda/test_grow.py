@@ -31,11 +31,12 @@ def test_forests_match_for_each_code_width(cuda, code_type):
     assert_parity(cuda_engine(**SHRUNK), RECIPES["variance"].make(250), code_type=code_type)
 
 
-@pytest.mark.parametrize("n_draws", [2, 5])
-def test_forests_match_where_large_tables_fit_their_loads_to_the_draws(cuda, n_draws):
+@pytest.mark.parametrize(("n_draws", "loads"), [(2, 0), (5, 5)])
+def test_forests_match_for_other_numbers_of_loads_in_flight(cuda, n_draws, loads):
     problem = RECIPES["gini"].make(250)
     problem = problem._replace(rule=problem.rule._replace(max_features=n_draws))
-    assert_parity(cuda_engine(small_rows=64, chunk_rows=100), problem, range(1), np.uint32)
+    engine = cuda_engine(small_rows=64, chunk_rows=100, loads_in_flight=loads)
+    assert_parity(engine, problem, range(1), np.uint32)
 
 
 def test_forests_match_on_a_chain_300_levels_deep(cuda):

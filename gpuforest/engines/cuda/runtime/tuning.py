@@ -6,7 +6,8 @@ from typing import NamedTuple
 class Tuning(NamedTuple):
     """The defaults suit an H100. Tests shrink them, to reach every path.
 
-    Not yet timed on a GPU: cached_bytes, dense_percent, tile_levels, wide_rows and copy_threads.
+    Not yet timed on a GPU: cached_bytes, dense_percent, tile_levels, loads_in_flight, wide_rows
+    and copy_threads.
     """
 
     tiny_rows: int = 16  # up to here a node needs no histogram; at most 32
@@ -16,6 +17,7 @@ class Tuning(NamedTuple):
     cached_bytes: int = 2**25  # a smaller table of codes stays in the cache, in either layout
     dense_percent: int = 50  # of the rows at which reading whole columns ties with reading rows
     tile_levels: int = 32  # in small nodes, a column with more levels is searched alone
+    loads_in_flight: int = 0  # codes that a lane loads at once; 0 chooses by the number of draws
     warp_shared: int = 10 * 1024  # bytes of histogram that a warp aims at
     block_shared: int = 72 * 1024  # and a block
     spill_bytes: int = 2**30  # past this or the device's limit, a histogram goes to global memory
