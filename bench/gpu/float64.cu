@@ -24,7 +24,7 @@ extern "C" __global__ void row(Job job, Node node, Scales scales, u64* out) {
     TargetSurvey targets;
     targets.see(job, node, entry, 0);
     targets.store(0, [&](i32 word, u64 value) { out[word] = value; });
-    *out = whole_weight(job, node, scales, entry) * whole_target(job, scales, entry, 0);
+    *out = whole_weight(job, node, scales.unit, entry) * whole_target(job, scales, entry, 0);
 }
 
 extern "C" __global__ void multiplier(Job job, Node node, u32* out) {

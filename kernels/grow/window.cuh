@@ -151,13 +151,15 @@ INLINE void sweep(const Job& job, const Node& node, Span span, const Team& team,
                   bool active, Prepare prepare, Visit visit) {
     auto position_in = [&](i32 base) { return min(base + lane_id(), span.end - 1); };
     i32 base = span.first + team.warp() * team.strip;
-    Entry next = entry_at(job, node.start + position_in(base));
+    // Unpacking the next entry at once would wait for its load.
+    auto next = words_at(job, node.start + position_in(base));
     while (base < span.end) {
-        u32 own_index = index_in(source, next.row, position_in(base));
-        auto own_load = prepare(next);
+        Entry entry = entry_of(next);
+        u32 own_index = index_in(source, entry.row, position_in(base));
+        auto own_load = prepare(entry);
         i32 count = min(team.strip, span.end - base), owned = active && team.seated() ? count : 0;
         i32 next_base = base + team.warps() * team.strip;
-        if (next_base < span.end) next = entry_at(job, node.start + position_in(next_base));
+        if (next_base < span.end) next = words_at(job, node.start + position_in(next_base));
 #pragma unroll 1
         for (i32 step = 0; step < count; step += LOADS_IN_FLIGHT * team.warp_rows) {
             u32 codes[LOADS_IN_FLIGHT];

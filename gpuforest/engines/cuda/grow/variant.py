@@ -155,7 +155,7 @@ def choose_variant(problem: GrowthProblem, highest_count: int, real_weights: boo
         OUTPUT_NOTE_WORDS=family.output_note_words,
         SUBTREE_WARPS=SUBTREE_WARPS,
         LIST_ROWS=LIST_ROWS,
-        LOADS_IN_FLIGHT=_loads_in_flight(problem, small, large),
+        LOADS_IN_FLIGHT=tuning.loads_in_flight or _loads_in_flight(problem, small, large),
         SUBTREE_BLOCKS=tuning.subtree_blocks,
         SEARCH_BLOCKS=tuning.search_blocks,
         COARSE_ROWS=COARSE_ROWS,
@@ -167,15 +167,12 @@ def choose_variant(problem: GrowthProblem, highest_count: int, real_weights: boo
 
 
 def _loads_in_flight(problem: GrowthProblem, *tiers: Tier) -> int:
-    """Return how many codes a lane loads at once, so that a warp's cover its 32 entries once."""
+    """Return how many codes a lane loads at once. Past its warp's 32 entries, it would repeat."""
     narrowest, widest = sorted(tier.tile_draws for tier in tiers)
-    if narrowest >= 7:
-        return 8
-    if problem.code_type.itemsize < 4:  # so small a table would not repay one more compilation
-        return 4
-    if widest <= 2:
+    # A table of shorter codes would not repay one more compilation.
+    if widest <= 2 and problem.code_type.itemsize == 4:
         return 2
-    return 5 if narrowest >= 5 and not problem.has_categories else 4  # which leave no register
+    return 8 if narrowest >= 7 else 4
 
 
 def _tier(
