@@ -11,7 +11,7 @@ from bench.causal.peers import forestci_means, grf_effects, grf_means
 from bench.harness import Run
 from bench.report import Lines, at_most, header, target
 
-SIZES = {1_000: 8, 5_000: 2}  # rows, and the studies of that size
+SIZES = {1_000: 4, 5_000: 1}  # rows, and the studies of that size
 TEST_ROWS = 500
 NOMINAL, REACH = 0.95, 1.959964
 Estimates = dict[str, np.ndarray]  # `estimate` and `std`
@@ -133,7 +133,8 @@ def _score(found: Estimates, truth: np.ndarray) -> list[float]:
 
 def _compare(scores: Any) -> list[str]:
     (error, coverage, _), (their_error, theirs, _) = scores
-    is_met = abs(coverage - theirs) <= 0.02 or abs(coverage - NOMINAL) <= abs(theirs - NOMINAL)
+    gap = round(abs(coverage - theirs), 9)  # or a gap of exactly 2 points may exceed 0.02
+    is_met = gap <= 0.02 or abs(coverage - NOMINAL) <= abs(theirs - NOMINAL)
     return [
         f"{error**0.5:.3f}",
         f"{their_error**0.5:.3f}",

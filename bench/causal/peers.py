@@ -53,5 +53,5 @@ def forestci_means(X: Any, y: Any, X_test: Any, n_trees: int, seed: int) -> dict
     from sklearn.ensemble import RandomForestRegressor
 
     forest = RandomForestRegressor(n_trees, min_samples_leaf=5, random_state=seed).fit(X, y)
-    variance = random_forest_error(forest, X.shape, X_test, calibrate=False)
+    variance = random_forest_error(forest, X.shape, X_test)
     return {"estimate": forest.predict(X_test), "std": np.sqrt(variance.clip(0))}
