@@ -28,7 +28,8 @@ class Simulation(NamedTuple):
 
 
 def friedman(seed: int, n_rows: int = 300, n_columns: int = 30) -> Simulation:
-    return Simulation(*make_friedman1(n_rows, n_columns, noise=2, random_state=seed), 5, True)
+    X, y = make_friedman1(n_rows, n_columns, noise=2, random_state=seed)
+    return Simulation(X, y, 5, True)
 
 
 def clusters(seed: int, n_rows: int = 400, n_columns: int = 50) -> Simulation:
@@ -114,7 +115,7 @@ def noise(run: Run) -> Lines:
     """BorutaPy is slow, so it gets a fortieth of the tables."""
 
     def measure(name: str, simulate: Callable[[int], Simulation]) -> Lines:
-        n_tables, wrong = run.seeds or 200, []
+        n_tables, wrong = run.seeds or 200, list[Any]()
         for library, n in ("gpuforest", n_tables), (SKLEARN, -(-n_tables // 40)):
             cases = [simulate(seed) for seed in range(n)]
             masks = [confirmed(library, one, i, run.trees or 100) for i, one in enumerate(cases)]

@@ -113,8 +113,8 @@ def by_r(gappy: Any, like: Any, same_settings: bool = True) -> tuple[float, np.n
 
 
 def _imputer(run: Run, seed: int = 0, **more: Any) -> ForestImputer:
-    settings = {"device": "cpu", "n_jobs": count_cores(), "random_state": seed} | more
-    return ForestImputer(run.trees or 100, **settings)
+    more = {"device": "cpu", "n_jobs": count_cores(), "random_state": seed, **more}
+    return ForestImputer(run.trees or 100, **more)
 
 
 def errors(run: Run) -> Lines:

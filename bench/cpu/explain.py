@@ -43,7 +43,7 @@ def _step(n_rows: int, n_columns: int) -> tuple[np.ndarray, np.ndarray]:
     return X, X[:, 0] > 0
 
 
-CLASSES = {  # all but the first give large, pure leaves
+CLASSES: dict[str, Callable[[int], Any]] = {  # all but the first give large, pure leaves
     "noisy": partial(generate, n_columns=28, n_classes=2, noise=0.1, n_test=100),
     "step": partial(_step, n_columns=5),
     "blobs": partial(make_blobs, n_features=10, cluster_std=3, random_state=0),

@@ -19,7 +19,7 @@ class ScorerNames(StrOptions):
     """Lists them only when it is given a string: sklearn.metrics imports half of SciPy."""
 
     def __init__(self) -> None:
-        self.type, self.deprecated = str, set[str]()
+        self.type, self.deprecated, self.hidden = str, set[str](), False
 
     @property
     def options(self) -> set[str]:
