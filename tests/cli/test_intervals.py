@@ -14,7 +14,7 @@ PREDICT = "predict m new.csv --output out.csv"
 @pytest.fixture(autouse=True)
 def _tables(_own_folder):
     houses(3000).to_csv("old.csv", index=False)
-    houses(1000, seed=1).to_csv("new.csv", index=False)
+    houses(5000, seed=1).to_csv("new.csv", index=False)
 
 
 def test_the_intervals_are_pythons_and_cover_new_rows(cli):

@@ -36,8 +36,10 @@ def caches(monkeypatch):
 @pytest.fixture
 def uses(cuda, monkeypatch):
     """The engine of each prediction."""
-    names, mean = [], regressors._mean
-    monkeypatch.setattr(regressors, "_mean", lambda q: names.append(q.engine.name) or mean(q))
+    names, mean = [], regressors.predict_mean
+    monkeypatch.setattr(
+        regressors, "predict_mean", lambda q: names.append(q.engine.name) or mean(q)
+    )
     return names
 
 

@@ -131,9 +131,11 @@ def test_forest_stays_on_the_gpu_until_the_host_asks(downloads):
     forest.set_params(device="auto").predict(X[:3])
     assert downloads == [3]
     assert forest.feature_importances_.argmax() == 0
+    assert downloads == [3, X.shape[1]]
+    forest.export_text()
     copied = len(downloads)
     pickle.dumps(forest)
-    assert 1 < copied == len(downloads)
+    assert 2 < copied == len(downloads)
 
 
 def test_model_pickled_on_a_gpu_predicts_without_cupy(cuda, tmp_path):

@@ -62,6 +62,8 @@ def methods_that_read_rows():
 def call(forest, name, X, y):
     method, given = getattr(forest, name), {"X": X, "y": y, "random_state": 0, **ARGUMENTS}
     wanted = inspect.signature(method).parameters
+    if "quantiles" in wanted:  # a quantile forest's predict takes one of the two
+        del given["return_std"]
     return method(**{key: value for key, value in given.items() if key in wanted})
 
 
@@ -71,6 +73,8 @@ def numbers(result, X):
         return [array for part in result for array in numbers(part, X)]
     if hasattr(result, "fit"):
         return [pickle.loads(pickle.dumps(result)).set_params(device="cpu").predict(X)]
+    if hasattr(result, "base_values"):  # a shap.Explanation
+        return [result.values, result.base_values, result.data]
     if isinstance(result, dict):
         return [result["importances" if "importances" in result else "average"]]
     return [next((getattr(result, n)() for n in ("get", "toarray") if hasattr(result, n)), result)]

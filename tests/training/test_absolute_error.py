@@ -6,7 +6,7 @@ import pytest
 import sklearn.ensemble
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
-from sklearn.datasets import make_classification
+from sklearn.datasets import make_classification, make_regression
 
 import gpuforest
 from gpuforest import ExtraTreesRegressor, QuantileForestRegressor, RandomForestRegressor
@@ -130,6 +130,15 @@ def test_importances_and_predictions_are_those_of_the_exported_forest():
     assert_allclose(model.feature_importances_, theirs.feature_importances_)
     assert_allclose(model.predict(X), theirs.predict(X))
     assert_allclose(model.shap_values(X).sum(axis=1) + model.expected_value_, model.predict(X))
+
+
+def test_five_trees_fit_their_rows_as_well_as_scikit_learns_on_average():
+    X, y = make_regression(500, 10, random_state=1)
+    ours, theirs = (
+        np.mean([forest(5, kind, random_state=seed).fit(X, y).score(X, y) for seed in range(20)])
+        for kind in (RandomForestRegressor, sklearn.ensemble.RandomForestRegressor)
+    )
+    assert ours > max(0.93, theirs - 0.004)
 
 
 def test_importances_find_the_informative_columns_of_a_target_of_two_values():
