@@ -25,8 +25,11 @@ from gpuforest.engines.devices import to_host
 from gpuforest.engines.foreign import is_cudf
 from gpuforest.engines.sparse.codes import DENSE_SHARE
 from gpuforest.inputs.reading import open_source
+from gpuforest.inputs.sources.pandas_blocks import is_scattered
 from gpuforest.inputs.values import longest_order
 from gpuforest.runtime.threads import even_runs
+
+_MANY_COLUMNS, _FEW_ROWS = 256, 10_000
 
 
 class Size(NamedTuple):
@@ -69,7 +72,8 @@ class Argument:
     def whole(self) -> Sequence[Future | None]:
         """Return blocks that `join` makes the whole of."""
         if self.blocks:
-            return self.blocks
+            is_flat = self.name == "X" and all(map(_is_flat, self.shapes))
+            return self.cluster.map(_in_few_blocks, self.blocks) if is_flat else self.blocks
         return [self.cluster.send(to_host(self.value))]
 
     def cut(self, runs: Sequence[range]) -> Sequence[Future | None]:
@@ -232,6 +236,15 @@ def _run_on(task: Callable[..., Any], rows: range, values: list[Any], inputs: li
 
 def _has_rows(value: Any) -> bool:
     return np.iterable(value) or is_cudf(value)  # which refuses to be iterated
+
+
+def _is_flat(shape: tuple[int, ...]) -> bool:
+    return prod(shape[1:]) >= _MANY_COLUMNS and shape[0] <= _FEW_ROWS
+
+
+def _in_few_blocks(X: Any) -> Any:
+    """Dask keeps each column of a frame apart, and sending a short one costs more than a copy."""
+    return X.copy() if is_scattered(X) else X
 
 
 def _most_codes(X: Any) -> int:

@@ -64,10 +64,10 @@ class BorutaSelector(ForestSelector):
         1 if confirmed and 2 if tentative. Rejected features count on from 3, the best first.
     hits_ : ndarray of shape (n_features,)
         The number of rounds in which each feature beat every shadow.
-    importance_history_ : ndarray of shape (n_iter_, n_features)
+    importance_history_ : ndarray of shape (n_rounds, n_features)
         The root of each feature's share of the decrease in impurity, less what its shadows get on
         average. It is NaN once the feature is rejected.
-    shadow_history_ : ndarray of shape (n_iter_,)
+    shadow_history_ : ndarray of shape (n_rounds,)
         The same for each round's best shadow.
     n_iter_ : int
         The number of rounds.

@@ -80,7 +80,7 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, Storable):
     oob_score_ : ndarray of shape (n_features,)
         The share of the error of the mean, or of the commonest category, that the forests remove.
         For numbers this is R².
-    oob_curve_ : ndarray of shape (n_iter_,)
+    oob_curve_ : ndarray of shape (n_rounds,)
         The mean of `1 - oob_score_` after each round, over the features that had gaps.
     n_iter_ : int
         The number of rounds.

@@ -1,12 +1,14 @@
 """Frames of many columns are read in bulk, however pandas holds them."""
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
 from dask.sizeof import sizeof
 from numpy.testing import assert_array_equal
 
-from gpuforest.dask import cluster
+from gpuforest import RandomForestClassifier
+from gpuforest.dask import cluster, fit
 from gpuforest.dask.steadiness import digest
 from gpuforest.inputs import read_training
 from gpuforest.inputs.sources.pandas_blocks import is_scattered
@@ -32,3 +34,10 @@ def test_a_digest_tells_cells_apart_but_not_blocks():
 def test_a_wide_frame_weighs_what_it_holds():
     assert sizeof.dispatch(pd.DataFrame) is not cluster._weigh_by_column
     assert sizeof(SCATTERED) == pytest.approx(WHOLE.memory_usage(deep=True).sum(), rel=0.05)
+
+
+def test_short_partitions_of_a_wide_frame_give_the_plain_forest(client):
+    X, y = WHOLE.join(WHOLE.add_suffix("_again")), WHOLE["x0"] > 50
+    forest = fit(RandomForestClassifier(3, random_state=0), *(dd.from_pandas(a, 3) for a in (X, y)))
+    expected = RandomForestClassifier(3, random_state=0).fit(X, y)
+    assert_array_equal(forest.apply(X), expected.apply(X))
