@@ -38,6 +38,7 @@ def test_a_wide_frame_weighs_what_it_holds():
 
 def test_short_partitions_of_a_wide_frame_give_the_plain_forest(client):
     X, y = WHOLE.join(WHOLE.add_suffix("_again")), WHOLE["x0"] > 50
-    forest = fit(RandomForestClassifier(3, random_state=0), *(dd.from_pandas(a, 3) for a in (X, y)))
+    lazy = dd.from_pandas(X, 3), dd.from_pandas(y, 3)
+    forest = fit(RandomForestClassifier(3, random_state=0), *lazy, client=client)
     expected = RandomForestClassifier(3, random_state=0).fit(X, y)
     assert_array_equal(forest.apply(X), expected.apply(X))
