@@ -3,6 +3,9 @@
 import subprocess
 import sys
 
+import pytest
+import sklearn
+
 import gpuforest
 from gpuforest.estimators import HOMES
 from tests.cli.samples import houses
@@ -24,6 +27,7 @@ assert fixes.pd.Series([1, 2]).sum() == 3 and fixes.scipy.stats.rankdata([5, 4])
 """
 
 
+@pytest.mark.skipif(sklearn.__version__.startswith("1.6."), reason="its import uses pandas")
 def test_slow_imports_are_put_off():
     houses().to_csv("t.csv", index=False)
     subprocess.run([sys.executable, "-c", PROGRAM], check=True)

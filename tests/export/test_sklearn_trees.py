@@ -7,7 +7,14 @@ from scipy.special import xlogy
 
 from gpuforest.export import ExportError
 from gpuforest.export.sklearn_trees import HOLDS_CATEGORIES, to_sklearn_tree
-from tests.model.cases import every_kind, every_width, make_data, make_forest, outputs
+from tests.model.cases import (
+    data_for_sklearn,
+    every_kind,
+    every_width,
+    make_data,
+    make_forest,
+    outputs,
+)
 
 
 def impurity_and_value(criterion, y, weights, n_classes):
@@ -50,7 +57,7 @@ def test_every_node_describes_the_rows_that_reach_it(criterion, n_outputs):
 @every_kind
 @every_width
 def test_converted_trees_predict_as_the_forest_does(criterion, n_outputs):
-    X, y = make_data(criterion, n_outputs)
+    X, y = data_for_sklearn(criterion, n_outputs)
     model = make_forest(criterion).fit(X[:200], y[:200])
     trees = pickle.loads(pickle.dumps(model.estimators_))
     assert_array_equal(np.transpose([tree.apply(X) for tree in trees]), model.apply(X))

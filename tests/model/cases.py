@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from sklearn.tree import DecisionTreeRegressor
+from sklearn.utils import get_tags
 
 from gpuforest import RandomForestClassifier, RandomForestRegressor
 
@@ -20,6 +22,14 @@ def make_data(criterion, n_outputs=1, n_rows=300, missing=0.1):
     else:
         y = np.exp(signal / 2) * (signal > -1) if criterion == "poisson" else signal
     return X, y[:, 0] if n_outputs == 1 else y
+
+
+def data_for_sklearn(criterion, n_outputs):
+    """Older versions of scikit-learn's trees refuse missing values under absolute error."""
+    is_refused = criterion == "absolute_error" and not (
+        get_tags(DecisionTreeRegressor(criterion=criterion)).input_tags.allow_nan
+    )
+    return make_data(criterion, n_outputs, missing=0 if is_refused else 0.1)
 
 
 def make_forest(criterion, n_estimators=3, **params):

@@ -10,7 +10,14 @@ from sklearn.tree import DecisionTreeRegressor
 from gpuforest.engines.cpu.grow import forest as growth
 from gpuforest.engines.trim import trees
 from gpuforest.model.nodes import Tree
-from tests.model.cases import every_kind, every_width, make_data, make_forest, outputs
+from tests.model.cases import (
+    data_for_sklearn,
+    every_kind,
+    every_width,
+    make_data,
+    make_forest,
+    outputs,
+)
 
 
 def assert_same_tree(ours, theirs, X):
@@ -27,7 +34,7 @@ def assert_same_tree(ours, theirs, X):
 @every_width
 @pytest.mark.parametrize(("alpha", "max_leaf_nodes"), [(0.00513, None), (0.0101, 12), (9, None)])
 def test_ccp_alpha_prunes_as_scikit_learn_does(criterion, n_outputs, alpha, max_leaf_nodes):
-    X, y = make_data(criterion, n_outputs)
+    X, y = data_for_sklearn(criterion, n_outputs)
     whole = make_forest(criterion, max_leaf_nodes=max_leaf_nodes).fit(X, y)
     pruned = clone(whole).set_params(ccp_alpha=alpha).fit(X, y)
     for ours, theirs in zip(pruned.estimators_, whole.estimators_, strict=True):

@@ -80,7 +80,8 @@ def test_the_usual_rows_take_the_shortcut(table):
     floats, schema = fitted(X)
     record = X.iloc[3].to_dict()
     spelt = {"note": "", **dict(reversed(record.items())), "day": record["day"].isoformat()}
-    for row in record, [record], spelt, X.iloc[3], X[3:4], pl.from_pandas(X)[3]:
+    polars = pl.from_pandas(X).cast({"day": pl.Datetime("us")})  # pandas 2 gives nanoseconds
+    for row in record, [record], spelt, X.iloc[3], X[3:4], polars[3]:
         assert_array_equal(read_lone_row(row, schema).X, floats[3:4])
 
 

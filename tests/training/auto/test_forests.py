@@ -1,5 +1,6 @@
 """The self-tuning forests, as their users meet them."""
 
+import inspect
 import pickle
 
 import numpy as np
@@ -165,6 +166,10 @@ def test_permutation_importance_agrees_with_scikit_learn(fitted):
     assert_allclose(found, expected, atol=0.12 * expected.max())
 
 
+@pytest.mark.skipif(
+    "custom_values" not in inspect.signature(partial_dependence).parameters,
+    reason="needs scikit-learn 1.7",
+)
 def test_partial_dependence_agrees_with_scikit_learn(fitted):
     forest, X, _ = fitted
     options = {"custom_values": {"a": [-1.0, 0.3], "b": [0.0, 1.0]}, "kind": "both"}
