@@ -22,7 +22,7 @@ from gpuforest.training.rule import make_rule, monotonic_signs
 from gpuforest.training.run import run_plan
 from gpuforest.training.settings import Settings
 
-_HOST_SLAB, _DEVICE_SLAB = 2**16, 2**24  # cells shuffled at once
+_HOST_SLAB, _DEVICE_SLAB = 2**20, 2**24  # cells shuffled at once, unless a column has more
 
 
 class _RankedRows(Table):
@@ -113,14 +113,17 @@ class _Shuffler:
         order = shuffled_order(n_units, _seed(random), xp).astype(np.int64)
         order, chosen = xp.concatenate([order, order]), engine.adopt(columns)
         offsets = engine.adopt(random.randint(n_units, size=len(columns)))
-        for rows in spans(len(shadows), (_HOST_SLAB if xp is np else _DEVICE_SLAB) // len(columns)):
+        n_rows, slab = len(shadows), _HOST_SLAB if xp is np else _DEVICE_SLAB
+        # Column by column, so that the random reads stay in the cache.
+        for band in spans(len(columns), slab // n_rows):
             if self._groups is None:
-                donors = order[xp.arange(rows.start, rows.stop)[:, None] + offsets]
+                donors = order[offsets[band, None] + xp.arange(n_rows)]
             else:
                 of_row, seats, members, starts, sizes = self._groups
-                others = order[of_row[rows, None] + offsets]
-                donors = members[starts[others] + seats[rows, None] % sizes[others]]
-            shadows[rows] = cells[donors, chosen]
+                others = order[offsets[band, None] + of_row]
+                donors = members[starts[others] + seats % sizes[others]]
+            donors += n_rows * xp.arange(len(donors))[:, None]
+            shadows[:, band] = cells[:, chosen[band]].T.ravel()[donors].T
 
 
 def _seed(random: np.random.RandomState) -> int:
